@@ -1,0 +1,1255 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: eks-janitor removes what is provably dead and in the way of an EKS or CloudFormation deletion.
+
+Parameters:
+  Mode:
+    Type: String
+    Default: fix
+    AllowedValues: [fix, report]
+    Description: In report mode the janitor only plans and notifies, and its role has no right to change anything.
+  Regions:
+    Type: CommaDelimitedList
+    Default: ""
+    AllowedPattern: ^([a-z]{2,4}(-[a-z]+)+-[0-9]+)?$
+    ConstraintDescription: must be region names separated by commas, such as us-east-1,eu-west-2
+    Description: Other regions to cover, separated by commas. The region of this stack is always covered.
+  StackNamePattern:
+    Type: String
+    Default: "*"
+    AllowedPattern: ^[A-Za-z0-9*?-]{1,128}$
+    ConstraintDescription: must be one stack name, in which * and ? are wildcards
+    Description: The stacks that the janitor may help and retry. One name, with * and ? as wildcards.
+  RoleNamePattern:
+    Type: String
+    Default: eksctl-*
+    AllowedPattern: ^[A-Za-z0-9_+=,.@*?-]{1,64}$
+    ConstraintDescription: must be one role name without a path, in which * and ? are wildcards
+    Description: The node roles that the janitor may free of policies. One name, with * and ? as wildcards.
+  TerminateOrphanNodes:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Terminate the Karpenter instances of a dead cluster.
+  RemoveUnownedInterfaces:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Delete a detached network interface of unknown make when it holds a resource that is being deleted.
+  NotificationEmail:
+    Type: String
+    Default: ""
+    AllowedPattern: ^([^@\s,]+@[^@\s,]+)?$
+    ConstraintDescription: must be one email address, or empty
+    Description: An address to subscribe to notices and alarms.
+  PermissionsBoundary:
+    Type: String
+    Default: ""
+    AllowedPattern: ^(arn:[a-z-]+:iam::([0-9]{12}|aws):policy/.+)?$
+    ConstraintDescription: must be the ARN of a managed policy, or empty
+    Description: The ARN of a policy to set as the permissions boundary of every role in this stack.
+  CreateTrail:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Create a CloudTrail trail. Without any trail, the janitor does not hear of EKS and EC2 calls.
+  Architecture:
+    Type: String
+    Default: x86_64
+    AllowedValues: [x86_64, arm64]
+    Description: The architecture that the two binaries were built for.
+  LogRetentionDays:
+    Type: Number
+    Default: 90
+    AllowedValues: [7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
+    Description: How long to keep the functions' logs and, with CreateTrail, the trail's files.
+
+Rules:
+  RegionsAreOtherRegions:
+    Assertions:
+      - Assert:
+          Fn::Not:
+            - Fn::Contains: [!Ref Regions, !Ref AWS::Region]
+        AssertDescription: Regions must not name the region of this stack, which is always covered.
+
+Conditions:
+  Fixes: !Equals [!Ref Mode, fix]
+  TerminatesOrphanNodes: !Equals [!Ref TerminateOrphanNodes, "true"]
+  HasRegions: !Not [!Equals [!Join ["", !Ref Regions], ""]]
+  HasEmail: !Not [!Equals [!Ref NotificationEmail, ""]]
+  HasBoundary: !Not [!Equals [!Ref PermissionsBoundary, ""]]
+  CreatesTrail: !Equals [!Ref CreateTrail, "true"]
+
+Resources:
+  # ---- Functions ----
+  # No Globals, Events or Policies: the CDK construct turns these two into plain Lambda functions.
+
+  IntakeFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Turns events into jobs. Cannot delete anything.
+      CodeUri: ../target/lambda/intake
+      Runtime: provided.al2023
+      Handler: bootstrap
+      Architectures: [!Ref Architecture]
+      MemorySize: 128
+      Timeout: 60
+      Role: !GetAtt IntakeRole.Arn
+      LoggingConfig: {LogGroup: !Ref IntakeLogs}
+      DeadLetterQueue: {Type: SQS, TargetArn: !GetAtt IntakeDeadLetterQueue.Arn}
+      Environment:
+        Variables:
+          JANITOR_TABLE: !Ref Table
+          JANITOR_QUEUE_URL: !Ref Queue
+          JANITOR_ACCOUNT: !Ref AWS::AccountId
+          JANITOR_REGIONS: !Join [",", !Ref Regions]
+          JANITOR_SWEEPER_ROLE: !Ref SweeperRole
+
+  SweeperFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Takes one look at one job, and removes what is provably dead.
+      CodeUri: ../target/lambda/sweeper
+      Runtime: provided.al2023
+      Handler: bootstrap
+      Architectures: [!Ref Architecture]
+      MemorySize: 128
+      Timeout: 90
+      Role: !GetAtt SweeperRole.Arn
+      LoggingConfig: {LogGroup: !Ref SweeperLogs}
+      # A job waits by sending itself a message, and Lambda would cut that chain after about 16 hops.
+      RecursiveLoop: Allow
+      Environment:
+        Variables:
+          JANITOR_TABLE: !Ref Table
+          JANITOR_QUEUE_URL: !Ref Queue
+          JANITOR_ACCOUNT: !Ref AWS::AccountId
+          JANITOR_REGIONS: !Join [",", !Ref Regions]
+          JANITOR_TOPIC_ARN: !Ref Topic
+          JANITOR_MODE: !Ref Mode
+          JANITOR_STACK_NAME_PATTERN: !Ref StackNamePattern
+          JANITOR_ROLE_NAME_PATTERN: !Ref RoleNamePattern
+          JANITOR_TERMINATE_ORPHAN_NODES: !Ref TerminateOrphanNodes
+          JANITOR_REMOVE_UNOWNED_INTERFACES: !Ref RemoveUnownedInterfaces
+          JANITOR_DEPLOYMENT: !Ref AWS::StackName
+
+  SweeperSource:
+    Type: AWS::Lambda::EventSourceMapping
+    Properties:
+      FunctionName: !Ref SweeperFunction
+      EventSourceArn: !GetAtt Queue.Arn
+      BatchSize: 1
+      FunctionResponseTypes: [ReportBatchItemFailures]
+      ScalingConfig: {MaximumConcurrency: 5}
+
+  # The log groups outlive the stack. Their names are generated, so that a later install does not collide with them.
+  IntakeLogs:
+    Type: AWS::Logs::LogGroup
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+
+  SweeperLogs:
+    Type: AWS::Logs::LogGroup
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+
+  # ---- Rights ----
+
+  IntakeRole:
+    Type: AWS::IAM::Role
+    Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: TrustLambda
+            Effect: Allow
+            Principal: {Service: lambda.amazonaws.com}
+            Action: sts:AssumeRole
+      Policies:
+        - PolicyName: intake
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: WriteLogs
+                Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt IntakeLogs.Arn
+              - Sid: OpenJobs
+                Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:PutItem]
+                Resource: !GetAtt Table.Arn
+              - Sid: SendJobsAndDeadLetters
+                Effect: Allow
+                Action: sqs:SendMessage
+                Resource: [!GetAtt Queue.Arn, !GetAtt IntakeDeadLetterQueue.Arn]
+              - Sid: FindStacks
+                Effect: Allow
+                Action: [cloudformation:DescribeStacks, cloudformation:ListStackResources, cloudformation:ListStacks]
+                Resource: "*"
+
+  SweeperRole:
+    Type: AWS::IAM::Role
+    Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: TrustLambda
+            Effect: Allow
+            Principal: {Service: lambda.amazonaws.com}
+            Action: sts:AssumeRole
+      # Every right to change the account is in these two policies.
+      ManagedPolicyArns: !If [Fixes, [!Ref SweepPolicy, !Ref RetryPolicy], !Ref AWS::NoValue]
+      Policies:
+        - PolicyName: plumbing
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: WriteLogs
+                Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt SweeperLogs.Arn
+              - Sid: KeepJobs
+                Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:Query]
+                Resource: !GetAtt Table.Arn
+              - Sid: UseQueue
+                Effect: Allow
+                Action:
+                  - sqs:ChangeMessageVisibility
+                  - sqs:DeleteMessage
+                  - sqs:GetQueueAttributes
+                  - sqs:ReceiveMessage
+                  - sqs:SendMessage
+                Resource: !GetAtt Queue.Arn
+              - Sid: SendNotices
+                Effect: Allow
+                Action: sns:Publish
+                Resource: !Ref Topic
+              - Sid: EncryptNotices
+                Effect: Allow
+                Action: [kms:Decrypt, kms:GenerateDataKey]
+                Resource: !GetAtt TopicKey.Arn
+              - Sid: AnnounceOutcomes
+                Effect: Allow
+                Action: events:PutEvents
+                Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default
+                Condition:
+                  ForAllValues:StringEquals: {events:source: eks-janitor, events:detail-type: Cleanup Finished}
+        - PolicyName: reads
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: ReadAccount
+                Effect: Allow
+                Action:
+                  - autoscaling:DescribeTags
+                  - cloudformation:DescribeStackResources
+                  - cloudformation:DescribeStacks
+                  - cloudformation:ListStackResources
+                  - ec2:DescribeEgressOnlyInternetGateways
+                  - ec2:DescribeInstanceAttribute
+                  - ec2:DescribeInstances
+                  - ec2:DescribeInternetGateways
+                  - ec2:DescribeNetworkAcls
+                  - ec2:DescribeNetworkInterfaces
+                  - ec2:DescribeRouteTables
+                  - ec2:DescribeSecurityGroupRules
+                  - ec2:DescribeSecurityGroups
+                  - ec2:DescribeSubnets
+                  - ec2:DescribeTags
+                  - ec2:DescribeTransitGatewayVpcAttachments
+                  - ec2:DescribeVolumes
+                  - ec2:DescribeVpcEndpoints
+                  - ec2:DescribeVpcPeeringConnections
+                  - ec2:DescribeVpcs
+                  - ec2:DescribeVpnGateways
+                  - eks:DescribeCluster
+                  - eks:DescribeNodegroup
+                  - eks:ListClusters
+                  - eks:ListFargateProfiles
+                  - eks:ListNodegroups
+                  - elasticloadbalancing:DescribeInstanceHealth
+                  - elasticloadbalancing:DescribeLoadBalancerAttributes
+                  - elasticloadbalancing:DescribeLoadBalancers
+                  - elasticloadbalancing:DescribeTags
+                  - elasticloadbalancing:DescribeTargetGroups
+                  - elasticloadbalancing:DescribeTargetHealth
+                  - iam:GetInstanceProfile
+                  - iam:GetRole
+                  - iam:ListAttachedRolePolicies
+                  - iam:ListInstanceProfilesForRole
+                  - iam:ListRolePolicies
+                Resource: "*"
+        - PolicyName: guardrails
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              # Changes only: kept things must stay readable, and this stack must work if it is tagged itself.
+              - Sid: NeverChangeWhatIsKept
+                Effect: Deny
+                Action:
+                  - autoscaling:Delete*
+                  - autoscaling:Update*
+                  - cloudformation:Delete*
+                  - ec2:Create*
+                  - ec2:Delete*
+                  - ec2:Detach*
+                  - ec2:Disassociate*
+                  - ec2:Release*
+                  - ec2:Revoke*
+                  - ec2:Terminate*
+                  - eks:Delete*
+                  - elasticloadbalancing:Delete*
+                  - iam:Delete*
+                  - iam:Detach*
+                  - iam:Remove*
+                  - iam:Tag*
+                  - iam:Untag*
+                  - managed-fleets:Delete*
+                Resource: "*"
+                Condition:
+                  "Null": {aws:ResourceTag/eks-janitor/keep: "false"}
+              # IAM is global, so it cannot be in this list.
+              - Sid: NeverLeaveCoveredRegions
+                Effect: Deny
+                Action: ["autoscaling:*", "cloudformation:*", "ec2:*", "eks:*", "elasticloadbalancing:*", "managed-fleets:*"]
+                Resource: "*"
+                Condition:
+                  StringNotEquals:
+                    aws:RequestedRegion: !If
+                      - HasRegions
+                      - !Split [",", !Join [",", [!Ref AWS::Region, !Join [",", !Ref Regions]]]]
+                      - [!Ref AWS::Region]
+
+  SweepPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: Fixes
+    Properties:
+      Description: What the eks-janitor sweeper may change by its own calls.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          # Old CNI leaks have no tags, and IAM has no key for an interface's description or status.
+          - Sid: DeleteInterfaces
+            Effect: Allow
+            Action: ec2:DeleteNetworkInterface
+            Resource: !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:network-interface/*
+          - Sid: DetachInterfaces
+            Effect: Allow
+            Action: ec2:DetachNetworkInterface
+            Resource:
+              - !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:instance/*
+              - !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:network-interface/*
+          # k8s-elb-* groups have no fixed tag key, and a rule that names a doomed group can be in any group.
+          - Sid: DeleteGroupsAndRules
+            Effect: Allow
+            Action: [ec2:DeleteSecurityGroup, ec2:RevokeSecurityGroupEgress, ec2:RevokeSecurityGroupIngress]
+            Resource: !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:security-group/*
+          - Sid: DeleteGuardDutyEndpoints
+            Effect: Allow
+            Action: ec2:DeleteVpcEndpoints
+            Resource: !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:vpc-endpoint/*
+            Condition:
+              "Null": {aws:ResourceTag/GuardDutyManaged: "false"}
+          # One statement per tag key, because the conditions of a statement must all hold.
+          - Sid: DeleteServiceBalancers
+            Effect: Allow
+            Action: [elasticloadbalancing:DeleteLoadBalancer, elasticloadbalancing:DeleteTargetGroup]
+            Resource: !Sub arn:${AWS::Partition}:elasticloadbalancing:*:${AWS::AccountId}:*
+            Condition:
+              "Null": {aws:ResourceTag/kubernetes.io/service-name: "false"}
+          - Sid: DeleteIngressBalancers
+            Effect: Allow
+            Action: [elasticloadbalancing:DeleteLoadBalancer, elasticloadbalancing:DeleteTargetGroup]
+            Resource: !Sub arn:${AWS::Partition}:elasticloadbalancing:*:${AWS::AccountId}:*
+            Condition:
+              "Null": {aws:ResourceTag/kubernetes.io/ingress-name: "false"}
+          - Sid: DeleteControllerBalancers
+            Effect: Allow
+            Action: [elasticloadbalancing:DeleteLoadBalancer, elasticloadbalancing:DeleteTargetGroup]
+            Resource: !Sub arn:${AWS::Partition}:elasticloadbalancing:*:${AWS::AccountId}:*
+            Condition:
+              "Null": {aws:ResourceTag/elbv2.k8s.aws/cluster: "false"}
+          - Sid: DeleteControllerV1Balancers
+            Effect: Allow
+            Action: [elasticloadbalancing:DeleteLoadBalancer, elasticloadbalancing:DeleteTargetGroup]
+            Resource: !Sub arn:${AWS::Partition}:elasticloadbalancing:*:${AWS::AccountId}:*
+            Condition:
+              "Null": {aws:ResourceTag/ingress.k8s.aws/cluster: "false"}
+          - Sid: DeleteAutoModeBalancers
+            Effect: Allow
+            Action: [elasticloadbalancing:DeleteLoadBalancer, elasticloadbalancing:DeleteTargetGroup]
+            Resource: !Sub arn:${AWS::Partition}:elasticloadbalancing:*:${AWS::AccountId}:*
+            Condition:
+              "Null": {aws:ResourceTag/eks:eks-cluster-name: "false"}
+          - !If
+            - TerminatesOrphanNodes
+            - Sid: TerminateKarpenterNodes
+              Effect: Allow
+              Action: ec2:TerminateInstances
+              Resource: !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:instance/*
+              Condition:
+                "Null": {aws:ResourceTag/karpenter.sh/nodepool: "false"}
+            - !Ref AWS::NoValue
+          - !If
+            - TerminatesOrphanNodes
+            - Sid: TerminateKarpenterAlphaNodes
+              Effect: Allow
+              Action: ec2:TerminateInstances
+              Resource: !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:instance/*
+              Condition:
+                "Null": {aws:ResourceTag/karpenter.sh/provisioner-name: "false"}
+            - !Ref AWS::NoValue
+          - Sid: DetachNodeRolePolicies
+            Effect: Allow
+            Action: iam:DetachRolePolicy
+            Resource:
+              - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/${RoleNamePattern}
+              - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/*/${RoleNamePattern}
+          # IAM checks this call against the profile, whose name says nothing about the role.
+          - Sid: EmptyInstanceProfiles
+            Effect: Allow
+            Action: iam:RemoveRoleFromInstanceProfile
+            Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/*
+          - Sid: RetryNodegroups
+            Effect: Allow
+            Action: eks:DeleteNodegroup
+            Resource: !Sub arn:${AWS::Partition}:eks:*:${AWS::AccountId}:nodegroup/*
+          - Sid: RetryStacks
+            Effect: Allow
+            Action: cloudformation:DeleteStack
+            Resource: !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/${StackNamePattern}/*
+
+  RetryPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: Fixes
+    Properties:
+      Description: What CloudFormation may do with the eks-janitor sweeper's rights, in a stack that has no service role.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: DeleteStackContentsViaCloudFormation
+            Effect: Allow
+            Action:
+              - autoscaling:DeleteAutoScalingGroup
+              - autoscaling:UpdateAutoScalingGroup
+              - ec2:CreateTags
+              - ec2:DeleteEgressOnlyInternetGateway
+              - ec2:DeleteInternetGateway
+              - ec2:DeleteLaunchTemplate
+              - ec2:DeleteNatGateway
+              - ec2:DeletePlacementGroup
+              - ec2:DeleteRoute
+              - ec2:DeleteRouteTable
+              - ec2:DeleteSecurityGroup
+              - ec2:DeleteSubnet
+              - ec2:DeleteTags
+              - ec2:DeleteTransitGatewayVpcAttachment
+              - ec2:DeleteVpc
+              - ec2:DeleteVpcEndpoints
+              - ec2:DetachInternetGateway
+              - ec2:DetachVpnGateway
+              - ec2:DisassociateAddress
+              - ec2:DisassociateRouteTable
+              - ec2:DisassociateSubnetCidrBlock
+              - ec2:DisassociateVpcCidrBlock
+              - ec2:ReleaseAddress
+              - ec2:RevokeSecurityGroupEgress
+              - ec2:RevokeSecurityGroupIngress
+              - eks:DeleteAccessEntry
+              - eks:DeleteCluster
+              - eks:DeleteNodegroup
+              - iam:DeleteGroupPolicy
+              - iam:DeleteInstanceProfile
+              - iam:DeleteRole
+              - iam:DeleteRolePolicy
+              - iam:DeleteUserPolicy
+              - iam:DetachRolePolicy
+              - iam:RemoveRoleFromInstanceProfile
+              - iam:TagRole
+              - iam:UntagRole
+              - managed-fleets:DeleteAutoScalingGroup
+              - vpce:AllowMultiRegion
+            Resource: "*"
+            Condition:
+              ForAnyValue:StringEquals: {aws:CalledVia: cloudformation.amazonaws.com}
+          # CloudFormation names nested stacks, so they may fall outside the pattern that their root matches.
+          - Sid: DeleteNestedStacksViaCloudFormation
+            Effect: Allow
+            Action: cloudformation:DeleteStack
+            Resource: !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/*
+            Condition:
+              ForAnyValue:StringEquals: {aws:CalledVia: cloudformation.amazonaws.com}
+          - Sid: ReadStackContentsViaCloudFormation
+            Effect: Allow
+            Action:
+              - autoscaling:Describe*
+              - ec2:DescribeAddresses
+              - ec2:DescribeLaunchTemplates
+              - ec2:DescribeNatGateways
+              - ec2:DescribePlacementGroups
+              - eks:DescribeAccessEntry
+              - managed-fleets:Get*
+              - vpc-lattice:DescribeServiceNetworkVpcEndpointAssociation
+            Resource: "*"
+            Condition:
+              ForAnyValue:StringEquals: {aws:CalledVia: cloudformation.amazonaws.com}
+
+  # ---- Jobs ----
+
+  Table:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions:
+        - {AttributeName: pk, AttributeType: S}
+        - {AttributeName: sk, AttributeType: S}
+      KeySchema:
+        - {AttributeName: pk, KeyType: HASH}
+        - {AttributeName: sk, KeyType: RANGE}
+      TimeToLiveSpecification: {AttributeName: expires, Enabled: true}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+
+  # The queues use SQS's own encryption, because EventBridge cannot deliver through the aws/sqs key.
+  Queue:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 345600
+      VisibilityTimeout: 540 # Six times the sweeper's timeout, as Lambda advises.
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt SweeperDeadLetterQueue.Arn, maxReceiveCount: 8}
+
+  SweeperDeadLetterQueue:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+
+  IntakeDeadLetterQueue:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+
+  QueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref Queue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: RequireTls
+            Effect: Deny
+            Principal: "*"
+            Action: sqs:*
+            Resource: !GetAtt Queue.Arn
+            Condition:
+              Bool: {aws:SecureTransport: "false"}
+
+  SweeperDeadLetterQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref SweeperDeadLetterQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: RequireTls
+            Effect: Deny
+            Principal: "*"
+            Action: sqs:*
+            Resource: !GetAtt SweeperDeadLetterQueue.Arn
+            Condition:
+              Bool: {aws:SecureTransport: "false"}
+
+  IntakeDeadLetterQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref IntakeDeadLetterQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: RequireTls
+            Effect: Deny
+            Principal: "*"
+            Action: sqs:*
+            Resource: !GetAtt IntakeDeadLetterQueue.Arn
+            Condition:
+              Bool: {aws:SecureTransport: "false"}
+          - Sid: TakeUndeliveredEvents
+            Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: !GetAtt IntakeDeadLetterQueue.Arn
+            Condition:
+              ArnEquals:
+                aws:SourceArn:
+                  - !GetAtt StackFailedRule.Arn
+                  - !GetAtt ResourceDeletingRule.Arn
+                  - !GetAtt EksDeletingRule.Arn
+                  - !GetAtt DeleteRefusedRule.Arn
+                  - !GetAtt RequestRule.Arn
+                  - !GetAtt PatrolRule.Arn
+                  - !If [HasRegions, !GetAtt ForwardedRule.Arn, !Ref AWS::NoValue]
+
+  # ---- Notices ----
+
+  Topic:
+    Type: AWS::SNS::Topic
+    Properties:
+      DisplayName: eks-janitor
+      KmsMasterKeyId: !Ref TopicKey
+
+  # CloudWatch cannot publish through the aws/sns key, whose policy cannot be changed.
+  TopicKey:
+    Type: AWS::KMS::Key
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      Description: Encrypts eks-janitor's notices and alarms.
+      EnableKeyRotation: true
+      PendingWindowInDays: 7
+      KeyPolicy:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: DeferToIam
+            Effect: Allow
+            Principal: {AWS: !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:root"}
+            Action: kms:*
+            Resource: "*"
+          - Sid: EncryptAlarms
+            Effect: Allow
+            Principal: {Service: cloudwatch.amazonaws.com}
+            Action: [kms:Decrypt, "kms:GenerateDataKey*"]
+            Resource: "*"
+            Condition:
+              StringEqualsIfExists: {aws:SourceAccount: !Ref AWS::AccountId}
+
+  TopicPolicy:
+    Type: AWS::SNS::TopicPolicy
+    Properties:
+      Topics: [!Ref Topic]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: RequireTls
+            Effect: Deny
+            Principal: "*"
+            Action: sns:Publish
+            Resource: !Ref Topic
+            Condition:
+              Bool: {aws:SecureTransport: "false"}
+          - Sid: TakeAlarms
+            Effect: Allow
+            Principal: {Service: cloudwatch.amazonaws.com}
+            Action: sns:Publish
+            Resource: !Ref Topic
+            Condition:
+              StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}
+
+  EmailSubscription:
+    Type: AWS::SNS::Subscription
+    Condition: HasEmail
+    Properties:
+      TopicArn: !Ref Topic
+      Protocol: email
+      Endpoint: !Ref NotificationEmail
+
+  # ---- Triggers ----
+  # Forwarder repeats these patterns for the other regions, and a test holds the two copies equal.
+
+  StackFailedRule:
+    Type: AWS::Events::Rule
+    Properties:
+      Description: A stack failed to delete.
+      EventPattern:
+        source: [aws.cloudformation]
+        detail-type: [CloudFormation Stack Status Change]
+        detail:
+          status-details:
+            status: [DELETE_FAILED]
+      Targets:
+        - Id: intake
+          Arn: !GetAtt IntakeFunction.Arn
+          DeadLetterConfig: {Arn: !GetAtt IntakeDeadLetterQueue.Arn}
+
+  StackFailedPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !Ref IntakeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt StackFailedRule.Arn
+
+  ResourceDeletingRule:
+    Type: AWS::Events::Rule
+    Properties:
+      Description: CloudFormation began on a resource that leftovers can hold.
+      EventPattern:
+        source: [aws.cloudformation]
+        detail-type: [CloudFormation Resource Status Change]
+        detail:
+          resource-type:
+            - AWS::EC2::SecurityGroup
+            - AWS::EC2::Subnet
+            - AWS::EC2::VPC
+            - AWS::EC2::VPCGatewayAttachment
+            - AWS::EKS::Nodegroup
+          status-details:
+            status: [DELETE_IN_PROGRESS]
+      Targets:
+        - Id: intake
+          Arn: !GetAtt IntakeFunction.Arn
+          DeadLetterConfig: {Arn: !GetAtt IntakeDeadLetterQueue.Arn}
+
+  ResourceDeletingPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !Ref IntakeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt ResourceDeletingRule.Arn
+
+  EksDeletingRule:
+    Type: AWS::Events::Rule
+    Properties:
+      Description: EKS began to delete a cluster or a nodegroup.
+      EventPattern:
+        source: [aws.eks]
+        detail-type: [AWS API Call via CloudTrail]
+        detail:
+          eventName: [DeleteCluster, DeleteNodegroup]
+          errorCode: [{exists: false}]
+      Targets:
+        - Id: intake
+          Arn: !GetAtt IntakeFunction.Arn
+          DeadLetterConfig: {Arn: !GetAtt IntakeDeadLetterQueue.Arn}
+
+  EksDeletingPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !Ref IntakeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt EksDeletingRule.Arn
+
+  DeleteRefusedRule:
+    Type: AWS::Events::Rule
+    Properties:
+      Description: EC2 refused a deletion because something depends on the resource.
+      EventPattern:
+        source: [aws.ec2]
+        detail-type: [AWS API Call via CloudTrail]
+        detail:
+          eventName: [DeleteSecurityGroup, DeleteSubnet, DeleteVpc, DetachInternetGateway]
+          errorCode: [Client.DependencyViolation, DependencyViolation]
+          userIdentity:
+            invokedBy:
+              - exists: false
+              - anything-but: [cloudformation.amazonaws.com, eks.amazonaws.com]
+      Targets:
+        - Id: intake
+          Arn: !GetAtt IntakeFunction.Arn
+          DeadLetterConfig: {Arn: !GetAtt IntakeDeadLetterQueue.Arn}
+
+  DeleteRefusedPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !Ref IntakeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt DeleteRefusedRule.Arn
+
+  RequestRule:
+    Type: AWS::Events::Rule
+    Properties:
+      Description: Somebody asked for a cleanup.
+      EventPattern:
+        source: [eks-janitor]
+        detail-type: [Cleanup Requested]
+      Targets:
+        - Id: intake
+          Arn: !GetAtt IntakeFunction.Arn
+          DeadLetterConfig: {Arn: !GetAtt IntakeDeadLetterQueue.Arn}
+
+  RequestPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !Ref IntakeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt RequestRule.Arn
+
+  PatrolRule:
+    Type: AWS::Events::Rule
+    Properties:
+      Description: Looks for failed stacks whose events were lost.
+      ScheduleExpression: rate(1 hour)
+      Targets:
+        - Id: intake
+          Arn: !GetAtt IntakeFunction.Arn
+          DeadLetterConfig: {Arn: !GetAtt IntakeDeadLetterQueue.Arn}
+
+  PatrolPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !Ref IntakeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt PatrolRule.Arn
+
+  # ---- Other regions ----
+
+  # A bus of its own keeps other regions' events away from the account's other rules.
+  ForwardedEventBus:
+    Type: AWS::Events::EventBus
+    Condition: HasRegions
+    Properties:
+      Name: !Sub ${AWS::StackName}-forwarded
+
+  ForwardedRule:
+    Type: AWS::Events::Rule
+    Condition: HasRegions
+    Properties:
+      Description: Takes the events that the other regions forward.
+      EventBusName: !Ref ForwardedEventBus
+      EventPattern:
+        account: [!Ref AWS::AccountId]
+        region: !Ref Regions
+        source: [aws.cloudformation, aws.ec2, aws.eks, eks-janitor]
+      Targets:
+        - Id: intake
+          Arn: !GetAtt IntakeFunction.Arn
+          DeadLetterConfig: {Arn: !GetAtt IntakeDeadLetterQueue.Arn}
+
+  ForwardedPermission:
+    Type: AWS::Lambda::Permission
+    Condition: HasRegions
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !Ref IntakeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt ForwardedRule.Arn
+
+  ForwarderRole:
+    Type: AWS::IAM::Role
+    Condition: HasRegions
+    Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: TrustEventBridge
+            Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sts:AssumeRole
+            Condition:
+              StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}
+      Policies:
+        - PolicyName: forward
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: ForwardEvents
+                Effect: Allow
+                Action: events:PutEvents
+                Resource: !GetAtt ForwardedEventBus.Arn
+
+  StackSetAdministrationRole:
+    Type: AWS::IAM::Role
+    Condition: HasRegions
+    Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: TrustStackSets
+            Effect: Allow
+            Principal: {Service: cloudformation.amazonaws.com}
+            Action: sts:AssumeRole
+            Condition:
+              StringEqualsIfExists: {aws:SourceAccount: !Ref AWS::AccountId}
+
+  # Apart from its role, because the two StackSet roles name each other.
+  StackSetAdministrationPolicy:
+    Type: AWS::IAM::Policy
+    Condition: HasRegions
+    Properties:
+      PolicyName: administer
+      Roles: [!Ref StackSetAdministrationRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: AssumeExecutionRole
+            Effect: Allow
+            Action: sts:AssumeRole
+            Resource: !GetAtt StackSetExecutionRole.Arn
+
+  StackSetExecutionRole:
+    Type: AWS::IAM::Role
+    Condition: HasRegions
+    Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: TrustAdministrationRole
+            Effect: Allow
+            Principal: {AWS: !GetAtt StackSetAdministrationRole.Arn}
+            Action: sts:AssumeRole
+      # Not confined to Regions: an update must still be able to clean up a region that was just taken off the list.
+      Policies:
+        - PolicyName: execute
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: ManageForwarderStacks
+                Effect: Allow
+                Action: cloudformation:*
+                Resource: !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/StackSet-${AWS::StackName}-forwarder-*
+              - Sid: ManageForwarderRules
+                Effect: Allow
+                Action:
+                  - events:DeleteRule
+                  - events:DescribeRule
+                  - events:ListTagsForResource
+                  - events:ListTargetsByRule
+                  - events:PutRule
+                  - events:PutTargets
+                  - events:RemoveTargets
+                  - events:TagResource
+                  - events:UntagResource
+                Resource: !Sub
+                  - arn:${AWS::Partition}:events:*:${AWS::AccountId}:rule/eks-janitor-${InstallId}-*
+                  - InstallId: !Select [2, !Split ["/", !Ref AWS::StackId]]
+              - Sid: PassForwarderRole
+                Effect: Allow
+                Action: iam:PassRole
+                Resource: !GetAtt ForwarderRole.Arn
+
+  Forwarder:
+    Type: AWS::CloudFormation::StackSet
+    Condition: HasRegions
+    DependsOn: StackSetAdministrationPolicy
+    Properties:
+      StackSetName: !Sub ${AWS::StackName}-forwarder
+      Description: Forwards deletion events to eks-janitor.
+      PermissionModel: SELF_MANAGED
+      AdministrationRoleARN: !GetAtt StackSetAdministrationRole.Arn
+      ExecutionRoleName: !Ref StackSetExecutionRole
+      OperationPreferences: {RegionConcurrencyType: PARALLEL}
+      StackInstancesGroup:
+        - DeploymentTargets: {Accounts: [!Ref AWS::AccountId]}
+          Regions: !Ref Regions
+      Parameters:
+        - {ParameterKey: BusArn, ParameterValue: !GetAtt ForwardedEventBus.Arn}
+        - {ParameterKey: RoleArn, ParameterValue: !GetAtt ForwarderRole.Arn}
+        - {ParameterKey: InstallId, ParameterValue: !Select [2, !Split ["/", !Ref AWS::StackId]]}
+      TemplateBody: |
+        AWSTemplateFormatVersion: "2010-09-09"
+        Description: Forwards deletion events to eks-janitor.
+        Parameters:
+          BusArn: {Type: String}
+          RoleArn: {Type: String}
+          InstallId: {Type: String}
+        Resources:
+          StackFailedRule:
+            Type: AWS::Events::Rule
+            Properties:
+              Name: {"Fn::Sub": "eks-janitor-${InstallId}-stack"}
+              EventPattern:
+                source: [aws.cloudformation]
+                detail-type: [CloudFormation Stack Status Change]
+                detail:
+                  status-details:
+                    status: [DELETE_FAILED]
+              Targets: [{Id: home, Arn: {Ref: BusArn}, RoleArn: {Ref: RoleArn}}]
+          ResourceDeletingRule:
+            Type: AWS::Events::Rule
+            Properties:
+              Name: {"Fn::Sub": "eks-janitor-${InstallId}-resource"}
+              EventPattern:
+                source: [aws.cloudformation]
+                detail-type: [CloudFormation Resource Status Change]
+                detail:
+                  resource-type:
+                    - AWS::EC2::SecurityGroup
+                    - AWS::EC2::Subnet
+                    - AWS::EC2::VPC
+                    - AWS::EC2::VPCGatewayAttachment
+                    - AWS::EKS::Nodegroup
+                  status-details:
+                    status: [DELETE_IN_PROGRESS]
+              Targets: [{Id: home, Arn: {Ref: BusArn}, RoleArn: {Ref: RoleArn}}]
+          EksDeletingRule:
+            Type: AWS::Events::Rule
+            Properties:
+              Name: {"Fn::Sub": "eks-janitor-${InstallId}-eks"}
+              EventPattern:
+                source: [aws.eks]
+                detail-type: [AWS API Call via CloudTrail]
+                detail:
+                  eventName: [DeleteCluster, DeleteNodegroup]
+                  errorCode: [{exists: false}]
+              Targets: [{Id: home, Arn: {Ref: BusArn}, RoleArn: {Ref: RoleArn}}]
+          DeleteRefusedRule:
+            Type: AWS::Events::Rule
+            Properties:
+              Name: {"Fn::Sub": "eks-janitor-${InstallId}-ec2"}
+              EventPattern:
+                source: [aws.ec2]
+                detail-type: [AWS API Call via CloudTrail]
+                detail:
+                  eventName: [DeleteSecurityGroup, DeleteSubnet, DeleteVpc, DetachInternetGateway]
+                  errorCode: [Client.DependencyViolation, DependencyViolation]
+                  userIdentity:
+                    invokedBy:
+                      - exists: false
+                      - anything-but: [cloudformation.amazonaws.com, eks.amazonaws.com]
+              Targets: [{Id: home, Arn: {Ref: BusArn}, RoleArn: {Ref: RoleArn}}]
+          RequestRule:
+            Type: AWS::Events::Rule
+            Properties:
+              Name: {"Fn::Sub": "eks-janitor-${InstallId}-request"}
+              EventPattern:
+                source: [eks-janitor]
+                detail-type: [Cleanup Requested]
+              Targets: [{Id: home, Arn: {Ref: BusArn}, RoleArn: {Ref: RoleArn}}]
+
+  # ---- Trail ----
+
+  Trail:
+    Type: AWS::CloudTrail::Trail
+    Condition: CreatesTrail
+    DependsOn: TrailBucketPolicy
+    Properties:
+      TrailName: !Sub ${AWS::StackName}-trail
+      S3BucketName: !Ref TrailBucket
+      IsLogging: true
+      IsMultiRegionTrail: true
+      IncludeGlobalServiceEvents: true
+      EnableLogFileValidation: true
+      EventSelectors: [{IncludeManagementEvents: true, ReadWriteType: WriteOnly}]
+
+  # Outlives the stack, under a generated name, like the log groups.
+  TrailBucket:
+    Type: AWS::S3::Bucket
+    Condition: CreatesTrail
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BucketEncryption:
+        ServerSideEncryptionConfiguration:
+          - ServerSideEncryptionByDefault: {SSEAlgorithm: AES256}
+      PublicAccessBlockConfiguration:
+        BlockPublicAcls: true
+        BlockPublicPolicy: true
+        IgnorePublicAcls: true
+        RestrictPublicBuckets: true
+      LifecycleConfiguration:
+        Rules: [{Status: Enabled, ExpirationInDays: !Ref LogRetentionDays}]
+
+  TrailBucketPolicy:
+    Type: AWS::S3::BucketPolicy
+    Condition: CreatesTrail
+    Properties:
+      Bucket: !Ref TrailBucket
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: RequireTls
+            Effect: Deny
+            Principal: "*"
+            Action: s3:*
+            Resource: [!GetAtt TrailBucket.Arn, !Sub "${TrailBucket.Arn}/*"]
+            Condition:
+              Bool: {aws:SecureTransport: "false"}
+          - Sid: LetTrailCheckBucket
+            Effect: Allow
+            Principal: {Service: cloudtrail.amazonaws.com}
+            Action: s3:GetBucketAcl
+            Resource: !GetAtt TrailBucket.Arn
+            Condition:
+              StringEquals:
+                aws:SourceArn: !Sub arn:${AWS::Partition}:cloudtrail:${AWS::Region}:${AWS::AccountId}:trail/${AWS::StackName}-trail
+          - Sid: LetTrailWrite
+            Effect: Allow
+            Principal: {Service: cloudtrail.amazonaws.com}
+            Action: s3:PutObject
+            Resource: !Sub ${TrailBucket.Arn}/AWSLogs/${AWS::AccountId}/*
+            Condition:
+              StringEquals:
+                s3:x-amz-acl: bucket-owner-full-control
+                aws:SourceArn: !Sub arn:${AWS::Partition}:cloudtrail:${AWS::Region}:${AWS::AccountId}:trail/${AWS::StackName}-trail
+
+  # ---- Health ----
+
+  IntakeDeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: An event never became a job. It is in the intake's dead-letter queue.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt IntakeDeadLetterQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Topic]
+
+  SweeperDeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A job's look failed eight times. Its message is in the sweeper's dead-letter queue.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt SweeperDeadLetterQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Topic]
+
+  IntakeErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The intake failed, crashed or timed out. Its log has the cause.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref IntakeFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Topic]
+
+  SweeperErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The sweeper crashed or timed out. Its log has the cause.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref SweeperFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Topic]
+
+  LooksFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The sweeper's looks keep failing and are being redelivered. Its log has the cause.
+      Namespace: EksJanitor
+      MetricName: LookFailed
+      Dimensions: [{Name: Deployment, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 1800
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 3
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Topic]
+
+  QueueStalledAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A job has waited half an hour for the sweeper, which may be throttled or disconnected.
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions: [{Name: QueueName, Value: !GetAtt Queue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1800
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Topic]
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      DashboardName: !Sub ${AWS::StackName}-${AWS::Region} # Dashboards are global.
+      DashboardBody: !Sub |
+        {"start": "-P7D", "widgets": [
+          {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Health", "alarms": [
+            "${IntakeDeadLettersAlarm.Arn}", "${SweeperDeadLettersAlarm.Arn}", "${IntakeErrorsAlarm.Arn}",
+            "${SweeperErrorsAlarm.Arn}", "${LooksFailingAlarm.Arn}", "${QueueStalledAlarm.Arn}"]}},
+          {"type": "metric", "width": 12, "height": 6, "properties": {
+            "title": "Jobs", "region": "${AWS::Region}", "stat": "Sum", "period": 3600, "metrics": [
+              ["EksJanitor", "Resolved", "Deployment", "${AWS::StackName}"],
+              ["EksJanitor", "Blocked", "Deployment", "${AWS::StackName}"],
+              ["EksJanitor", "GaveUp", "Deployment", "${AWS::StackName}"],
+              ["EksJanitor", "Retried", "Deployment", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 12, "height": 6, "properties": {
+            "title": "Removed by kind, and kept", "region": "${AWS::Region}", "stat": "Sum", "period": 3600, "metrics": [
+              [{"id": "removed", "expression": "SEARCH('{EksJanitor,Deployment,Kind} MetricName=\"Removed\" Deployment=\"${AWS::StackName}\"', 'Sum', 3600)"}],
+              ["EksJanitor", "Kept", "Deployment", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 12, "height": 6, "properties": {
+            "title": "Seconds to resolve", "region": "${AWS::Region}", "period": 3600, "metrics": [
+              ["EksJanitor", "TimeToResolve", "Deployment", "${AWS::StackName}", {"stat": "p50"}],
+              ["EksJanitor", "TimeToResolve", "Deployment", "${AWS::StackName}", {"stat": "Maximum"}]]}},
+          {"type": "metric", "width": 12, "height": 6, "properties": {
+            "title": "Invocations and failures", "region": "${AWS::Region}", "stat": "Sum", "period": 3600, "metrics": [
+              ["AWS/Lambda", "Invocations", "FunctionName", "${IntakeFunction}"],
+              ["AWS/Lambda", "Invocations", "FunctionName", "${SweeperFunction}"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${IntakeFunction}"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${SweeperFunction}"],
+              ["EksJanitor", "LookFailed", "Deployment", "${AWS::StackName}"]]}}]}
+
+# The eks-janitor command finds the deployment by these keys.
+Outputs:
+  TableName:
+    Description: The table of jobs and their journals.
+    Value: !Ref Table
+  QueueUrl:
+    Description: The sweeper's queue.
+    Value: !Ref Queue
+  TopicArn:
+    Description: The topic for notices and alarms.
+    Value: !Ref Topic
+  SweeperDeadLetterQueueUrl:
+    Description: Messages that the sweeper failed on.
+    Value: !Ref SweeperDeadLetterQueue
+  IntakeDeadLetterQueueUrl:
+    Description: Events that never became a job.
+    Value: !Ref IntakeDeadLetterQueue
+  IntakeFunctionArn:
+    Description: The target of every rule.
+    Value: !GetAtt IntakeFunction.Arn
+  Mode:
+    Description: Whether the janitor fixes or only reports.
+    Value: !Ref Mode
+  Regions:
+    Condition: HasRegions
+    Description: The other regions that are covered.
+    Value: !Join [",", !Ref Regions]
+  ForwardedEventBusName:
+    Condition: HasRegions
+    Description: The bus that the other regions forward to.
+    Value: !Ref ForwardedEventBus
+  ForwarderStackSetName:
+    Condition: HasRegions
+    Description: The StackSet that holds the other regions' rules.
+    Value: !Sub ${AWS::StackName}-forwarder
