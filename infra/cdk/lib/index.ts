@@ -1,0 +1,2 @@
+export { EksJanitor } from "./eks-janitor";
+export type { EksJanitorProps, EksJanitorSettings } from "./props";

@@ -1,0 +1,48 @@
+import { Token } from "aws-cdk-lib";
+import type { EksJanitorSettings } from "./props";
+import type { Parameter } from "./template";
+
+type Setting = EksJanitorSettings[keyof EksJanitorSettings];
+export type ParameterValue = string | number | readonly string[];
+
+export function settingName(parameter: string): keyof EksJanitorSettings {
+  return (parameter.charAt(0).toLowerCase() + parameter.slice(1)) as keyof EksJanitorSettings;
+}
+
+/** A value for every parameter, checked here because CloudFormation never sees an inlined parameter's constraints. */
+export function parameterValues(
+  declared: Record<string, Parameter>,
+  settings: EksJanitorSettings,
+): Record<string, ParameterValue> {
+  const known: string[] = Object.keys(declared).map(settingName);
+  const unknown = Object.keys(settings).find((name) => !known.includes(name));
+  if (unknown !== undefined) {
+    throw new Error(`EksJanitor has no setting "${unknown}"; it has ${known.join(", ")}`);
+  }
+  return Object.fromEntries(
+    Object.entries(declared).map(([name, parameter]) => {
+      const value = valueOf(parameter, settings[settingName(name)]);
+      for (const item of [value].flat()) {
+        check(settingName(name), parameter, item);
+      }
+      return [name, value];
+    }),
+  );
+}
+
+function valueOf(parameter: Parameter, setting: Setting): ParameterValue {
+  if (setting === undefined || (typeof setting === "object" && setting.length === 0)) {
+    return parameter.Type === "CommaDelimitedList" ? String(parameter.Default).split(",") : parameter.Default;
+  }
+  return typeof setting === "boolean" ? String(setting) : setting;
+}
+
+function check(name: string, parameter: Parameter, value: string | number): void {
+  const { AllowedValues: allowed, AllowedPattern: pattern, ConstraintDescription: rule } = parameter;
+  if (allowed && !allowed.includes(value)) {
+    throw new Error(`${name} must be one of ${allowed.join(", ")}; got ${JSON.stringify(value)}`);
+  }
+  if (pattern && !Token.isUnresolved(value) && !new RegExp(pattern).test(String(value))) {
+    throw new Error(`${name} ${rule ?? `must match ${pattern}`}; got ${JSON.stringify(value)}`);
+  }
+}

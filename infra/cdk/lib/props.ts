@@ -1,0 +1,63 @@
+/** The parameters of the SAM template, with the same defaults. */
+export interface EksJanitorSettings {
+  /**
+   * In `report` mode the janitor only plans and notifies, and its role has no right to change anything.
+   * @default "fix"
+   */
+  readonly mode?: "fix" | "report";
+  /**
+   * Other regions to cover. The stack's own region is always covered.
+   * @default []
+   */
+  readonly regions?: readonly string[];
+  /**
+   * The stacks that the janitor may help and retry: one name, with `*` and `?` as wildcards.
+   * @default "*"
+   */
+  readonly stackNamePattern?: string;
+  /**
+   * The node roles that the janitor may free of policies: one name, with `*` and `?` as wildcards.
+   * @default "eksctl-*"
+   */
+  readonly roleNamePattern?: string;
+  /**
+   * Terminate the Karpenter instances of a dead cluster.
+   * @default false
+   */
+  readonly terminateOrphanNodes?: boolean;
+  /**
+   * Delete a detached network interface of unknown make when it holds a resource that is being deleted.
+   * @default false
+   */
+  readonly removeUnownedInterfaces?: boolean;
+  /**
+   * An address to subscribe to notices and alarms.
+   * @default - nobody is subscribed
+   */
+  readonly notificationEmail?: string;
+  /**
+   * The ARN of a policy to set as the permissions boundary of every role.
+   * @default - no boundary
+   */
+  readonly permissionsBoundary?: string;
+  /**
+   * Create a CloudTrail trail. Without any trail, the janitor does not hear of EKS and EC2 calls.
+   * @default false
+   */
+  readonly createTrail?: boolean;
+  /**
+   * The architecture that the two binaries were built for.
+   * @default "x86_64"
+   */
+  readonly architecture?: "x86_64" | "arm64";
+  /**
+   * How long to keep logs and trail files: a period that CloudWatch Logs offers, of 7 days or more.
+   * @default 90
+   */
+  readonly logRetentionDays?: number;
+}
+
+export interface EksJanitorProps extends EksJanitorSettings {
+  /** A directory that holds `intake/bootstrap` and `sweeper/bootstrap`, or `intake.zip` and `sweeper.zip`. */
+  readonly binaries: string;
+}
