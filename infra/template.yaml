@@ -434,6 +434,7 @@ Resources:
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
+          # The rights that the delete handlers declare. managed-fleets is among them, though IAM does not document it.
           - Sid: DeleteStackContentsViaCloudFormation
             Effect: Allow
             Action:
