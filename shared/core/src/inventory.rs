@@ -1,0 +1,181 @@
+//! What one look has read. It starts empty: asking it for a fact that it lacks puts that fact on a wish list, which
+//! [`crate::observe`] then reads. So nothing is read unless a verdict depends on it.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::Time;
+use crate::error::{CloudError, CloudResult};
+use crate::model::*;
+use crate::target::{Deletion, JobKey};
+
+/// Why a fact is not known. Either way, whatever depends on it is kept.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Unknown {
+    NotRead,
+    Failed(Box<CloudError>),
+}
+
+pub type Known<T> = Result<T, Unknown>;
+
+/// The answers to one kind of question.
+#[derive(Clone, Debug)]
+pub struct Table<K, V> {
+    answers: BTreeMap<K, CloudResult<V>>,
+    /// Shared between clones, so that questions put to an edited copy still reach the observer.
+    wanted: Rc<RefCell<BTreeSet<K>>>,
+}
+
+impl<K: Ord, V> Table<K, V> {
+    pub fn get<Q>(&self, key: &Q) -> Known<&V>
+    where
+        K: std::borrow::Borrow<Q>,
+        Q: Ord + ToOwned<Owned = K> + ?Sized,
+    {
+        match self.answers.get(key) {
+            Some(Ok(answer)) => Ok(answer),
+            Some(Err(error)) => Err(Unknown::Failed(Box::new(error.clone()))),
+            None => {
+                self.wanted.borrow_mut().insert(key.to_owned());
+                Err(Unknown::NotRead)
+            }
+        }
+    }
+
+    pub fn insert(&mut self, key: K, answer: CloudResult<V>) {
+        self.answers.insert(key, answer);
+    }
+
+    pub fn answers_mut(&mut self) -> impl Iterator<Item = (&K, &mut V)> {
+        self.answers.iter_mut().filter_map(|(key, answer)| Some((key, answer.as_mut().ok()?)))
+    }
+
+    pub(crate) fn take_wanted(&self) -> Vec<K> {
+        self.wanted.take().into_iter().collect()
+    }
+}
+
+impl<V> Table<String, Vec<V>> {
+    /// For a look-up by id, whose answer has one element or none.
+    pub fn find(&self, id: &str) -> Known<Option<&V>> {
+        Ok(self.get(id)?.first())
+    }
+}
+
+impl<K, V> Default for Table<K, V> {
+    fn default() -> Self {
+        Self { answers: BTreeMap::new(), wanted: Rc::default() }
+    }
+}
+
+// As a list of pairs, because JSON's keys can only be strings.
+impl<K: Serialize, V: Serialize> Serialize for Table<K, V> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(&self.answers)
+    }
+}
+
+impl<'de, K: Ord + DeserializeOwned, V: DeserializeOwned> Deserialize<'de> for Table<K, V> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let pairs = Vec::<(K, CloudResult<V>)>::deserialize(deserializer)?;
+        Ok(Self { answers: pairs.into_iter().collect(), wanted: Rc::default() })
+    }
+}
+
+/// Each table is named after the method of [`crate::ports::Cloud`] that fills it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Inventory {
+    pub account: String,
+    pub region: String,
+    /// When the look began.
+    pub read_at: Time,
+    pub subjects: Subjects,
+    pub candidates: Candidates,
+    pub owners: Owners,
+    /// The reads that were denied or refused.
+    pub failures: Vec<CloudError>,
+}
+
+impl Inventory {
+    pub fn new(account: &str, region: &str, read_at: Time) -> Self {
+        Self { account: account.into(), region: region.into(), read_at, ..Self::default() }
+    }
+
+    /// EKS is not asked about a name that it would reject, such as a kOps cluster's.
+    pub fn cluster(&self, name: &str) -> Known<Option<&Cluster>> {
+        if is_cluster_name(name) { Ok(self.owners.cluster.get(name)?.as_ref()) } else { Ok(None) }
+    }
+}
+
+/// What is being deleted, and what is only ever named.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Subjects {
+    pub stack: Table<String, Option<Stack>>,
+    pub stack_resources: Table<String, Vec<StackResource>>,
+    /// By type and physical id.
+    pub stack_owning: Table<(String, String), Option<String>>,
+    pub all_stacks: Table<(), Vec<Stack>>,
+    pub failed_stacks: Table<(), Vec<Stack>>,
+    pub nodegroup: Table<NodegroupId, Option<Nodegroup>>,
+    pub groups: Table<String, Vec<Group>>,
+    pub subnets: Table<String, Vec<Subnet>>,
+    pub subnets_in: Table<String, Vec<Subnet>>,
+    pub gateways: Table<String, Vec<Gateway>>,
+    pub fixtures_in: Table<String, Vec<Fixture>>,
+    pub volumes_of: Table<String, Vec<Volume>>,
+    pub enabled_regions: Table<(), Vec<String>>,
+}
+
+/// What might be removed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Candidates {
+    pub cluster_groups: Table<(), Vec<Group>>,
+    pub groups_in: Table<String, Vec<Group>>,
+    pub rules_in: Table<String, Vec<Rule>>,
+    pub interfaces_in: Table<String, Vec<Interface>>,
+    pub interfaces_using: Table<String, Vec<Interface>>,
+    pub detached_interfaces: Table<(), Vec<Interface>>,
+    pub endpoints_in: Table<String, Vec<Endpoint>>,
+    pub classic_balancers_in: Table<Option<String>, Vec<Balancer>>,
+    pub v2_balancers_in: Table<Option<String>, Vec<Balancer>>,
+    pub target_groups_in: Table<Option<String>, Vec<TargetGroup>>,
+    pub role: Table<String, Option<Role>>,
+}
+
+/// The evidence for keeping a candidate. All of it is read after the last candidate.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Owners {
+    pub instances: Table<String, Vec<Instance>>,
+    pub instances_in: Table<Option<String>, Vec<Instance>>,
+    /// By region and profile ARN.
+    pub instances_using: Table<(String, String), Vec<Instance>>,
+    pub instance_is_protected: Table<String, bool>,
+    pub backends: Table<String, Vec<Backend>>,
+    pub balancer_is_protected: Table<String, bool>,
+    pub vpcs: Table<String, Vec<Vpc>>,
+    pub ec2_kept: Table<String, Vec<String>>,
+    pub scaling_group_tags: Table<String, Tags>,
+    pub role_tags: Table<String, Tags>,
+    pub profile_tags: Table<String, Tags>,
+    pub nodegroup_names: Table<String, Vec<String>>,
+    pub fargate_profile_names: Table<String, Vec<String>>,
+    pub cluster_names: Table<(), Vec<String>>,
+    pub cluster: Table<String, Option<Cluster>>,
+    /// By VPC, from the job store.
+    pub deletions: Table<String, Vec<DeletionJob>>,
+}
+
+/// A deleted cluster's job, as other jobs see it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeletionJob {
+    pub key: JobKey,
+    pub deletion: Deletion,
+    pub open: bool,
+}

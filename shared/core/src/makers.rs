@@ -1,0 +1,321 @@
+//! Who makes what: every description, tag and name by which a resource is recognised.
+//!
+//! The rules see only the answers, so supporting a new controller changes this file alone.
+
+use std::collections::BTreeSet;
+
+use crate::Time;
+use crate::model::{Endpoint, Group, Instance, Interface, NodegroupId, Tags, is_id};
+
+pub const CLUSTER_TAG_PREFIX: &str = "kubernetes.io/cluster/";
+/// Only EKS can write it, so it shows that a name was an EKS cluster's.
+const EKS_CLUSTER_TAG: &str = "aws:eks:cluster-name";
+
+/// Tags whose value is the name of the owning cluster. `karpenter.sh/discovery` is a selector, and not one of them.
+pub const CLUSTER_NAME_TAGS: [&str; 11] = [
+    EKS_CLUSTER_TAG,
+    "eks:cluster-name",
+    "eks:eks-cluster-name",
+    "cluster.k8s.amazonaws.com/name",
+    "io.cilium/cluster-name",
+    "elbv2.k8s.aws/cluster",
+    "ingress.k8s.aws/cluster",
+    "kubernetes.io/cluster-name",
+    "KubernetesCluster",
+    "karpenter.sh/managed-by",
+    "ebs.csi.aws.com/cluster-name",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Owner {
+    Untagged,
+    Cluster(String),
+    /// Tagged for several clusters, or `shared` with one: nobody's to remove.
+    Shared(BTreeSet<String>),
+}
+
+impl Owner {
+    pub fn of(tags: &Tags) -> Self {
+        let mut shared = false;
+        let mut names = BTreeSet::new();
+        for (key, value) in &tags.0 {
+            if let Some(name) = key.strip_prefix(CLUSTER_TAG_PREFIX) {
+                shared |= value != "owned";
+                names.insert(name.to_owned());
+            } else if CLUSTER_NAME_TAGS.contains(&key.as_str()) && !value.is_empty() {
+                names.insert(value.clone());
+            }
+        }
+        if shared || names.len() > 1 {
+            return Self::Shared(names);
+        }
+        names.pop_first().map_or(Self::Untagged, Self::Cluster)
+    }
+
+    /// The owner of a thing that has both sets of tags.
+    #[must_use]
+    pub fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Untagged, owner) | (owner, Self::Untagged) => owner,
+            (a, b) if a == b => a,
+            (a, b) => Self::Shared(a.names().into_iter().chain(b.names()).map(str::to_owned).collect()),
+        }
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        match self {
+            Self::Untagged => Vec::new(),
+            Self::Cluster(name) => vec![name],
+            Self::Shared(names) => names.iter().map(String::as_str).collect(),
+        }
+    }
+
+    pub fn cluster(&self) -> Option<&str> {
+        match self {
+            Self::Cluster(name) => Some(name),
+            Self::Untagged | Self::Shared(_) => None,
+        }
+    }
+
+    pub fn mentions(&self, cluster: &str) -> bool {
+        self.names().contains(&cluster)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum InterfaceMaker<'a> {
+    PodNetwork(PodNetwork),
+    ControlPlane {
+        cluster: &'a str,
+    },
+    /// `path` is as in [`crate::model::Balancer::path`].
+    Balancer {
+        path: &'a str,
+    },
+    Endpoint {
+        id: &'a str,
+    },
+    Lambda,
+    /// A service that the janitor only names.
+    Service(Service<'a>),
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PodNetwork {
+    VpcCni,
+    Cilium,
+    Trunk,
+    Branch,
+    AutoMode,
+}
+
+impl PodNetwork {
+    pub fn what(self) -> &'static str {
+        match self {
+            Self::VpcCni => "VPC CNI interface",
+            Self::Cilium => "Cilium interface",
+            Self::Trunk => "trunk interface of the VPC resource controller",
+            Self::Branch => "branch interface of the VPC resource controller",
+            Self::AutoMode => "Auto Mode interface",
+        }
+    }
+
+    /// An ordinary secondary interface, which a running instance can lose.
+    pub fn may_be_detached(self) -> bool {
+        matches!(self, Self::VpcCni | Self::Cilium)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Service<'a> {
+    /// The owner in words: `an RDS database`.
+    pub owner: &'static str,
+    /// The owner's id, where the description gives it.
+    pub id: Option<&'a str>,
+    /// The words after `aws` that list such owners, and the flag that takes `id`.
+    pub listing: Option<(&'static str, &'static str)>,
+}
+
+/// How the description starts, the owner in words, the prefix of its id, the command that lists it, and its id flag.
+const SERVICES: [(&str, &str, &str, &str, &str); 9] = [
+    ("RDSNetworkInterface", "an RDS database", "", "rds describe-db-instances", ""),
+    ("Network interface for DBProxy", "an RDS proxy", "", "rds describe-db-proxies", ""),
+    ("EFS mount target for", "an EFS file system", "fs", "efs describe-mount-targets", "file-system-id"),
+    ("Interface for NAT Gateway", "a NAT gateway", "nat", "ec2 describe-nat-gateways", "nat-gateway-ids"),
+    (
+        "Network Interface for Transit Gateway Attachment",
+        "a transit gateway attachment",
+        "tgw-attach",
+        "ec2 describe-transit-gateway-vpc-attachments",
+        "transit-gateway-attachment-ids",
+    ),
+    ("ElastiCache", "an ElastiCache cluster", "", "elasticache describe-cache-clusters", ""),
+    ("RedshiftNetworkInterface", "a Redshift cluster", "", "redshift describe-clusters", ""),
+    ("Route 53 Resolver", "a Route 53 Resolver endpoint", "", "route53resolver list-resolver-endpoints", ""),
+    ("arn:aws:ecs:", "an ECS task", "", "ecs list-clusters", ""),
+];
+
+/// Descriptions decide, because the VPC CNI also puts its tags on interfaces that it merely finds on its node.
+pub fn of_interface(interface: &Interface) -> InterfaceMaker<'_> {
+    let description = interface.description.as_str();
+    let word = |prefix: &str| description.split([' ', '(', ')']).find(|word| is_id(prefix, word));
+    let of_a_service =
+        interface.requester_managed || interface.attachment.as_ref().is_some_and(|a| a.instance.is_none());
+
+    if let Some(network) = pod_network(interface) {
+        return InterfaceMaker::PodNetwork(network);
+    }
+    if let Some(cluster) = description.strip_prefix("Amazon EKS ") {
+        return InterfaceMaker::ControlPlane { cluster };
+    }
+    if let Some(path) = description.strip_prefix("ELB ").filter(|_| of_a_service) {
+        return InterfaceMaker::Balancer { path };
+    }
+    if let Some(id) = word("vpce").filter(|_| of_a_service) {
+        return InterfaceMaker::Endpoint { id };
+    }
+    if interface.kind == "lambda" || description.starts_with("AWS Lambda VPC ENI") {
+        return InterfaceMaker::Lambda;
+    }
+    if let Some((_, owner, prefix, command, flag)) = SERVICES.iter().find(|row| description.starts_with(row.0)) {
+        return InterfaceMaker::Service(Service { owner, id: word(prefix), listing: Some((command, flag)) });
+    }
+    let ordinary = matches!(interface.kind.as_str(), "interface" | "efa" | "efa-only");
+    if interface.instance().is_none() && (of_a_service || interface.operator.is_some() || !ordinary) {
+        return InterfaceMaker::Service(Service { owner: "an AWS service", id: None, listing: None });
+    }
+    InterfaceMaker::Unknown
+}
+
+fn pod_network(interface: &Interface) -> Option<PodNetwork> {
+    let disowned = interface.tags.get("node.k8s.amazonaws.com/no_manage").is_some_and(|value| value != "false");
+    match interface.description.as_str() {
+        _ if disowned => None,
+        _ if interface.tags.has("eks:kubernetes-cni-node-name") => Some(PodNetwork::AutoMode),
+        _ if interface.requester_managed => None,
+        "aws-k8s-trunk-eni" => Some(PodNetwork::Trunk),
+        "aws-k8s-branch-eni" => Some(PodNetwork::Branch),
+        description => described_node(description).map(|(network, _)| network),
+    }
+}
+
+fn described_node(description: &str) -> Option<(PodNetwork, &str)> {
+    let cni = description.strip_prefix("aws-K8S-").map(|id| (PodNetwork::VpcCni, id));
+    let cilium = || Some((PodNetwork::Cilium, description.strip_prefix("Cilium-CNI (")?.strip_suffix(')')?));
+    cni.or_else(cilium).filter(|(_, id)| is_id("i", id))
+}
+
+/// Every instance that a pod network's interface names. There are two if it was moved to another node.
+pub fn nodes_named_by(interface: &Interface) -> BTreeSet<&str> {
+    let tagged =
+        ["node.k8s.amazonaws.com/instance_id", "eks:kubernetes-cni-node-name"].map(|key| interface.tags.get(key));
+    let described = described_node(&interface.description).map(|(_, id)| id);
+    tagged.into_iter().chain([described]).flatten().filter(|id| is_id("i", id)).collect()
+}
+
+/// EC2 keeps no creation time for an interface. Newer VPC CNIs write one.
+pub fn created_at(interface: &Interface) -> Option<Time> {
+    interface.tags.get("node.k8s.amazonaws.com/createdAt")?.parse().ok()
+}
+
+/// The Kubernetes controller that made a load balancer, a target group or a group, by the tags that only it writes.
+///
+/// A cluster's name is not enough: people put that on their own target groups, so that a controller may use them.
+pub fn controller(tags: &Tags) -> Option<&'static str> {
+    let tracks = |prefixes: &[&str]| {
+        prefixes.iter().any(|p| tags.has(&format!("{p}/stack")) || tags.has(&format!("{p}/resource")))
+    };
+    let of_version_2 =
+        ["ingress.k8s.aws", "service.k8s.aws", "gateway.k8s.aws.alb", "gateway.k8s.aws.nlb", "elbv2.k8s.aws"];
+    if tags.has("eks:eks-cluster-name") && tracks(&["ingress.eks.amazonaws.com", "service.eks.amazonaws.com"]) {
+        Some("Auto Mode")
+    } else if tags.has("elbv2.k8s.aws/cluster") && tracks(&of_version_2) {
+        Some("the AWS Load Balancer Controller")
+    } else if tags.has("ingress.k8s.aws/cluster") || tags.has("kubernetes.io/ingress-name") {
+        Some("the ALB Ingress Controller")
+    } else if tags.has("kubernetes.io/service-name") {
+        Some("the Kubernetes cloud provider")
+    } else {
+        None
+    }
+}
+
+/// The Service or Ingress that a balancer served.
+pub fn workload(tags: &Tags) -> Option<&str> {
+    let tracked = || tags.0.iter().find(|(key, _)| key.ends_with("/stack")).map(|(_, value)| value.as_str());
+    tags.get("kubernetes.io/service-name").or_else(tracked)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GroupMaker {
+    Eks,
+    Controller(&'static str),
+    GuardDuty,
+    Unknown,
+}
+
+pub fn of_group(group: &Group) -> GroupMaker {
+    let (name, description, tags) = (&group.name, &group.description, &group.tags);
+    if tags.has(EKS_CLUSTER_TAG) {
+        GroupMaker::Eks
+    } else if let Some(controller) = controller(tags) {
+        GroupMaker::Controller(controller)
+    } else if name.starts_with("k8s-elb-") && description.starts_with("Security group for Kubernetes ELB ") {
+        GroupMaker::Controller("the Kubernetes cloud provider")
+    } else if name.starts_with("k8s-") && description.starts_with("[k8s] ") {
+        GroupMaker::Controller("a load balancer controller")
+    } else if is_guardduty_managed(tags) && *name == format!("GuardDutyManagedSecurityGroup-{}", group.vpc) {
+        GroupMaker::GuardDuty
+    } else {
+        GroupMaker::Unknown
+    }
+}
+
+/// The EKS cluster whose own group this is.
+pub fn eks_cluster_of(group: &Group) -> Option<&str> {
+    group.tags.get(EKS_CLUSTER_TAG)
+}
+
+pub fn is_guardduty_endpoint(endpoint: &Endpoint) -> bool {
+    let service = endpoint.service.trim_end_matches("-fips");
+    is_guardduty_managed(&endpoint.tags)
+        && service.starts_with("com.amazonaws.")
+        && service.ends_with(".guardduty-data")
+}
+
+fn is_guardduty_managed(tags: &Tags) -> bool {
+    tags.get("GuardDutyManaged").is_some_and(|value| value.eq_ignore_ascii_case("true"))
+}
+
+/// Launched by a Karpenter that the customer runs: Auto Mode's nodes have the same tags, and are EKS's to end.
+pub fn is_karpenter_node(instance: &Instance) -> bool {
+    let tags = &instance.tags;
+    (tags.has("karpenter.sh/nodepool") || tags.has("karpenter.sh/provisioner-name"))
+        && instance.operator.is_none()
+        && scaling_group_of(instance).is_none()
+        && nodegroup_of(instance).is_none()
+}
+
+pub fn scaling_group_of(instance: &Instance) -> Option<&str> {
+    instance.tags.get("aws:autoscaling:groupName")
+}
+
+pub fn nodegroup_of(instance: &Instance) -> Option<NodegroupId> {
+    let cluster = instance.tags.get("eks:cluster-name").or(instance.tags.get(EKS_CLUSTER_TAG))?;
+    NodegroupId::parse(&format!("{cluster}/{}", instance.tags.get("eks:nodegroup-name")?))
+}
+
+/// The cluster of a stack that eksctl made. Stack names cannot tell, since a cluster's name may hold hyphens.
+pub fn eksctl_cluster(stack_tags: &Tags) -> Option<&str> {
+    stack_tags.get("alpha.eksctl.io/cluster-name").or(stack_tags.get("eksctl.cluster.k8s.io/v1alpha1/cluster-name"))
+}
+
+pub fn is_eksctl_nodegroup(stack_tags: &Tags) -> bool {
+    stack_tags.has("alpha.eksctl.io/nodegroup-name") || stack_tags.has("eksctl.io/v1alpha2/nodegroup-name")
+}
+
+/// The claim that a volume was made for.
+pub fn volume_claim(tags: &Tags) -> Option<&str> {
+    tags.get("kubernetes.io/created-for/pvc/name")
+}

@@ -1,0 +1,43 @@
+use serde::{Deserialize, Serialize};
+
+use super::Tags;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Balancer {
+    /// The name of a classic balancer, and the ARN of any other.
+    pub id: String,
+    pub vpc: String,
+    /// `classic`, or ELB's own word: `application`, `network`, `gateway`.
+    pub kind: String,
+    pub groups: Vec<String>,
+    pub tags: Tags,
+}
+
+impl Balancer {
+    pub const CLASSIC: &str = "classic";
+
+    pub fn is_classic(&self) -> bool {
+        self.kind == Self::CLASSIC
+    }
+
+    /// What follows `ELB ` in the description of its interfaces.
+    pub fn path(&self) -> &str {
+        self.id.split_once(":loadbalancer/").map_or(&self.id, |(_, path)| path)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TargetGroup {
+    pub arn: String,
+    pub vpc: String,
+    /// ARNs. A deleted balancer stays listed here for some seconds.
+    pub balancers: Vec<String>,
+    pub tags: Tags,
+}
+
+/// A load balancer's target: an instance id, an address or an ARN.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Backend {
+    pub id: String,
+    pub healthy: bool,
+}

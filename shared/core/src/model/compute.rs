@@ -1,0 +1,119 @@
+use serde::{Deserialize, Serialize};
+
+use super::Tags;
+use crate::Time;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Instance {
+    pub id: String,
+    pub state: String,
+    pub vpc: Option<String>,
+    /// The service that manages it, as EKS does in Auto Mode.
+    pub operator: Option<String>,
+    pub tags: Tags,
+}
+
+impl Instance {
+    pub fn is_terminated(&self) -> bool {
+        self.state == "terminated"
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.state == "shutting-down"
+    }
+
+    /// A stopped instance is alive: somebody may start it again.
+    pub fn is_alive(&self) -> bool {
+        !self.is_terminated() && !self.is_ending()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cluster {
+    pub name: String,
+    pub status: String,
+    pub vpc: Option<String>,
+    pub created_at: Option<Time>,
+    pub protected: bool,
+    pub tags: Tags,
+}
+
+impl Cluster {
+    pub fn is_ending(&self) -> bool {
+        self.status == "DELETING"
+    }
+
+    /// A cluster whose VPC is not known may live in any.
+    pub fn may_live_in(&self, vpc: &str) -> bool {
+        self.vpc.as_deref().is_none_or(|own| own == vpc)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct NodegroupId {
+    pub cluster: String,
+    pub name: String,
+}
+
+impl NodegroupId {
+    /// From CloudFormation's physical id, `cluster/name`.
+    pub fn parse(physical_id: &str) -> Option<Self> {
+        let (cluster, name) = physical_id.split_once('/')?;
+        (super::is_cluster_name(cluster) && !name.is_empty())
+            .then(|| Self { cluster: cluster.into(), name: name.into() })
+    }
+}
+
+impl std::fmt::Display for NodegroupId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.cluster, self.name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Nodegroup {
+    pub id: NodegroupId,
+    pub status: String,
+    pub created_at: Option<Time>,
+    pub remote_access_group: Option<String>,
+    /// Its health issues, each as `Code: message`.
+    pub issues: Vec<String>,
+    pub tags: Tags,
+}
+
+impl Nodegroup {
+    pub fn is_ending(&self) -> bool {
+        self.status == "DELETING"
+    }
+
+    pub fn failed_to_delete(&self) -> bool {
+        self.status == "DELETE_FAILED"
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Role {
+    pub name: String,
+    /// Everyone whom its trust policy allows: services, ARNs and `*`. Empty if the policy could not be understood.
+    pub trusts: Vec<String>,
+    /// ARNs of the attached policies.
+    pub policies: Vec<String>,
+    pub inline_policies: Vec<String>,
+    pub profiles: Vec<Profile>,
+    pub tags: Tags,
+}
+
+/// An instance profile.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    pub name: String,
+    pub arn: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Volume {
+    pub id: String,
+    pub size_gib: i32,
+    pub attached: bool,
+    pub tags: Tags,
+}

@@ -1,0 +1,88 @@
+//! AWS resources, reduced to the fields that a verdict can depend on.
+//!
+//! Statuses stay in AWS's own words and are only ever compared with known values, so a new one means "keep".
+
+mod balancing;
+mod compute;
+mod network;
+mod stack;
+
+use std::collections::BTreeMap;
+
+pub use balancing::*;
+pub use compute::*;
+pub use network::*;
+use serde::{Deserialize, Serialize};
+pub use stack::*;
+
+/// Wins over every proof, whatever its value.
+pub const KEEP_TAG: &str = "eks-janitor/keep";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tags(pub BTreeMap<String, String>);
+
+impl Tags {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str)
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.0.contains_key(key)
+    }
+
+    /// In any case and with stray spaces: whoever typed it meant "keep".
+    pub fn say_keep(&self) -> bool {
+        self.0.keys().any(|key| key.trim().eq_ignore_ascii_case(KEEP_TAG))
+    }
+
+    /// The id, or else the name, of the stack that made the resource.
+    pub fn stack(&self) -> Option<&str> {
+        self.get("aws:cloudformation:stack-id").or(self.get("aws:cloudformation:stack-name"))
+    }
+}
+
+impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Tags {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+    }
+}
+
+/// Whether `text` is an EC2 id with this prefix (`sg`, `subnet`, `i`).
+pub fn is_id(prefix: &str, text: &str) -> bool {
+    let digits = text.strip_prefix(prefix).and_then(|rest| rest.strip_prefix('-')).unwrap_or_default();
+    (8..=17).contains(&digits.len()) && digits.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+/// Whether EKS could have a cluster of this name.
+pub fn is_cluster_name(name: &str) -> bool {
+    name.len() <= 100
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Arn<'a> {
+    pub service: &'a str,
+    pub region: &'a str,
+    pub account: &'a str,
+    pub resource: &'a str,
+}
+
+impl<'a> Arn<'a> {
+    pub fn parse(text: &'a str) -> Option<Self> {
+        match text.splitn(6, ':').collect::<Vec<_>>()[..] {
+            ["arn", _, service, region, account, resource] => Some(Self { service, region, account, resource }),
+            _ => None,
+        }
+    }
+
+    /// `shop` for `cluster/shop` and for `stack/shop/1a2b`.
+    pub fn name(&self) -> &'a str {
+        self.resource.split('/').nth(1).unwrap_or(self.resource)
+    }
+}
+
+/// The name inside an ARN, or the text itself.
+pub fn name_of(name_or_arn: &str) -> &str {
+    Arn::parse(name_or_arn).map_or(name_or_arn, |arn| arn.name())
+}

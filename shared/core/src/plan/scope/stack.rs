@@ -1,0 +1,169 @@
+//! The scope of a stack's job: each resource that CloudFormation has begun on or failed on.
+
+use chrono::TimeDelta;
+
+use super::tree::{Tree, speaks_of_authorisation};
+use super::{Scope, Subject, group_subject, subnet_subject, unless_kept};
+use crate::inventory::{Inventory, Known};
+use crate::model::resource_type::*;
+use crate::model::*;
+use crate::plan::{Brief, Pending, Phase, Refusal, Thing};
+use crate::probe::Probe;
+
+/// For this long after a retry, a status that still says "failed" is taken for a stale read.
+pub(super) const RETRY_SHOWS_WITHIN: TimeDelta = TimeDelta::seconds(30);
+
+impl StackResource {
+    /// Whether the janitor can tell what holds a resource of this type.
+    pub(in crate::plan) fn is_understood(&self) -> bool {
+        [GROUP, SUBNET, VPC, ATTACHMENT, GATEWAY, CLUSTER, NODEGROUP, ROLE, STACK].contains(&self.kind.as_str())
+            && !self.id.starts_with("VGW|")
+    }
+}
+
+impl<'a> Scope<'a> {
+    pub(super) fn add_stack(&mut self, inventory: &'a Inventory, brief: Brief<'a>, id: &str) -> Known<()> {
+        let stack = match inventory.subjects.stack.get(id)? {
+            Some(stack) if stack.status != DELETE_COMPLETE => stack,
+            _ => {
+                self.phase = Phase::Finished;
+                return Ok(());
+            }
+        };
+        if stack.root.is_some() || stack.id != id {
+            self.phase = Phase::NoDeletion(format!("{id} is not the id of a root stack"));
+            return Ok(());
+        }
+        if !stack.is_being_deleted() {
+            self.phase = Phase::NoDeletion(format!("stack {} is {}: nobody is deleting it", stack.name, stack.status));
+            return Ok(());
+        }
+        let tree = Tree::read(inventory, stack)?;
+        self.is_deletion = true;
+        self.veto = tree.veto(brief.settings);
+        if stack.status == DELETE_IN_PROGRESS {
+            self.phase = Phase::Running;
+            self.watch_progress(&tree);
+        } else if !self.awaits_own_retry(inventory, brief) && failed_only_otherwise(&tree) {
+            self.phase = Phase::Foreign;
+        }
+        for resource in tree.resources().filter(|it| it.is_begun() && it.is_understood()) {
+            if let Err(unknown) = self.add_resource(inventory, &tree, resource) {
+                self.add_for(resource, held(resource, unknown));
+            }
+        }
+        // The VPC comes last, so that each holder is shown under the narrowest thing that it holds.
+        self.roots.sort_by_key(|root| {
+            matches!(root.subject, Subject::Attachment(_)) as u8 + 2 * matches!(root.subject, Subject::Vpc(_)) as u8
+        });
+        self.tree = Some(tree);
+        Ok(())
+    }
+
+    pub(super) fn awaits_own_retry(&mut self, inventory: &Inventory, brief: Brief<'_>) -> bool {
+        let shown_by =
+            brief.memory.retried_at.map(|time| time + RETRY_SHOWS_WITHIN).filter(|time| inventory.read_at < *time);
+        if let Some(time) = shown_by {
+            self.phase = Phase::Running;
+            self.watch.look_no_later_than(time);
+        }
+        shown_by.is_some()
+    }
+
+    fn watch_progress(&mut self, tree: &Tree<'_>) {
+        for (stack, resources) in &tree.stacks {
+            if resources.iter().any(|it| it.status == DELETE_IN_PROGRESS && it.kind != STACK) {
+                self.watch.still.add(Probe::Resources { stack: stack.id.clone(), busy: Probe::busy(resources) });
+            }
+        }
+        if self.watch.still.0.is_empty() {
+            self.watch.still.add(Probe::Stack { id: tree.root().id.clone(), status: DELETE_IN_PROGRESS.into() });
+        }
+    }
+
+    fn add_for(&mut self, resource: &'a StackResource, subject: Subject<'a>) {
+        self.add_root(&resource.logical_id, &resource.id, &resource.id, subject);
+    }
+
+    /// Adds nothing for a resource that is already gone.
+    fn add_resource(&mut self, inventory: &'a Inventory, tree: &Tree<'a>, resource: &'a StackResource) -> Known<()> {
+        let (id, subjects) = (resource.id.as_str(), &inventory.subjects);
+        let subject = match resource.kind.as_str() {
+            GROUP if is_id("sg", id) => subjects.groups.find(id)?.map(group_subject),
+            SUBNET if is_id("subnet", id) => subjects.subnets.find(id)?.map(subnet_subject),
+            VPC if is_id("vpc", id) => Some(Subject::Vpc(id)),
+            ATTACHMENT => {
+                Some(attached_vpc(tree, id).map_or_else(|| held(resource, Refusal::UnknownId), Subject::Attachment))
+            }
+            NODEGROUP => match NodegroupId::parse(id) {
+                Some(nodegroup) => return self.add_stacks_nodegroup(inventory, resource, &nodegroup),
+                None => Some(held(resource, Refusal::UnknownId)),
+            },
+            // These fail at once if they fail at all, or wait only for what is a root already.
+            GATEWAY | CLUSTER | ROLE if !resource.has_failed() => None,
+            GATEWAY if is_id("igw", id) => subjects.gateways.find(id)?.map(Subject::Gateway),
+            CLUSTER if is_cluster_name(id) => Some(Subject::Cluster(id)),
+            ROLE if !id.is_empty() => Some(Subject::Role(resource)),
+            STACK => None,
+            _ => Some(held(resource, Refusal::UnknownId)),
+        };
+        subject.into_iter().for_each(|subject| self.add_for(resource, subject));
+        Ok(())
+    }
+
+    fn add_stacks_nodegroup(
+        &mut self,
+        inventory: &'a Inventory,
+        resource: &'a StackResource,
+        id: &NodegroupId,
+    ) -> Known<()> {
+        let Some(nodegroup) = inventory.subjects.nodegroup.get(id)? else { return Ok(()) };
+        if resource.has_failed() && matches!(nodegroup.status.as_str(), "DELETING" | "UPDATING" | "CREATING") {
+            let busy = Pending::NodegroupBusy { id: id.clone(), status: nodegroup.status.clone() };
+            self.add_for(resource, Subject::Held(Box::new(Thing::nodegroup(id)), busy.into()));
+        }
+        self.add_remote_access_group(inventory, nodegroup, &resource.logical_id, &resource.id)
+    }
+
+    /// EKS makes this group and deletes it with the nodegroup, so it is in no stack.
+    pub(super) fn add_remote_access_group(
+        &mut self,
+        inventory: &'a Inventory,
+        nodegroup: &'a Nodegroup,
+        label: &str,
+        resource: &'a str,
+    ) -> Known<()> {
+        if !nodegroup.is_ending() && !nodegroup.failed_to_delete() {
+            return Ok(());
+        }
+        if nodegroup.failed_to_delete() && nodegroup.issues.iter().any(|issue| speaks_of_authorisation(issue)) {
+            let refusal = Refusal::NotAuthorised { resource: "all of it".into() };
+            self.veto.get_or_insert((Thing::nodegroup(&nodegroup.id), refusal));
+        }
+        let Some(id) = &nodegroup.remote_access_group else { return Ok(()) };
+        if let Some(group) = inventory.subjects.groups.find(id)? {
+            let subject = unless_kept(&nodegroup.tags, || Thing::nodegroup(&nodegroup.id), group_subject(group));
+            self.add_root(&format!("{label} (its remote access group)"), id, resource, subject);
+        }
+        Ok(())
+    }
+}
+
+fn held<'a>(resource: &StackResource, why: impl Into<crate::plan::verdict::Hold>) -> Subject<'a> {
+    Subject::Held(Box::new(Thing::stack_resource(resource)), why.into())
+}
+
+/// A nested stack fails whenever something in it does, so it counts as neither kind.
+fn failed_only_otherwise(tree: &Tree<'_>) -> bool {
+    let mut failures = tree.resources().filter(|it| it.has_failed() && it.kind != STACK).peekable();
+    failures.peek().is_some() && failures.all(|it| !it.is_understood())
+}
+
+/// A new attachment's id is `IGW|vpc-…`. An old one's is opaque, and then only a stack with one VPC can tell.
+pub(in crate::plan) fn attached_vpc<'a>(tree: &Tree<'a>, id: &'a str) -> Option<&'a str> {
+    let only_vpc = || match tree.resources().filter(|it| it.kind == VPC).collect::<Vec<_>>()[..] {
+        [vpc] => Some(vpc.id.as_str()),
+        _ => None,
+    };
+    id.rsplit('|').next().filter(|it| is_id("vpc", it)).or_else(only_vpc).filter(|it| is_id("vpc", it))
+}

@@ -1,0 +1,141 @@
+//! Everything outside the process. `janitor-aws` implements these on the SDK, and `janitor-sim` in memory.
+
+use std::rc::Rc;
+
+use async_trait::async_trait;
+use chrono::TimeDelta;
+
+use crate::Time;
+use crate::error::CloudResult;
+use crate::job::{Job, Ticket};
+use crate::journal::Page;
+use crate::model::*;
+use crate::plan::{Removal, Retry};
+use crate::report::Report;
+use crate::target::JobKey;
+
+/// The most ids that a method of [`Cloud`] is given at once, and it is never given none. EC2's filters take 200.
+pub const MOST_IDS: usize = 200;
+
+/// The reads that intake needs. They stand apart so that its binary holds no code that can change anything.
+#[async_trait(?Send)]
+pub trait Stacks {
+    /// By name or id. A deleted stack is found by id only.
+    async fn stack(&self, name_or_id: &str) -> CloudResult<Option<Stack>>;
+    async fn stack_resources(&self, id: &str) -> CloudResult<Vec<StackResource>>;
+    /// Those in `DELETE_FAILED`, nested ones too, without tags or protection.
+    async fn failed_stacks(&self) -> CloudResult<Vec<Stack>>;
+}
+
+/// One region of the account.
+///
+/// A listing is whole or an error, never short, and includes what EC2 hides by default. A look-up leaves out what
+/// does not exist. Where `vpc` is optional, `None` means the whole region.
+#[async_trait(?Send)]
+pub trait Cloud: Stacks {
+    /// Every stack that is not deleted.
+    async fn all_stacks(&self) -> CloudResult<Vec<Stack>>;
+    /// The id of the stack that has a resource of this type and physical id.
+    async fn stack_owning(&self, kind: &str, id: &str) -> CloudResult<Option<String>>;
+
+    async fn vpcs(&self, ids: &[String]) -> CloudResult<Vec<Vpc>>;
+    async fn subnets(&self, ids: &[String]) -> CloudResult<Vec<Subnet>>;
+    async fn subnets_in(&self, vpc: &str) -> CloudResult<Vec<Subnet>>;
+    async fn gateways(&self, ids: &[String]) -> CloudResult<Vec<Gateway>>;
+    async fn endpoints_in(&self, vpc: &str) -> CloudResult<Vec<Endpoint>>;
+    /// Without the main route table and the default network ACL, which go with the VPC.
+    async fn fixtures_in(&self, vpc: &str) -> CloudResult<Vec<Fixture>>;
+
+    async fn groups(&self, ids: &[String]) -> CloudResult<Vec<Group>>;
+    async fn groups_in(&self, vpc: &str) -> CloudResult<Vec<Group>>;
+    /// Every group with a tag that names a cluster.
+    async fn cluster_groups(&self) -> CloudResult<Vec<Group>>;
+    async fn rules_in(&self, groups: &[String]) -> CloudResult<Vec<Rule>>;
+
+    async fn interfaces(&self, ids: &[String]) -> CloudResult<Vec<Interface>>;
+    async fn interfaces_in(&self, vpc: &str) -> CloudResult<Vec<Interface>>;
+    async fn interfaces_using(&self, groups: &[String]) -> CloudResult<Vec<Interface>>;
+    async fn detached_interfaces(&self) -> CloudResult<Vec<Interface>>;
+
+    /// Terminated ones too, for as long as EC2 remembers them.
+    async fn instances(&self, ids: &[String]) -> CloudResult<Vec<Instance>>;
+    /// Those that are not terminated.
+    async fn instances_in(&self, vpc: Option<&str>) -> CloudResult<Vec<Instance>>;
+    /// Those in `region`, which may be another one, that have this profile and are not terminated.
+    async fn instances_using(&self, region: &str, profile_arn: &str) -> CloudResult<Vec<Instance>>;
+    async fn instance_is_protected(&self, id: &str) -> CloudResult<bool>;
+    /// Those with the tag `kubernetes.io/cluster/<cluster>`.
+    async fn volumes_of(&self, cluster: &str) -> CloudResult<Vec<Volume>>;
+    async fn enabled_regions(&self) -> CloudResult<Vec<String>>;
+    /// Which of these EC2 resources, of any type, have the keep tag.
+    async fn ec2_kept(&self, ids: &[String]) -> CloudResult<Vec<String>>;
+    async fn scaling_group_tags(&self, name: &str) -> CloudResult<Tags>;
+
+    async fn classic_balancers_in(&self, vpc: Option<&str>) -> CloudResult<Vec<Balancer>>;
+    async fn v2_balancers_in(&self, vpc: Option<&str>) -> CloudResult<Vec<Balancer>>;
+    async fn target_groups_in(&self, vpc: Option<&str>) -> CloudResult<Vec<TargetGroup>>;
+    /// Of a classic balancer, by name, or of a target group, by ARN.
+    async fn backends(&self, id: &str) -> CloudResult<Vec<Backend>>;
+    async fn balancer_is_protected(&self, arn: &str) -> CloudResult<bool>;
+
+    async fn cluster(&self, name: &str) -> CloudResult<Option<Cluster>>;
+    async fn cluster_names(&self) -> CloudResult<Vec<String>>;
+    async fn nodegroup(&self, id: &NodegroupId) -> CloudResult<Option<Nodegroup>>;
+    async fn nodegroup_names(&self, cluster: &str) -> CloudResult<Vec<String>>;
+    async fn fargate_profile_names(&self, cluster: &str) -> CloudResult<Vec<String>>;
+
+    async fn role(&self, name: &str) -> CloudResult<Option<Role>>;
+    /// Empty if there is no such role.
+    async fn role_tags(&self, name: &str) -> CloudResult<Tags>;
+    /// Empty if there is no such instance profile.
+    async fn profile_tags(&self, name: &str) -> CloudResult<Tags>;
+
+    /// The only two ways to change the account. Their arguments can come from the planner alone.
+    async fn remove(&self, removal: &Removal) -> CloudResult<()>;
+    async fn retry(&self, retry: &Retry, token: &str) -> CloudResult<()>;
+}
+
+/// Hands out one region's [`Cloud`] or [`Stacks`].
+pub trait Regions<Port: ?Sized> {
+    fn region(&self, name: &str) -> Rc<Port>;
+}
+
+/// Jobs and their journals. Every read is strongly consistent.
+#[async_trait(?Send)]
+pub trait Store {
+    async fn job(&self, key: &JobKey) -> CloudResult<Option<Job>>;
+    async fn family(&self, family: &str) -> CloudResult<Vec<Job>>;
+    /// Writes the job only if the stored one has the revision before it (or, for revision 1, none is stored).
+    async fn save(&self, job: &Job) -> CloudResult<Saved>;
+    /// Adds the page, or replaces the one with its `number`.
+    async fn write_page(&self, key: &JobKey, page: &Page) -> CloudResult<()>;
+    /// The pages whose `number` is at least `first`, in order.
+    async fn pages(&self, key: &JobKey, first: u64) -> CloudResult<Vec<Page>>;
+    /// Keeps a report for whoever sent this request and waits for it.
+    async fn write_answer(&self, request: &str, report: &Report) -> CloudResult<()>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Saved {
+    Yes,
+    /// Somebody else wrote first.
+    Conflict,
+}
+
+#[async_trait(?Send)]
+pub trait Queue {
+    async fn send(&self, ticket: &Ticket, delay: TimeDelta) -> CloudResult<()>;
+}
+
+#[async_trait(?Send)]
+pub trait Notifier {
+    /// Sends the notice and the `Cleanup Finished` event.
+    async fn publish(&self, report: &Report) -> CloudResult<()>;
+}
+
+#[async_trait(?Send)]
+pub trait Clock {
+    fn now(&self) -> Time;
+    async fn sleep(&self, duration: TimeDelta);
+}

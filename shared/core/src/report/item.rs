@@ -1,0 +1,99 @@
+//! One thing in a report or in the journal.
+
+use serde::{Deserialize, Serialize};
+
+use crate::plan::{Action, Finding, Kind, MOST_RETRIES, NextStep, Removal, Retry, Thing, Verdict, Wording};
+use crate::target::Target;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Removed,
+    /// Taken off its instance, and not yet deleted.
+    Detached,
+    Retried,
+    WouldRemove,
+    Waiting,
+    Kept,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Item {
+    pub id: String,
+    pub kind: Kind,
+    /// What it is and whose, in words.
+    pub what: String,
+    pub status: Status,
+    /// The reason, for a program.
+    pub code: String,
+    pub reason: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    /// The id of the stuck resource in whose chain it is. Absent for a retry, and for what only prevents one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub under: Option<String>,
+    /// Ids of all that it holds directly. The first is its parent in the chain.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<String>,
+    /// The interfaces through which it does so.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub interfaces: Vec<String>,
+    /// Kept only because something else is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub follows: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<NextStep>,
+    /// The command that puts it back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restore: Option<String>,
+}
+
+impl Item {
+    /// A finding that has not been acted on.
+    pub fn found(finding: &Finding, target: &Target, region: &str) -> Self {
+        let (thing, verdict) = (&finding.thing, &finding.verdict);
+        let (status, next) = match verdict {
+            _ if verdict.leads_to_removal() => (Status::WouldRemove, None),
+            Verdict::Keep(refusal) => (Status::Kept, Some(refusal.next_step(thing, target, region))),
+            Verdict::Remove(_) | Verdict::Wait(_) => (Status::Waiting, Some(NextStep::while_waiting(thing, region))),
+        };
+        let follows = matches!(verdict, Verdict::Keep(refusal) if refusal.follows_from_another());
+        Self { next, follows, ..Self::of_finding(finding, status) }
+    }
+
+    pub(crate) fn removed(finding: &Finding, removal: &Removal, region: &str) -> Self {
+        let status =
+            if matches!(removal.action(), Action::DetachInterface { .. }) { Status::Detached } else { Status::Removed };
+        let restore = removal.action().restore_command(region).map(|command| command.to_string());
+        Self { restore, ..Self::of_finding(finding, status) }
+    }
+
+    pub(crate) fn retried(retry: &Retry, attempt: u32) -> Self {
+        let text = format!("nothing was left in its way (attempt {attempt} of {MOST_RETRIES})");
+        Self::of_thing(retry.thing(), Status::Retried, Wording { code: "way-clear", text })
+    }
+
+    fn of_finding(finding: &Finding, status: Status) -> Self {
+        let item = Self::of_thing(&finding.thing, status, finding.verdict.wording());
+        Self { under: finding.under.clone(), holds: finding.holds.clone(), ..item }
+    }
+
+    fn of_thing(thing: &Thing, status: Status, wording: Wording) -> Self {
+        Self {
+            id: thing.id.clone(),
+            kind: thing.kind,
+            what: thing.what.clone(),
+            status,
+            code: wording.code.into(),
+            reason: wording.text,
+            cluster: thing.cluster.clone(),
+            under: None,
+            holds: Vec::new(),
+            interfaces: thing.interfaces.keys().filter(|id| **id != thing.id).cloned().collect(),
+            follows: false,
+            next: None,
+            restore: None,
+        }
+    }
+}

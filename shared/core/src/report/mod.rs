@@ -1,0 +1,115 @@
+//! What a job found and did: one value, which is the `Cleanup Finished` event as JSON and the notice as text.
+
+mod compose;
+mod item;
+mod notice;
+
+use std::collections::BTreeMap;
+
+pub use compose::{Closing, How};
+pub use item::{Item, Status};
+pub use notice::Layout;
+use serde::{Deserialize, Serialize};
+
+use crate::Time;
+use crate::plan::{Kind, NextStep, Stuck};
+use crate::target::Target;
+
+/// EventBridge and SNS each take 256 KB. The rest is room for the envelope and for escaping.
+pub const MOST_REPORT_BYTES: usize = 190 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Resolved,
+    Blocked,
+    GaveUp,
+    Planned,
+    Refused,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub version: u32,
+    pub outcome: Outcome,
+    /// The target, its region and the outcome, in one line.
+    pub headline: String,
+    pub target: Target,
+    pub region: String,
+    pub opened_at: Time,
+    pub finished_at: Time,
+    /// Of all items, those left out included.
+    pub counts: Counts,
+    pub stuck: Vec<Stuck>,
+    pub items: Vec<Item>,
+    /// Unattached volumes of the dead clusters. They are never removed.
+    pub volumes: Vec<LeftVolume>,
+    /// What to do now.
+    pub next: Vec<NextStep>,
+    /// What did not fit.
+    pub omitted: Vec<Omitted>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Counts {
+    pub removed: usize,
+    pub retried: usize,
+    pub would_remove: usize,
+    pub waiting: usize,
+    pub kept: usize,
+    pub volumes: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LeftVolume {
+    pub id: String,
+    pub cluster: String,
+    pub size_gib: i32,
+    pub claim: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Omitted {
+    pub status: Status,
+    pub kind: Kind,
+    pub count: usize,
+}
+
+impl Report {
+    /// Whether something is in the way, or would be.
+    pub fn has_blockers(&self) -> bool {
+        let Counts { would_remove, waiting, kept, .. } = self.counts;
+        would_remove + waiting + kept > 0 || self.outcome == Outcome::GaveUp
+    }
+
+    /// The report with as many items of each status and kind as fit in [`MOST_REPORT_BYTES`].
+    #[must_use]
+    pub fn fitted(&self) -> Self {
+        let mut most = self.items.len().max(self.volumes.len());
+        loop {
+            let report = self.with_at_most(most);
+            let size = serde_json::to_vec(&report).map_or(0, |json| json.len());
+            if size <= MOST_REPORT_BYTES || most == 0 {
+                return report;
+            }
+            most = most * 3 / 4;
+        }
+    }
+
+    fn with_at_most(&self, most: usize) -> Self {
+        let mut report = self.clone();
+        let mut seen = BTreeMap::new();
+        report.items.retain(|item| {
+            let count = seen.entry((item.status, item.kind)).or_insert(0);
+            *count += 1;
+            *count <= most
+        });
+        let over = seen.into_iter().filter(|(_, count)| *count > most);
+        report.omitted.extend(over.map(|((status, kind), count)| Omitted { status, kind, count: count - most }));
+        report.volumes.truncate(most);
+        report
+    }
+}
