@@ -1161,7 +1161,7 @@ Resources:
   LooksFailingAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: The sweeper's looks keep failing and are being redelivered. Its log has the cause.
+      AlarmDescription: The sweeper's looks keep failing. Its log has the cause.
       Namespace: EksJanitor
       MetricName: LookFailed
       Dimensions: [{Name: Deployment, Value: !Ref AWS::StackName}]

@@ -1,1 +1,52 @@
-fn main() {}
+//! The Lambda function that takes one look at one job for each queue message.
+
+mod batch;
+mod metrics;
+
+use janitor_aws::Publisher;
+use janitor_aws::function::{Function, variables};
+use janitor_core::engine::Engine;
+use janitor_core::settings::{Mode, Settings};
+use lambda_runtime::{Error, service_fn};
+use serde::Deserialize;
+
+use crate::batch::Sweeper;
+use crate::metrics::Metrics;
+
+/// None has a default, so that a broken deployment fails rather than runs with wider settings.
+#[derive(Deserialize)]
+struct Variables {
+    topic_arn: String,
+    deployment: String,
+    mode: Mode,
+    stack_name_pattern: String,
+    role_name_pattern: String,
+    terminate_orphan_nodes: bool,
+    remove_unowned_interfaces: bool,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), Error> {
+    let function = Function::start().await.map_err(|error| error.to_string())?;
+    let given: Variables = variables().map_err(|error| error.to_string())?;
+    let settings = Settings {
+        mode: given.mode,
+        regions: function.regions.clone(),
+        stack_name_pattern: given.stack_name_pattern,
+        role_name_pattern: given.role_name_pattern,
+        terminate_orphan_nodes: given.terminate_orphan_nodes,
+        remove_unowned_interfaces: given.remove_unowned_interfaces,
+        ..Settings::default()
+    };
+    let metrics = Metrics { deployment: given.deployment };
+    let engine = Engine {
+        clouds: &function.aws,
+        jobs: function.jobs(),
+        notifier: &Publisher::new(&function.aws, &given.topic_arn),
+        overseer: &metrics,
+        account: &function.account,
+        settings: &settings,
+    };
+    let sweeper = Sweeper { engine, queue: &function.queue, metrics: &metrics };
+    lambda_runtime::run(service_fn(|event| async { Ok::<_, Error>(sweeper.handle(event).await) })).await
+}

@@ -1,1 +1,19 @@
+//! The ports of `janitor-core` on the AWS SDK. SDK types and error codes stop here.
 
+mod clock;
+mod cloud;
+pub mod deployment;
+mod error;
+pub mod function;
+mod notifier;
+mod queue;
+mod session;
+mod stacks;
+mod store;
+
+pub use clock::SystemClock;
+pub use notifier::Publisher;
+pub use queue::SqsQueue;
+pub use session::{Aws, Options};
+pub use stacks::StacksOnly;
+pub use store::DynamoStore;

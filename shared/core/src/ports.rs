@@ -73,6 +73,7 @@ pub trait Cloud: Stacks {
 
     async fn classic_balancers_in(&self, vpc: Option<&str>) -> CloudResult<Vec<Balancer>>;
     async fn v2_balancers_in(&self, vpc: Option<&str>) -> CloudResult<Vec<Balancer>>;
+    /// Also, without their tags, those that are in use and in no VPC, as groups of Lambda targets are.
     async fn target_groups_in(&self, vpc: Option<&str>) -> CloudResult<Vec<TargetGroup>>;
     /// Of a classic balancer, by name, or of a target group, by ARN.
     async fn backends(&self, id: &str) -> CloudResult<Vec<Backend>>;

@@ -15,6 +15,9 @@ use crate::Time;
 use crate::plan::{Kind, NextStep, Stuck};
 use crate::target::Target;
 
+/// Of the event that carries a report.
+pub const DETAIL_TYPE: &str = "Cleanup Finished";
+
 /// EventBridge and SNS each take 256 KB. The rest is room for the envelope and for escaping.
 pub const MOST_REPORT_BYTES: usize = 190 * 1024;
 
@@ -85,14 +88,14 @@ impl Report {
         would_remove + waiting + kept > 0 || self.outcome == Outcome::GaveUp
     }
 
-    /// The report with as many items of each status and kind as fit in [`MOST_REPORT_BYTES`].
+    /// The report with as many items of each status and kind as fit in [`MOST_REPORT_BYTES`], as JSON and as text.
     #[must_use]
     pub fn fitted(&self) -> Self {
         let mut most = self.items.len().max(self.volumes.len());
         loop {
             let report = self.with_at_most(most);
             let size = serde_json::to_vec(&report).map_or(0, |json| json.len());
-            if size <= MOST_REPORT_BYTES || most == 0 {
+            if (size <= MOST_REPORT_BYTES && report.to_string().len() <= MOST_REPORT_BYTES) || most == 0 {
                 return report;
             }
             most = most * 3 / 4;

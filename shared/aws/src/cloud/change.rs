@@ -1,0 +1,94 @@
+//! Every call that changes the account.
+
+use janitor_core::error::CloudResult;
+use janitor_core::model::Rule;
+use janitor_core::plan::{Action, Removal, Retry, RetrySubject};
+
+use super::AwsCloud;
+use crate::error::{Classify, answered};
+
+pub(super) async fn remove(cloud: &AwsCloud, removal: &Removal) -> CloudResult<()> {
+    let ec2 = &cloud.ec2().0;
+    match removal.action() {
+        Action::DeleteInterface { id } => {
+            ec2.delete_network_interface()
+                .network_interface_id(id)
+                .send()
+                .await
+                .during("ec2:DeleteNetworkInterface")?;
+        }
+        Action::DetachInterface { attachment, .. } => {
+            let call = ec2.detach_network_interface().attachment_id(attachment);
+            call.send().await.during("ec2:DetachNetworkInterface")?;
+        }
+        Action::DeleteClassicBalancer { name } => {
+            let call = cloud.classic().0.delete_load_balancer().load_balancer_name(name);
+            call.send().await.during("elasticloadbalancing:DeleteLoadBalancer")?;
+        }
+        Action::DeleteBalancer { arn } => {
+            let call = cloud.v2().0.delete_load_balancer().load_balancer_arn(arn);
+            call.send().await.during("elasticloadbalancing:DeleteLoadBalancer")?;
+        }
+        Action::DeleteTargetGroup { arn } => {
+            let call = cloud.v2().0.delete_target_group().target_group_arn(arn);
+            call.send().await.during("elasticloadbalancing:DeleteTargetGroup")?;
+        }
+        Action::RevokeRule(rule) => revoke(ec2, rule).await?,
+        Action::DeleteGroup { id } => {
+            ec2.delete_security_group().group_id(id).send().await.during("ec2:DeleteSecurityGroup")?;
+        }
+        Action::DeleteEndpoint { id } => delete_endpoint(ec2, id).await?,
+        Action::TerminateInstance { id } => {
+            ec2.terminate_instances().instance_ids(id).send().await.during("ec2:TerminateInstances")?;
+        }
+        Action::DetachPolicy { role, policy_arn } => {
+            let call = cloud.iam().0.detach_role_policy().role_name(role).policy_arn(policy_arn);
+            call.send().await.during("iam:DetachRolePolicy")?;
+        }
+        Action::LeaveProfile { role, profile } => {
+            let call = cloud.iam().0.remove_role_from_instance_profile().role_name(role).instance_profile_name(profile);
+            call.send().await.during("iam:RemoveRoleFromInstanceProfile")?;
+        }
+    }
+    Ok(())
+}
+
+/// By rule id: a revocation by properties can match nothing and still succeed.
+async fn revoke(ec2: &aws_sdk_ec2::Client, rule: &Rule) -> CloudResult<()> {
+    let (action, done) = if rule.egress {
+        let action = "ec2:RevokeSecurityGroupEgress";
+        let call = ec2.revoke_security_group_egress().group_id(&rule.group).security_group_rule_ids(&rule.id);
+        (action, call.send().await.during(action)?.r#return)
+    } else {
+        let action = "ec2:RevokeSecurityGroupIngress";
+        let call = ec2.revoke_security_group_ingress().group_id(&rule.group).security_group_rule_ids(&rule.id);
+        (action, call.send().await.during(action)?.r#return)
+    };
+    if done == Some(false) { Err(answered(action, 200, "NotRevoked", "EC2 left the rule in place")) } else { Ok(()) }
+}
+
+/// This call reports its failure inside a successful reply.
+async fn delete_endpoint(ec2: &aws_sdk_ec2::Client, id: &str) -> CloudResult<()> {
+    let action = "ec2:DeleteVpcEndpoints";
+    let reply = ec2.delete_vpc_endpoints().vpc_endpoint_ids(id).send().await.during(action)?;
+    let Some(failure) = reply.unsuccessful().first() else { return Ok(()) };
+    let (code, message) = failure.error().map_or((None, None), |it| (it.code(), it.message()));
+    Err(answered(action, 200, code.unwrap_or("Unsuccessful"), message.unwrap_or_default()))
+}
+
+pub(super) async fn retry(cloud: &AwsCloud, retry: &Retry, token: &str) -> CloudResult<()> {
+    match retry.subject() {
+        RetrySubject::Stack(id) => {
+            let call = cloud.cloudformation().0.delete_stack().stack_name(id).client_request_token(token);
+            match call.send().await.during("cloudformation:DeleteStack") {
+                // The SDK sent it again after a lost reply, and the first one arrived.
+                Err(error) if error.code.starts_with("TokenAlreadyExists") => Ok(()),
+                answer => answer.map(drop),
+            }
+        }
+        RetrySubject::Nodegroup(id) => {
+            let call = cloud.eks().0.delete_nodegroup().cluster_name(&id.cluster).nodegroup_name(&id.name);
+            call.send().await.during("eks:DeleteNodegroup").map(drop)
+        }
+    }
+}

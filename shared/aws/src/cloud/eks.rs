@@ -1,0 +1,63 @@
+//! EKS's reads.
+
+use std::convert::identity;
+
+use janitor_core::error::CloudResult;
+use janitor_core::model::{Cluster, Nodegroup, NodegroupId};
+
+use super::word;
+use crate::clock::time;
+use crate::error::{Classify, gather, required, unless_gone};
+
+pub(super) struct Eks(pub aws_sdk_eks::Client);
+
+impl Eks {
+    pub async fn cluster(&self, name: &str) -> CloudResult<Option<Cluster>> {
+        let action = "eks:DescribeCluster";
+        let Some(reply) = unless_gone(self.0.describe_cluster().name(name).send().await.during(action))? else {
+            return Ok(None);
+        };
+        let it = required(action, reply.cluster)?;
+        Ok(Some(Cluster {
+            name: name.into(),
+            status: word(it.status),
+            vpc: it.resources_vpc_config.and_then(|it| it.vpc_id).filter(|vpc| !vpc.is_empty()),
+            created_at: time(it.created_at),
+            protected: it.deletion_protection.unwrap_or_default(),
+            tags: it.tags.into_iter().flatten().collect(),
+        }))
+    }
+
+    pub async fn nodegroup(&self, id: &NodegroupId) -> CloudResult<Option<Nodegroup>> {
+        let action = "eks:DescribeNodegroup";
+        let call = self.0.describe_nodegroup().cluster_name(&id.cluster).nodegroup_name(&id.name);
+        let Some(reply) = unless_gone(call.send().await.during(action))? else { return Ok(None) };
+        let it = required(action, reply.nodegroup)?;
+        let issues = it.health.and_then(|it| it.issues).into_iter().flatten();
+        Ok(Some(Nodegroup {
+            id: id.clone(),
+            status: word(it.status),
+            created_at: time(it.created_at),
+            remote_access_group: it
+                .resources
+                .and_then(|it| it.remote_access_security_group)
+                .filter(|id| !id.is_empty()),
+            issues: issues.map(|it| format!("{}: {}", word(it.code), word(it.message))).collect(),
+            tags: it.tags.into_iter().flatten().collect(),
+        }))
+    }
+
+    pub async fn cluster_names(&self) -> CloudResult<Vec<String>> {
+        gather("eks:ListClusters", self.0.list_clusters().into_paginator().items().send(), identity).await
+    }
+
+    pub async fn nodegroup_names(&self, cluster: &str) -> CloudResult<Vec<String>> {
+        let items = self.0.list_nodegroups().cluster_name(cluster).into_paginator().items().send();
+        gather("eks:ListNodegroups", items, identity).await
+    }
+
+    pub async fn fargate_profile_names(&self, cluster: &str) -> CloudResult<Vec<String>> {
+        let items = self.0.list_fargate_profiles().cluster_name(cluster).into_paginator().items().send();
+        gather("eks:ListFargateProfiles", items, identity).await
+    }
+}

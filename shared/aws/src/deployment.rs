@@ -1,0 +1,1 @@
+//! The deployed janitor, as the command line sees it.

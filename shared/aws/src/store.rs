@@ -1,0 +1,153 @@
+//! Jobs, journal pages and answers in one DynamoDB table. Each item holds one versioned JSON document.
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use aws_sdk_dynamodb::Client;
+use aws_sdk_dynamodb::operation::put_item::builders::PutItemFluentBuilder;
+use aws_sdk_dynamodb::operation::query::builders::QueryFluentBuilder;
+use aws_sdk_dynamodb::types::AttributeValue::{self, N, S};
+use chrono::Utc;
+use janitor_core::error::{CloudError, CloudResult, ErrorKind};
+use janitor_core::job::{self, Job, RETENTION};
+use janitor_core::journal::Page;
+use janitor_core::ports::{Saved, Store};
+use janitor_core::report::Report;
+use janitor_core::target::JobKey;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Aws;
+use crate::error::{Classify, gather};
+
+const JOB: &str = "job#";
+const JOURNAL: &str = "journal#";
+const ANSWER: &str = "answer#";
+
+pub struct DynamoStore {
+    client: Client,
+    table: String,
+}
+
+impl DynamoStore {
+    pub fn new(aws: &Aws, table: &str) -> Self {
+        Self { client: Client::new(&aws.config), table: table.into() }
+    }
+
+    /// The report that answered the request with this event id.
+    pub async fn answer(&self, request: &str) -> CloudResult<Option<Report>> {
+        self.get(format!("{ANSWER}{request}"), "-").await
+    }
+
+    /// Scans the table, which the functions may not do.
+    pub async fn all_jobs(&self) -> CloudResult<Vec<Job>> {
+        let scan = self.client.scan().table_name(&self.table).consistent_read(true);
+        let scan = scan.filter_expression("begins_with(pk, :job)").expression_attribute_values(":job", S(JOB.into()));
+        let action = "dynamodb:Scan";
+        gather(action, scan.into_paginator().items().send(), |item| document(action, &item))
+            .await?
+            .into_iter()
+            .collect()
+    }
+
+    async fn get<T: DeserializeOwned>(&self, partition: String, sort: &str) -> CloudResult<Option<T>> {
+        let get = self.client.get_item().table_name(&self.table).consistent_read(true);
+        let action = "dynamodb:GetItem";
+        let reply = get.key("pk", S(partition)).key("sk", S(sort.into())).send().await.during(action)?;
+        reply.item.map(|item| document(action, &item)).transpose()
+    }
+
+    async fn query<T: DeserializeOwned>(
+        &self,
+        partition: String,
+        narrow: impl FnOnce(QueryFluentBuilder) -> QueryFluentBuilder,
+    ) -> CloudResult<Vec<T>> {
+        let query = self.client.query().table_name(&self.table).consistent_read(true);
+        let query = narrow(query.expression_attribute_values(":pk", S(partition)));
+        let action = "dynamodb:Query";
+        gather(action, query.into_paginator().items().send(), |item| document(action, &item))
+            .await?
+            .into_iter()
+            .collect()
+    }
+
+    fn put(&self, partition: String, sort: &str, document: &impl Serialize) -> PutItemFluentBuilder {
+        self.client
+            .put_item()
+            .table_name(&self.table)
+            .item("pk", S(partition))
+            .item("sk", S(sort.into()))
+            .item("document", S(json(document)))
+            .item("expires", N((Utc::now() + RETENTION).timestamp().to_string()))
+    }
+}
+
+#[async_trait(?Send)]
+impl Store for DynamoStore {
+    async fn job(&self, key: &JobKey) -> CloudResult<Option<Job>> {
+        self.get(format!("{JOB}{}", key.family), &key.member).await
+    }
+
+    async fn family(&self, family: &str) -> CloudResult<Vec<Job>> {
+        self.query(format!("{JOB}{family}"), |query| query.key_condition_expression("pk = :pk")).await
+    }
+
+    async fn save(&self, job: &Job) -> CloudResult<Saved> {
+        // If a reply is lost, the SDK sends the call again, and that must not conflict with itself.
+        let write = S(uuid::Uuid::new_v4().to_string());
+        let put = self
+            .put(format!("{JOB}{}", job.key.family), &job.key.member, job)
+            .item("revision", N(job.revision.to_string()))
+            .item("writeId", write.clone())
+            .expression_attribute_values(":write", write);
+        let put = match job.revision {
+            0 | 1 => put.condition_expression("attribute_not_exists(pk) OR writeId = :write"),
+            revision => put
+                .condition_expression("revision = :before OR writeId = :write")
+                .expression_attribute_values(":before", N((revision - 1).to_string())),
+        };
+        match put.send().await.during("dynamodb:PutItem") {
+            Ok(_) => Ok(Saved::Yes),
+            Err(error) if error.code == "ConditionalCheckFailedException" => Ok(Saved::Conflict),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn write_page(&self, key: &JobKey, page: &Page) -> CloudResult<()> {
+        let put = self.put(format!("{JOURNAL}{key}"), &page_key(page.number), page);
+        put.send().await.during("dynamodb:PutItem").map(drop)
+    }
+
+    async fn pages(&self, key: &JobKey, first: u64) -> CloudResult<Vec<Page>> {
+        // DynamoDB takes days to drop expired items, and a new job of this key must not inherit them.
+        self.query(format!("{JOURNAL}{key}"), |query| {
+            query
+                .key_condition_expression("pk = :pk AND sk >= :first")
+                .filter_expression("expires > :now")
+                .expression_attribute_values(":first", S(page_key(first)))
+                .expression_attribute_values(":now", N(Utc::now().timestamp().to_string()))
+        })
+        .await
+    }
+
+    async fn write_answer(&self, request: &str, report: &Report) -> CloudResult<()> {
+        let put = self.put(format!("{ANSWER}{request}"), "-", &report.fitted());
+        put.send().await.during("dynamodb:PutItem").map(drop)
+    }
+}
+
+/// Padded, so that text order is number order.
+fn page_key(number: u64) -> String {
+    format!("{number:020}")
+}
+
+fn document<T: DeserializeOwned>(action: &str, item: &HashMap<String, AttributeValue>) -> CloudResult<T> {
+    let text = |name: &str| item.get(name).and_then(|it| it.as_s().ok()).map_or("", String::as_str);
+    job::open(text("document")).map_err(|error| {
+        CloudError::new(ErrorKind::Refused, action, "UnreadableRecord", &format!("record {}: {error}", text("pk")))
+    })
+}
+
+pub(crate) fn json(document: &impl Serialize) -> String {
+    serde_json::to_string(document).expect("the janitor's documents have only strings as keys")
+}
