@@ -1,0 +1,311 @@
+//! The commands and their flags.
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use janitor_core::intake::Named;
+use janitor_core::settings::Settings;
+
+use crate::failure::Failure;
+
+const TARGET_FLAGS: [&str; 5] = ["stack", "cluster", "security_group", "subnet", "vpc"];
+
+/// Finds what holds up the deletion of an EKS cluster or its stacks, and removes what is provably dead
+#[derive(Debug, Parser)]
+#[command(
+    name = "eks-janitor",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  eks-janitor demo
+  eks-janitor scan --all-regions
+  eks-janitor explain --stack eksctl-shop-cluster
+  eks-janitor fix --stack eksctl-shop-cluster
+
+Exit status:
+  0  nothing is in the way, or all was resolved
+  1  something is or would be in the way
+  2  an error"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The region [default: that of an ARN, AWS_REGION or the profile]
+    #[arg(long, global = true, value_parser = region)]
+    pub region: Option<String>,
+    /// A profile of the AWS configuration, SSO ones too [default: AWS_PROFILE]
+    #[arg(long, global = true, value_parser = trimmed)]
+    pub profile: Option<String>,
+    /// Send every AWS call here [default: AWS_ENDPOINT_URL]
+    #[arg(long, global = true, value_name = "URL", value_parser = url)]
+    pub endpoint_url: Option<String>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// List every id, and not just the first few of a kind
+    #[arg(long, short, global = true)]
+    pub verbose: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Show what holds a target, and what `fix` would do. Reads only
+    #[command(after_help = "\
+Examples:
+  eks-janitor explain --stack eksctl-shop-cluster
+  eks-janitor explain --security-group sg-0123456789abcdef0 --format mermaid
+  eks-janitor explain --cluster shop --save shop.json
+  eks-janitor explain --from shop.json")]
+    Explain(Explain),
+    /// Show the plan, ask, then remove what is provably dead and retry
+    #[command(after_help = "\
+Examples:
+  eks-janitor fix --stack eksctl-shop-cluster
+  eks-janitor fix --cluster shop --terminate-orphan-nodes
+  eks-janitor fix --all --yes")]
+    Fix(Fix),
+    /// Show what would block a live cluster's deletion or be left behind
+    #[command(after_help = "\
+Examples:
+  eks-janitor preflight --cluster shop
+  eks-janitor preflight --cluster shop --with-vpc && terraform destroy")]
+    Preflight {
+        /// The cluster's name or ARN
+        #[arg(long, value_name = "NAME")]
+        cluster: String,
+        /// The VPC will be deleted too, by something other than the cluster's stack
+        #[arg(long)]
+        with_vpc: bool,
+    },
+    /// List stuck stacks and dead clusters' leftovers, of any age. Reads only
+    #[command(after_help = "\
+Examples:
+  eks-janitor scan --region eu-west-1
+  eks-janitor scan --all-regions --json")]
+    Scan {
+        /// Scan every region that is enabled in the account
+        #[arg(long)]
+        all_regions: bool,
+    },
+    /// Ask the deployed janitor to take up a target
+    #[command(after_help = "\
+Examples:
+  eks-janitor request --stack eksctl-shop-cluster --wait
+  eks-janitor request --cluster shop --in-region us-east-1 --dry-run --wait")]
+    Request(Request),
+    /// List the deployed janitor's jobs, and what they removed
+    #[command(after_help = "\
+Examples:
+  eks-janitor history
+  eks-janitor history shop --limit 5 --json")]
+    History(History),
+    /// Check the deployment: trail, rules, forwarders, subscription, dead letters
+    #[command(after_help = "\
+Examples:
+  eks-janitor doctor
+  eks-janitor doctor --deployment janitor-staging --region eu-west-1")]
+    Doctor(Deployed),
+    /// Watch a failed deletion being fixed, in memory. Needs no AWS account
+    Demo,
+    /// Print a completion script for a shell
+    #[command(after_help = "\
+Examples:
+  source <(eks-janitor completions bash)
+  eks-janitor completions fish > ~/.config/fish/completions/eks-janitor.fish")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, Args)]
+#[command(group(ArgGroup::new("subject").required(true).args(TARGET_FLAGS).arg("from")))]
+pub struct Explain {
+    /// Write all that was read to this file, for --from
+    #[arg(long, value_name = "FILE", conflicts_with = "from")]
+    pub save: Option<PathBuf>,
+    /// How to print the result [default: text]
+    #[arg(long)]
+    pub format: Option<Format>,
+    #[command(flatten)]
+    pub target: TargetFlags,
+    /// An inventory that --save wrote, or - for standard input. Needs no AWS account
+    #[arg(long, value_name = "FILE", help_heading = "Target (give one)")]
+    pub from: Option<PathBuf>,
+    #[command(flatten)]
+    pub permits: Permits,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Mermaid,
+}
+
+#[derive(Debug, Args)]
+#[command(group(ArgGroup::new("subject").required(true).args(TARGET_FLAGS).arg("all")))]
+pub struct Fix {
+    /// Do not ask. Needed where there is no terminal
+    #[arg(long, short)]
+    pub yes: bool,
+    #[command(flatten)]
+    pub target: TargetFlags,
+    /// All that `scan` finds in the region
+    #[arg(long, help_heading = "Target (give one)")]
+    pub all: bool,
+    #[command(flatten)]
+    pub permits: Permits,
+}
+
+#[derive(Debug, Args)]
+#[command(group(ArgGroup::new("subject").required(true).args(TARGET_FLAGS)))]
+pub struct Request {
+    /// The target's region, if that is not the janitor's own
+    #[arg(long, value_name = "REGION", value_parser = region)]
+    pub in_region: Option<String>,
+    /// Have it plan, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Wait for the job to close, and print its report
+    #[arg(long)]
+    pub wait: bool,
+    /// The longest to wait
+    #[arg(long, value_name = "SECONDS", default_value_t = 10_800, requires = "wait")]
+    pub timeout: u32,
+    #[command(flatten)]
+    pub deployed: Deployed,
+    #[command(flatten)]
+    pub target: TargetFlags,
+}
+
+#[derive(Debug, Args)]
+pub struct History {
+    /// Only jobs whose target's name or id contains this
+    #[arg(value_parser = trimmed)]
+    pub name: Option<String>,
+    /// The most jobs to list, newest first
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
+    pub limit: u32,
+    #[command(flatten)]
+    pub deployed: Deployed,
+}
+
+#[derive(Debug, Args)]
+pub struct Deployed {
+    /// The name or id of the janitor's own stack
+    #[arg(long, value_name = "STACK", env = "EKS_JANITOR_DEPLOYMENT", default_value = "eks-janitor")]
+    pub deployment: String,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Target (give one)")]
+pub struct TargetFlags {
+    /// A stack that is being deleted or failed to be, by name or id
+    #[arg(long, value_name = "NAME")]
+    stack: Option<String>,
+    /// What a deleted cluster left behind, by name or ARN
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<String>,
+    /// A security group, by id or ARN
+    #[arg(long, value_name = "ID")]
+    security_group: Option<String>,
+    /// A subnet, by id or ARN
+    #[arg(long, value_name = "ID")]
+    subnet: Option<String>,
+    /// A VPC, by id or ARN
+    #[arg(long, value_name = "ID")]
+    vpc: Option<String>,
+}
+
+impl TargetFlags {
+    pub fn named(&self) -> Result<Option<Named>, Failure> {
+        let flags = [
+            ("stack", &self.stack),
+            ("cluster", &self.cluster),
+            ("securityGroup", &self.security_group),
+            ("subnet", &self.subnet),
+            ("vpc", &self.vpc),
+        ];
+        flags.into_iter().find_map(|(key, value)| Some(named(key, value.as_deref()?))).transpose()
+    }
+
+    pub fn required(&self) -> Result<Named, Failure> {
+        self.named()?.ok_or_else(|| Failure::new("no target was given", "Run the command with --help to list them."))
+    }
+}
+
+#[derive(Debug, Default, Args)]
+#[command(next_help_heading = "What else may be removed")]
+pub struct Permits {
+    /// A dead cluster's Karpenter instances
+    #[arg(long)]
+    terminate_orphan_nodes: bool,
+    /// Detached interfaces of unknown make that hold a resource being deleted
+    #[arg(long)]
+    remove_unowned_interfaces: bool,
+    /// What this cluster left: you vouch that it is gone. EKS must agree. May be repeated
+    #[arg(long, value_name = "NAME")]
+    cluster_is_gone: Vec<String>,
+}
+
+impl Permits {
+    pub fn settings(&self) -> Result<Settings, Failure> {
+        let vouched = self.cluster_is_gone.iter().map(|text| Ok(named("cluster", text)?.name().to_owned()));
+        Ok(Settings {
+            terminate_orphan_nodes: self.terminate_orphan_nodes,
+            remove_unowned_interfaces: self.remove_unowned_interfaces,
+            vouched_gone: vouched.collect::<Result<_, Failure>>()?,
+            operator: true,
+            ..Settings::default()
+        })
+    }
+}
+
+/// `key` is as in a request. An id of another kind is refused with the flag that takes it.
+pub fn named(key: &str, text: &str) -> Result<Named, Failure> {
+    let text = clean(text);
+    let fits = |key: &str| Named::parse(key, text).is_ok();
+    // An EC2 id is also a well-formed name, so those flags come first.
+    let by_id = [("securityGroup", "security-group"), ("subnet", "subnet"), ("vpc", "vpc")];
+    let by_arn = [("stack", "stack"), ("cluster", "cluster")].into_iter().filter(|_| text.starts_with("arn:"));
+    let its_flag = by_id.into_iter().chain(by_arn).find(|(other, _)| fits(other)).filter(|(other, _)| *other != key);
+    match (Named::parse(key, text), its_flag) {
+        (Ok(named), None) => Ok(named),
+        (Ok(_), Some((_, flag))) => {
+            Err(Failure::new(format!("{text:?} is an EC2 id, not a {key}'s name"), format!("It goes with --{flag}.")))
+        }
+        (Err(cause), Some((_, flag))) => Err(Failure::new(cause, format!("It goes with --{flag}."))),
+        (Err(cause), None) => Err(Failure::new(cause, "Give it as AWS prints it, or give its ARN.")),
+    }
+}
+
+/// Without what a paste or a file saved on Windows leaves around a value.
+pub(crate) fn clean(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+}
+
+fn trimmed(text: &str) -> Result<String, &'static str> {
+    Some(clean(text)).filter(|text| !text.is_empty()).map(str::to_owned).ok_or("it is empty")
+}
+
+/// A region goes into host names, so nothing else may pass for one.
+pub(crate) fn region(text: &str) -> Result<String, &'static str> {
+    let name = clean(text).to_ascii_lowercase();
+    let is_well_formed = name.len() <= 40
+        && name.split('-').count() >= 3
+        && name.split('-').all(|part| !part.is_empty() && part.bytes().all(|b| b.is_ascii_alphanumeric()))
+        && name.ends_with(|c: char| c.is_ascii_digit());
+    is_well_formed.then_some(name).ok_or("a region looks like eu-west-1")
+}
+
+fn url(text: &str) -> Result<String, &'static str> {
+    let url = clean(text);
+    let host = url.strip_prefix("https://").or(url.strip_prefix("http://")).unwrap_or_default();
+    (!host.is_empty() && !host.contains(' ')).then(|| url.into()).ok_or("an endpoint looks like https://host:port")
+}

@@ -1,0 +1,236 @@
+//! `doctor`: whether events reach the deployed janitor, and its notices reach a person.
+
+use console::style;
+use futures::future::join_all;
+use itertools::Itertools;
+use janitor_aws::deployment::{Deployment, Outputs, Rule, Subscribers};
+use janitor_core::error::{CloudError, CloudResult};
+use janitor_core::job::FORMAT_VERSION;
+use janitor_core::model::name_of;
+use janitor_core::plan::NextStep;
+use janitor_core::report::Layout;
+use janitor_core::settings::Settings;
+use janitor_core::text::{Command, count};
+use serde::Serialize;
+
+use crate::account::Advice;
+use crate::args::{Deployed, Global};
+use crate::failure::Failure;
+use crate::items;
+use crate::output::{Answer, Exit, Output, paragraph, while_showing};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Health {
+    Ok,
+    /// It may be meant.
+    Warning,
+    Problem,
+    /// The call that would tell failed.
+    Unknown,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    region: String,
+    #[serde(flatten)]
+    finding: Finding,
+    #[serde(skip)]
+    error: Option<CloudError>,
+}
+
+#[derive(Debug, Serialize)]
+struct Finding {
+    health: Health,
+    detail: String,
+    next: Option<NextStep>,
+}
+
+impl Finding {
+    fn ok(detail: impl Into<String>) -> Self {
+        Self { health: Health::Ok, detail: detail.into(), next: None }
+    }
+
+    fn bad(health: Health, detail: impl Into<String>, advice: &str, command: Option<Command>) -> Self {
+        Self { health, detail: detail.into(), next: Some(NextStep::new(advice, command)) }
+    }
+}
+
+#[derive(Serialize)]
+struct Diagnosis {
+    version: u32,
+    stack: String,
+    region: String,
+    mode: String,
+    checks: Vec<Check>,
+}
+
+pub async fn run(global: &Global, flags: &Deployed, output: Output) -> Result<Exit, Failure> {
+    let (connection, deployment) = super::find(global, flags).await?;
+    let mut checks = while_showing("Checking the deployment", checks(&deployment, &connection.region)).await;
+    let advice = Advice { settings: &Settings::default(), profile: connection.profile.as_deref() };
+    checks.iter_mut().filter_map(|check| check.finding.next.as_mut()).for_each(|step| advice.complete_step(step));
+    let (stack, mode) = (name_of(&deployment.outputs.stack_id).into(), deployment.outputs.mode);
+    output.show(&Diagnosis { version: FORMAT_VERSION, stack, region: connection.region, mode, checks })
+}
+
+async fn checks(deployment: &Deployment, home: &str) -> Vec<Check> {
+    let outputs = &deployment.outputs;
+    let letters = async |whose, url| deployment.messages_in(url).await.map(|n| dead_letters(whose, n));
+    let own_rules = deployment.rules().await.map(|it| rules(&it, home, |target| target == outputs.intake_function));
+    let mut checks = vec![
+        check("stack", home, Ok(stack(outputs, home))),
+        check("trail", home, deployment.logging_trail(home).await.map(trail)),
+        check("rules", home, own_rules),
+        check("subscription", home, deployment.subscribers().await.map(|it| subscription(it, &outputs.topic, home))),
+        check("dead-letters", home, letters("intake", &outputs.intake_dead_letters).await),
+        check("dead-letters", home, letters("sweeper", &outputs.sweeper_dead_letters).await),
+    ];
+    let is_bus = |target: &str| {
+        target.contains(&format!(":{home}:")) && Some(name_of(target)) == outputs.forwarded_bus.as_deref()
+    };
+    let others = outputs.other_regions.iter().map(async |region| {
+        [
+            check("trail", region, deployment.logging_trail(region).await.map(trail)),
+            check("forwarders", region, deployment.forwarders(region).await.map(|it| rules(&it, region, is_bus))),
+        ]
+    });
+    checks.extend(join_all(others).await.into_iter().flatten());
+    checks
+}
+
+fn check(name: &'static str, region: &str, found: CloudResult<Finding>) -> Check {
+    let error = found.as_ref().err().cloned();
+    let unknown =
+        |error: CloudError| Finding { health: Health::Unknown, detail: Failure::from(error).cause, next: None };
+    Check { name, region: region.into(), finding: found.unwrap_or_else(unknown), error }
+}
+
+fn stack(outputs: &Outputs, region: &str) -> Finding {
+    let status = outputs.stack_status.as_str();
+    let health = match status {
+        "CREATE_COMPLETE" | "UPDATE_COMPLETE" | "IMPORT_COMPLETE" => return Finding::ok(status),
+        _ if status.starts_with("DELETE") || status.ends_with("FAILED") => Health::Problem,
+        _ => Health::Warning,
+    };
+    let events =
+        Command::aws("cloudformation describe-stack-events", region).flag("stack-name", name_of(&outputs.stack_id));
+    Finding::bad(health, status, "See why", Some(events))
+}
+
+fn trail(logging: Option<String>) -> Finding {
+    match logging {
+        Some(name) => Finding::ok(format!("{name} is logging write events")),
+        None => Finding::bad(
+            Health::Problem,
+            "no trail is logging write management events, so only stacks and requests are helped",
+            "Start the account's trail, or deploy with CreateTrail=true",
+            None,
+        ),
+    }
+}
+
+fn rules(rules: &[Rule], region: &str, is_janitors: impl Fn(&str) -> bool) -> Finding {
+    let fault = |rule: &Rule| match rule.enabled {
+        None => Some("is missing"),
+        Some(false) => Some("is disabled"),
+        Some(true) => (!rule.targets.iter().any(|arn| is_janitors(arn))).then_some("does not lead to the janitor"),
+    };
+    let faults = rules.iter().filter_map(|rule| Some(format!("{} {}", rule.name, fault(rule)?))).join("; ");
+    // Deploying an unchanged template does not undo what was done by hand.
+    let restore = "Restore the rules as the template has them, or delete the janitor's stack and deploy it again";
+    match rules.iter().find(|rule| rule.enabled == Some(false)) {
+        _ if rules.is_empty() => Finding::bad(Health::Problem, "the stack has no rule", restore, None),
+        _ if faults.is_empty() => Finding::ok(format!("{} enabled", count(rules.len(), "rule is", "rules are"))),
+        Some(rule) => {
+            let enable = Command::aws("events enable-rule", region).flag("name", &rule.name);
+            let enable = rule.bus.iter().fold(enable, |command, bus| command.flag("event-bus-name", bus));
+            Finding::bad(Health::Problem, faults, "Unless it was turned off on purpose", Some(enable))
+        }
+        None => Finding::bad(Health::Problem, faults, restore, None),
+    }
+}
+
+fn subscription(subscribers: Subscribers, topic: &str, region: &str) -> Finding {
+    let confirm = "Follow the link in the mail that SNS sent";
+    let unconfirmed = |n| count(n, "subscription is not confirmed", "subscriptions are not confirmed");
+    match (subscribers.confirmed, subscribers.pending) {
+        (0, 0) => {
+            let subscribe = Command::aws("sns subscribe", region).flag("topic-arn", topic).flag("protocol", "email");
+            let subscribe = subscribe.flag("notification-endpoint", "ADDRESS");
+            Finding::bad(Health::Warning, "nobody gets notices or alarms", "Set NotificationEmail, or", Some(subscribe))
+        }
+        (0, pending) => Finding::bad(Health::Problem, unconfirmed(pending), confirm, None),
+        (confirmed, 0) => Finding::ok(count(confirmed, "subscriber", "subscribers")),
+        (_, pending) => Finding::bad(Health::Warning, unconfirmed(pending), confirm, None),
+    }
+}
+
+fn dead_letters(whose: &str, messages: usize) -> Finding {
+    match messages {
+        0 => Finding::ok(format!("none in the {whose}'s queue")),
+        n => {
+            let advice = "Fix the cause and replay them, as \"Dead letters\" in docs/operating.md shows";
+            Finding::bad(Health::Problem, format!("{n} in the {whose}'s queue"), advice, None)
+        }
+    }
+}
+
+impl Diagnosis {
+    fn with(&self, health: Health) -> usize {
+        self.checks.iter().filter(|check| check.finding.health == health).count()
+    }
+}
+
+impl Answer for Diagnosis {
+    fn text(&self, layout: Layout) -> String {
+        let counts = [
+            (self.with(Health::Problem), "problem", "problems"),
+            (self.with(Health::Warning), "warning", "warnings"),
+            (self.with(Health::Unknown), "check not made", "checks not made"),
+        ];
+        let summary = counts.into_iter().filter(|(n, ..)| *n > 0).map(|(n, one, many)| count(n, one, many)).join(", ");
+        let summary = if summary.is_empty() { "healthy" } else { &summary };
+        let mut text =
+            paragraph("", &format!("{} ({}, {} mode): {summary}", self.stack, self.region, self.mode), layout);
+        text.push('\n');
+        for Check { name, region, finding, .. } in &self.checks {
+            let label = match finding.health {
+                Health::Ok => style("ok     ").green(),
+                Health::Warning => style("warning").yellow(),
+                Health::Problem => style("PROBLEM").red().bold(),
+                Health::Unknown => style("unknown").yellow(),
+            };
+            let place = if *region == self.region { String::new() } else { format!(" in {region}") };
+            text += &paragraph(&format!("{label}  "), &format!("{name}{place}: {}", finding.detail), layout);
+            text.extend(finding.next.iter().map(|step| items::step("         ", step, layout)));
+        }
+        text
+    }
+
+    fn exit(&self) -> Result<Exit, Failure> {
+        Failure::of_calls(&self.checks.iter().filter_map(|check| check.error.clone()).collect_vec())?;
+        Ok(Exit::in_the_way_if(self.with(Health::Problem) > 0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_subscription_that_nobody_confirmed_is_a_problem_only_if_it_is_the_only_one() {
+        let health = |confirmed, pending| subscription(Subscribers { confirmed, pending }, "topic", "eu-west-1").health;
+        assert_eq!([health(0, 1), health(1, 1)], [Health::Problem, Health::Warning]);
+        assert_eq!([health(0, 0), health(2, 0)], [Health::Warning, Health::Ok]);
+    }
+
+    #[test]
+    fn a_rolled_back_update_still_works_and_a_failed_one_may_not() {
+        let health = |status: &str| stack(&Outputs { stack_status: status.into(), ..Outputs::default() }, "").health;
+        assert_eq!(health("UPDATE_COMPLETE"), Health::Ok);
+        assert_eq!(health("UPDATE_ROLLBACK_COMPLETE"), Health::Warning);
+        assert_eq!(health("UPDATE_ROLLBACK_FAILED"), Health::Problem);
+    }
+}

@@ -1,0 +1,192 @@
+//! What goes with a cluster when its owner deletes it, and the account as that would leave it.
+
+use std::collections::BTreeSet;
+
+use janitor_core::inventory::{DeletionJob, Inventory, Known};
+use janitor_core::makers::{self, GroupMaker, InterfaceMaker, Owner};
+use janitor_core::model::resource_type::*;
+use janitor_core::model::*;
+use janitor_core::plan::Tree;
+use janitor_core::target::{Deletion, Target};
+
+pub struct Teardown {
+    pub cluster: Cluster,
+    pub vpc: String,
+    /// The root stack that holds the cluster, and then the others that eksctl deletes with it.
+    pub stacks: Vec<Stack>,
+    /// Of those stacks and their nested ones.
+    pub resources: Vec<StackResource>,
+    pub nodegroups: Vec<Nodegroup>,
+}
+
+impl Teardown {
+    /// `None` if there is no such cluster in a VPC.
+    pub fn read(inventory: &Inventory, name: &str) -> Known<Option<Self>> {
+        let subjects = &inventory.subjects;
+        let Some((cluster, vpc)) = inventory.cluster(name)?.and_then(|it| Some((it.clone(), it.vpc.clone()?))) else {
+            return Ok(None);
+        };
+        let stacks = stacks_of(inventory, &cluster)?;
+        let mut resources = Vec::new();
+        for stack in &stacks {
+            resources.extend(Tree::read(inventory, stack)?.resources().filter(|it| it.remains()).cloned());
+        }
+        let ids = inventory.owners.nodegroup_names.get(name)?.iter();
+        let found: Vec<_> =
+            ids.map(|it| subjects.nodegroup.get(&NodegroupId { cluster: name.into(), name: it.clone() })).collect();
+        let nodegroups = found.into_iter().collect::<Known<Vec<_>>>()?.into_iter().flatten().cloned().collect();
+        Ok(Some(Self { cluster, vpc, stacks, resources, nodegroups }))
+    }
+
+    pub fn has(&self, kind: &str, id: &str) -> bool {
+        self.resources.iter().any(|it| it.kind == kind && it.id == id)
+    }
+
+    pub fn is_by_eksctl(&self) -> bool {
+        self.stacks.first().is_some_and(|stack| makers::eksctl_cluster(&stack.tags).is_some())
+    }
+
+    pub fn deletion(&self) -> Deletion {
+        let Cluster { name, created_at, tags, .. } = &self.cluster;
+        let stack = self.stacks.first().map(|stack| stack.id.clone());
+        Deletion { name: name.clone(), vpc: self.vpc.clone(), created_at: *created_at, stack, keep: tags.say_keep() }
+    }
+
+    fn owns(&self, tags: &Tags) -> bool {
+        Owner::of(tags).cluster() == Some(&self.cluster.name)
+    }
+
+    /// With no stack to say so, a group that somebody tagged as the cluster's own is taken to go with it.
+    pub fn deletes_group(&self, group: &Group) -> bool {
+        match self.stacks.is_empty() {
+            true => {
+                self.owns(&group.tags) && makers::of_group(group) == GroupMaker::Unknown && group.tags.stack().is_none()
+            }
+            false => self.has(GROUP, &group.id),
+        }
+    }
+
+    fn ends(&self, node: &Instance) -> bool {
+        let is_managed = makers::nodegroup_of(node).is_some_and(|id| id.cluster == self.cluster.name);
+        let scales = |group| self.has(SCALING_GROUP, group) || (self.stacks.is_empty() && self.owns(&node.tags));
+        is_managed
+            || !node.is_alive()
+            || makers::scaling_group_of(node).is_some_and(scales)
+            || (node.operator.is_some() && self.owns(&node.tags))
+    }
+
+    /// A copy of `now` in which the cluster and its nodes are gone, and CloudFormation has reached the network.
+    pub fn aftermath(&self, now: &Inventory) -> Known<Inventory> {
+        let vpc = Some(self.vpc.clone());
+        let (instances, interfaces) = (now.owners.instances_in.get(&vpc), now.candidates.interfaces_in.get(&self.vpc));
+        let balancers = now.candidates.v2_balancers_in.get(&vpc);
+        let nodes: BTreeSet<&str> = instances?.iter().filter(|it| self.ends(it)).map(|it| it.id.as_str()).collect();
+        let balancers: Vec<&str> =
+            balancers?.iter().filter(|it| self.eks_removes(&it.tags)).map(Balancer::path).collect();
+        let goes = |interface: &Interface| match makers::of_interface(interface) {
+            InterfaceMaker::ControlPlane { cluster } => cluster == self.cluster.name,
+            InterfaceMaker::Balancer { path } => balancers.contains(&path),
+            _ => interface.instance().is_some_and(|id| nodes.contains(id)),
+        };
+        let addresses: Vec<_> = interfaces?.iter().filter(|it| goes(it)).flat_map(|it| &it.addresses).collect();
+        let is_ended = |backend: &Backend| match backend.id.parse::<std::net::IpAddr>() {
+            Ok(address) => addresses.iter().any(|range| range.contains(&address)),
+            Err(_) => nodes.contains(backend.id.as_str()),
+        };
+
+        let mut then = now.clone();
+        let (candidates, owners) = (&mut then.candidates, &mut then.owners);
+        for (_, listed) in candidates.interfaces_in.answers_mut().chain(candidates.interfaces_using.answers_mut()) {
+            listed.retain(|it| !goes(it));
+            listed.iter_mut().filter(|it| self.is_pods_branch(it)).for_each(|it| it.status = "available".into());
+        }
+        owners.instances_in.answers_mut().for_each(|(_, listed)| listed.retain(|it| !nodes.contains(it.id.as_str())));
+        let known = owners.instances.answers_mut().flat_map(|(_, found)| found);
+        known.filter(|it| nodes.contains(it.id.as_str())).for_each(|it| it.state = "terminated".into());
+        owners.backends.answers_mut().for_each(|(_, backends)| backends.retain(|it| !is_ended(it)));
+        self.end_cluster(&mut then);
+        self.begin_stacks(&mut then);
+        Ok(then)
+    }
+
+    /// Auto Mode removes its own balancers with the cluster.
+    fn eks_removes(&self, tags: &Tags) -> bool {
+        self.owns(tags) && tags.has("eks:eks-cluster-name") && makers::controller(tags).is_some()
+    }
+
+    /// A pod with security groups of its own leaves its interface behind.
+    fn is_pods_branch(&self, interface: &Interface) -> bool {
+        makers::of_interface(interface) == InterfaceMaker::PodNetwork(makers::PodNetwork::Branch)
+            && self.owns(&interface.tags)
+    }
+
+    fn end_cluster(&self, then: &mut Inventory) {
+        let (name, deletion) = (&self.cluster.name, self.deletion());
+        let key = Target::DeletedCluster(deletion.clone()).key(&then.region);
+        then.owners.deletions.insert(self.vpc.clone(), Ok(vec![DeletionJob { key, deletion, open: false }]));
+        then.owners.cluster.insert(name.clone(), Ok(None));
+        self.nodegroups.iter().for_each(|it| then.subjects.nodegroup.insert(it.id.clone(), Ok(None)));
+
+        let candidates = &mut then.candidates;
+        candidates.v2_balancers_in.answers_mut().for_each(|(_, all)| all.retain(|it| !self.eks_removes(&it.tags)));
+        candidates.target_groups_in.answers_mut().for_each(|(_, all)| all.retain(|it| !self.eks_removes(&it.tags)));
+        let is_for_access =
+            |group: &Group| self.nodegroups.iter().any(|it| it.remote_access_group.as_ref() == Some(&group.id));
+        for (_, groups) in candidates.groups_in.answers_mut() {
+            groups.retain(|group| !is_for_access(group) && !self.eks_removes(&group.tags));
+            // A group that is deleted takes its own rules with it.
+            let going =
+                groups.iter_mut().filter(|it| self.deletes_group(it) || makers::eks_cluster_of(it) == Some(name));
+            going.for_each(|group| group.names_groups.clear());
+        }
+    }
+
+    /// The other stacks are nested in the first, so that one plan knows all that goes.
+    fn begin_stacks(&self, then: &mut Inventory) {
+        let Some((root, others)) = self.stacks.split_first() else { return };
+        for stack in then.subjects.stack.answers_mut().filter_map(|(_, stack)| stack.as_mut()) {
+            if self.stacks.iter().any(|it| it.id == stack.id) {
+                // A protection is reported by itself, and nothing is deleted until it is lifted.
+                (stack.status, stack.protected) = (DELETE_IN_PROGRESS.into(), false);
+            }
+        }
+        for (id, resources) in then.subjects.stack_resources.answers_mut() {
+            for resource in resources.iter_mut().filter(|it| self.has(&it.kind, &it.id)) {
+                match resource.kind.as_str() {
+                    GROUP | SUBNET | VPC | ATTACHMENT => resource.status = DELETE_IN_PROGRESS.into(),
+                    CLUSTER | CDK_CLUSTER | NODEGROUP => resource.status = DELETE_COMPLETE.into(),
+                    _ => {}
+                }
+            }
+            if *id == root.id {
+                let nested = |it: &Stack| StackResource { id: it.id.clone(), kind: STACK.into(), ..Default::default() };
+                resources.extend(others.iter().map(nested));
+            }
+        }
+    }
+}
+
+fn stacks_of(inventory: &Inventory, cluster: &Cluster) -> Known<Vec<Stack>> {
+    let subjects = &inventory.subjects;
+    let owner = match cluster.tags.stack() {
+        Some(stack) => Some(stack),
+        None => {
+            let owning =
+                [CLUSTER, CDK_CLUSTER].map(|kind| subjects.stack_owning.get(&(kind.into(), cluster.name.clone())));
+            owning.into_iter().collect::<Known<Vec<_>>>()?.into_iter().find_map(Option::as_deref)
+        }
+    };
+    let Some(owner) = owner.map(|it| subjects.stack.get(it)).transpose()?.and_then(Option::as_ref) else {
+        return Ok(Vec::new());
+    };
+    let mut ids = vec![owner.root.as_ref().unwrap_or(&owner.id)];
+    let is_eksctls = |stack: &Stack| stack.root.is_none() && makers::eksctl_cluster(&stack.tags) == Some(&cluster.name);
+    if is_eksctls(owner) {
+        let all = subjects.all_stacks.get(&())?.iter();
+        ids.extend(all.filter(|it| is_eksctls(it) && it.id != owner.id).map(|it| &it.id));
+    }
+    // Each is read by id, since that is how the planner asks, and a listing leaves out the protection.
+    let found: Vec<_> = ids.into_iter().map(|id| subjects.stack.get(id)).collect();
+    let stacks = found.into_iter().collect::<Known<Vec<_>>>()?.into_iter().flatten();
+    Ok(stacks.filter(|stack| stack.status != DELETE_COMPLETE).cloned().collect())
+}

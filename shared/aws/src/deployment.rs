@@ -1,1 +1,0 @@
-//! The deployed janitor, as the command line sees it.

@@ -1,0 +1,93 @@
+//! A deployed janitor, as the command line sees it: found by its stack's outputs, and sent requests.
+
+mod health;
+mod trails;
+
+use aws_sdk_eventbridge::types::PutEventsRequestEntry;
+pub use health::{Rule, Subscribers};
+use janitor_core::error::CloudResult;
+use janitor_core::intake::{REQUEST_DETAIL_TYPE, Request, SOURCE};
+
+use crate::error::{Classify, answered, required, unless_gone};
+use crate::{Aws, DynamoStore};
+
+/// The stack's identity and outputs.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Outputs {
+    pub stack_id: String,
+    pub stack_status: String,
+    pub table: String,
+    pub topic: String,
+    pub sweeper_dead_letters: String,
+    pub intake_dead_letters: String,
+    pub intake_function: String,
+    pub mode: String,
+    /// The covered regions, without the stack's own.
+    pub other_regions: Vec<String>,
+    pub forwarded_bus: Option<String>,
+}
+
+/// Why a stack name leads to no janitor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Absent {
+    NoStack,
+    LacksOutput(&'static str),
+}
+
+pub struct Deployment {
+    aws: Aws,
+    pub outputs: Outputs,
+}
+
+impl Deployment {
+    /// Looks in the home region of `aws`.
+    pub async fn find(aws: &Aws, name_or_id: &str) -> CloudResult<Result<Self, Absent>> {
+        let action = "cloudformation:DescribeStacks";
+        let call = aws_sdk_cloudformation::Client::new(&aws.config).describe_stacks().stack_name(name_or_id);
+        let Some(reply) = unless_gone(call.send().await.during(action))? else { return Ok(Err(Absent::NoStack)) };
+        let outputs = outputs_of(required(action, reply.stacks().first())?);
+        Ok(outputs.map(|outputs| Self { aws: aws.clone(), outputs }))
+    }
+
+    pub fn store(&self) -> DynamoStore {
+        DynamoStore::new(&self.aws, &self.outputs.table)
+    }
+
+    /// Returns the event's id, under which the answer will be stored.
+    pub async fn send(&self, request: &Request) -> CloudResult<String> {
+        let action = "events:PutEvents";
+        let entry = PutEventsRequestEntry::builder()
+            .source(SOURCE)
+            .detail_type(REQUEST_DETAIL_TYPE)
+            .detail(request.detail().to_string());
+        let call = aws_sdk_eventbridge::Client::new(&self.aws.config).put_events().entries(entry.build());
+        let entry = required(action, call.send().await.during(action)?.entries.into_iter().flatten().next())?;
+        // An entry can fail inside a successful reply.
+        match entry.error_code() {
+            Some(code) => Err(answered(action, 200, code, entry.error_message().unwrap_or_default())),
+            None => required(action, entry.event_id),
+        }
+    }
+}
+
+fn outputs_of(stack: &aws_sdk_cloudformation::types::Stack) -> Result<Outputs, Absent> {
+    let stack_status = stack.stack_status().map_or("", |it| it.as_str());
+    if stack_status == janitor_core::model::DELETE_COMPLETE {
+        return Err(Absent::NoStack);
+    }
+    let optional = |key| stack.outputs().iter().find(|it| it.output_key() == Some(key))?.output_value();
+    let needed = |key| optional(key).map(str::to_owned).ok_or(Absent::LacksOutput(key));
+    let regions = optional("Regions").unwrap_or_default().split(',').map(str::trim).filter(|it| !it.is_empty());
+    Ok(Outputs {
+        stack_id: stack.stack_id().unwrap_or_default().into(),
+        stack_status: stack_status.into(),
+        table: needed("TableName")?,
+        topic: needed("TopicArn")?,
+        sweeper_dead_letters: needed("SweeperDeadLetterQueueUrl")?,
+        intake_dead_letters: needed("IntakeDeadLetterQueueUrl")?,
+        intake_function: needed("IntakeFunctionArn")?,
+        mode: needed("Mode")?,
+        other_regions: regions.map(str::to_owned).collect(),
+        forwarded_bus: optional("ForwardedEventBusName").map(str::to_owned),
+    })
+}
