@@ -1,0 +1,135 @@
+//! VPCs and what sits in them.
+
+use janitor_core::model::*;
+
+use super::New;
+use crate::{ACCOUNT_ID, Account};
+
+/// A place to put things: one subnet of a VPC.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Network {
+    pub vpc: String,
+    pub subnet: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct GuardDuty {
+    pub endpoint: String,
+    pub group: String,
+}
+
+impl Account {
+    /// A new VPC, `10.0.0.0/16`, with its default group and one subnet.
+    pub fn network(&mut self) -> Network {
+        let id = self.new_id("vpc");
+        let ranges = vec!["10.0.0.0/16".parse().expect("it is a range")];
+        self.has.vpcs.insert(id.clone(), Vpc { id: id.clone(), ranges, ..Vpc::default() });
+        let network = self.subnet(&id);
+        self.group(&network, "default");
+        network
+    }
+
+    pub fn subnet(&mut self, vpc: &str) -> Network {
+        let id = self.new_id("subnet");
+        self.has.subnets.insert(id.clone(), Subnet { id: id.clone(), vpc: vpc.into(), ..Subnet::default() });
+        Network { vpc: vpc.into(), subnet: id }
+    }
+
+    /// An internet gateway, attached.
+    pub fn gateway(&mut self, network: &Network) -> String {
+        let id = self.new_id("igw");
+        let gateway = Gateway { id: id.clone(), attached_to: Some(network.vpc.clone()), ..Gateway::default() };
+        New::add(&mut self.has.gateways, id, gateway).id()
+    }
+
+    pub fn fixture(&mut self, network: &Network, kind: FixtureKind) -> String {
+        let id = self.new_id(match kind {
+            FixtureKind::RouteTable => "rtb",
+            FixtureKind::NetworkAcl => "acl",
+            FixtureKind::InternetGateway => return self.gateway(network),
+            FixtureKind::EgressOnlyGateway => "eigw",
+            FixtureKind::VpnGateway => "vgw",
+            FixtureKind::Peering => "pcx",
+            FixtureKind::TransitAttachment => "tgw-attach",
+        });
+        New::add(&mut self.has.fixtures, id, (network.vpc.clone(), kind)).id()
+    }
+
+    pub fn group(&mut self, network: &Network, name: &str) -> New<'_, Group> {
+        let id = self.new_id("sg");
+        let group = Group {
+            id: id.clone(),
+            vpc: network.vpc.clone(),
+            account: Some(ACCOUNT_ID.into()),
+            name: name.into(),
+            ..Group::default()
+        };
+        New::add(&mut self.has.groups, id, group)
+    }
+
+    /// A rule in the group `holder` that lets in HTTPS from the group `named`.
+    pub fn rule(&mut self, holder: &str, named: &str) -> New<'_, Rule> {
+        let id = self.new_id("sgr");
+        let rule = Rule {
+            id: id.clone(),
+            group: holder.into(),
+            peer: Some(named.into()),
+            protocol: "tcp".into(),
+            ports: Some((443, 443)),
+            ..Rule::default()
+        };
+        New::add(&mut self.has.rules, id, rule)
+    }
+
+    /// Detached, and in no group.
+    pub fn interface(&mut self, network: &Network, description: &str) -> New<'_, Interface> {
+        let id = self.new_id("eni");
+        let interface = Interface {
+            id: id.clone(),
+            vpc: network.vpc.clone(),
+            subnet: network.subnet.clone(),
+            account: Some(ACCOUNT_ID.into()),
+            description: description.into(),
+            kind: "interface".into(),
+            status: "available".into(),
+            addresses: vec![ipnet::IpNet::from(self.new_address())],
+            ..Interface::default()
+        };
+        New::add(&mut self.has.interfaces, id, interface)
+    }
+
+    /// In use by an AWS service, which manages it.
+    pub fn service_interface(&mut self, network: &Network, description: &str) -> New<'_, Interface> {
+        let id = self.new_id("ela-attach");
+        let attachment = Attachment { id, instance: None, device_index: Some(1), status: "attached".into() };
+        self.interface(network, description)
+            .with(|it| (it.status, it.attachment, it.requester_managed) = ("in-use".into(), Some(attachment), true))
+    }
+
+    /// The interface of an RDS database.
+    pub fn database(&mut self, network: &Network) -> New<'_, Interface> {
+        self.service_interface(network, "RDSNetworkInterface")
+    }
+
+    /// An interface endpoint for a service such as `sts`.
+    pub fn endpoint(&mut self, network: &Network, service: &str, groups: &[&str]) -> New<'_, Endpoint> {
+        let id = self.new_id("vpce");
+        let mut interface = self.service_interface(network, &format!("VPC Endpoint Interface {id}"));
+        (interface.kind, interface.groups) = ("vpc_endpoint".into(), groups.iter().map(|&it| it.into()).collect());
+        let endpoint = Endpoint {
+            id: id.clone(),
+            vpc: network.vpc.clone(),
+            service: format!("com.amazonaws.{}.{service}", self.region),
+            state: "available".into(),
+            ..Endpoint::default()
+        };
+        New::add(&mut self.has.endpoints, id, endpoint)
+    }
+
+    pub fn guardduty(&mut self, network: &Network) -> GuardDuty {
+        let name = format!("GuardDutyManagedSecurityGroup-{}", network.vpc);
+        let group = self.group(network, &name).tag("GuardDutyManaged", "true").id();
+        let endpoint = self.endpoint(network, "guardduty-data", &[&group]).tag("GuardDutyManaged", "true").id();
+        GuardDuty { endpoint, group }
+    }
+}

@@ -1,0 +1,147 @@
+//! The deployed janitor: the real intake and engine, fed by a world's events and by their own queue.
+//!
+//! Each event and each message is a task of its own, so invocations overlap at every call, always in the same order.
+
+mod lambda;
+mod services;
+
+use std::cell::RefMut;
+use std::rc::Rc;
+
+use chrono::TimeDelta;
+use futures::executor::{LocalPool, block_on};
+use futures::task::LocalSpawnExt;
+use janitor_core::Time;
+use janitor_core::error::CloudResult;
+use janitor_core::intake::{Coverage, Envelope, Handled};
+use janitor_core::job::Job;
+use janitor_core::journal::CallResult;
+use janitor_core::local::MemoryStore;
+use janitor_core::model::name_of;
+use janitor_core::ports::Clock;
+use janitor_core::report::Report;
+use janitor_core::settings::Settings;
+use lambda::Functions;
+pub use lambda::SWEEPER_TIMEOUT;
+pub use services::{Limit, Services};
+
+use crate::{ACCOUNT_ID, Account, Change, JANITOR_ROLE, World, hours};
+
+/// Whatever still runs after this long is a loop.
+const SETTLES_WITHIN: TimeDelta = hours(48);
+
+pub struct Deployment {
+    functions: Rc<Functions>,
+    tasks: LocalPool,
+    messages: u64,
+    events: Vec<Rc<Envelope>>,
+}
+
+impl Deployment {
+    /// With the template's defaults.
+    pub fn new(account: Account) -> Self {
+        Self::with(World::new(account), Settings::default())
+    }
+
+    /// Covers all the world's regions. Panics if the janitor ever makes a change that it has not journalled.
+    pub fn with(world: World, settings: Settings) -> Self {
+        let regions = world.regions().into_iter().collect();
+        let coverage = Coverage { account: ACCOUNT_ID.into(), regions, own_role: JANITOR_ROLE.into() };
+        let settings = Settings { regions: coverage.regions.clone(), ..settings };
+        let services = Services::new(world.clone());
+        let table = services.table.clone();
+        world.witness(move |_, change| assert!(is_journalled(&table, change), "not journalled first: {change:?}"));
+        let functions = Rc::new(Functions { world, services, settings, coverage });
+        Self { functions, tasks: LocalPool::new(), messages: 0, events: Vec::new() }
+    }
+
+    pub fn world(&self) -> &World {
+        &self.functions.world
+    }
+
+    /// The home region. Let go of it before the janitor runs.
+    pub fn account(&self) -> RefMut<'_, Account> {
+        self.world().account()
+    }
+
+    pub fn services(&self) -> &Services {
+        &self.functions.services
+    }
+
+    /// Every notice so far.
+    pub fn reports(&self) -> Vec<Report> {
+        self.services().reports.borrow().clone()
+    }
+
+    /// Every event that was sent while it ran, whether or not that arrived.
+    pub fn events(&self) -> impl Iterator<Item = &Envelope> {
+        self.events.iter().map(|event| &**event)
+    }
+
+    pub fn jobs(&self) -> Vec<Job> {
+        self.services().table.jobs.borrow().values().cloned().collect()
+    }
+
+    /// Has intake alone handle one event, at once. Any ticket waits for the next run.
+    pub fn handle(&self, event: &Envelope) -> CloudResult<Handled> {
+        block_on(self.functions.intake(event))
+    }
+
+    pub fn run_for(&mut self, duration: TimeDelta) {
+        let end = self.world().now() + duration;
+        self.run_until(end);
+        self.world().advance_to(end);
+    }
+
+    /// Runs until neither the janitor nor AWS has anything left to do.
+    pub fn settle(&mut self) {
+        self.run_until(self.world().now() + SETTLES_WITHIN);
+        assert_eq!(self.world().next_moment(), None, "still busy after {} hours", SETTLES_WITHIN.num_hours());
+    }
+
+    fn run_until(&mut self, end: Time) {
+        let world = self.world().clone();
+        world.set_driven(true);
+        loop {
+            self.tasks.run_until_stalled();
+            if self.start_deliveries() {
+                continue;
+            }
+            match world.next_moment().filter(|time| *time <= end) {
+                Some(time) => world.advance_to(time),
+                None => break,
+            }
+        }
+        world.set_driven(false);
+    }
+
+    /// Returns whether anything had been sent.
+    fn start_deliveries(&mut self) -> bool {
+        let (events, tickets) = (self.world().take_events(), self.services().sent.take());
+        let any = !events.is_empty() || !tickets.is_empty();
+        for event in events.into_iter().map(Rc::new) {
+            self.events.push(event.clone());
+            for delay in self.world().deliveries_of_event() {
+                let (functions, event) = (self.functions.clone(), event.clone());
+                self.spawn(async move { functions.deliver_event(&event, delay).await });
+            }
+        }
+        for (ticket, delay) in tickets {
+            self.messages += 1;
+            let (functions, message) = (self.functions.clone(), self.messages);
+            self.spawn(async move { functions.deliver_ticket(ticket, delay, message).await });
+        }
+        any
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + 'static) {
+        self.tasks.spawner().spawn_local(task).expect("the pool lives as long as the deployment");
+    }
+}
+
+/// The entry must be recent and still open, so that the record of an earlier call cannot stand in for it.
+fn is_journalled(table: &MemoryStore, change: &Change) -> bool {
+    let pages = table.pages.borrow();
+    let mut entries = pages.values().filter(|page| change.at - page.at < SWEEPER_TIMEOUT).flat_map(|it| &it.entries);
+    entries.any(|it| it.result == CallResult::Unconfirmed && [&*change.id, name_of(&change.id)].contains(&&*it.item.id))
+}

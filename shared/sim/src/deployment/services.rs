@@ -1,0 +1,158 @@
+//! The deployment's table, queue and topic, with the size limits of the real ones.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::rc::Rc;
+
+use async_trait::async_trait;
+use chrono::TimeDelta;
+use futures::FutureExt;
+use janitor_core::error::{CloudError, CloudResult, ErrorKind};
+use janitor_core::job::{self, Job, Ticket};
+use janitor_core::journal::Page;
+use janitor_core::local::MemoryStore;
+use janitor_core::ports::{Notifier, Queue, Saved, Store};
+use janitor_core::report::Report;
+use janitor_core::target::JobKey;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{World, minutes};
+
+/// Something whose size a service limits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Limit {
+    JobRecord,
+    JournalPage,
+    Answer,
+    Notice,
+    Event,
+}
+
+impl Limit {
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::JobRecord | Self::JournalPage | Self::Answer => 400 * 1024,
+            Self::Notice | Self::Event => 256 * 1024,
+        }
+    }
+}
+
+pub struct Services {
+    world: World,
+    pub table: Rc<MemoryStore>,
+    /// Each as it was published, which is [`Report::fitted`].
+    pub reports: RefCell<Vec<Report>>,
+    /// Tickets that failed too often.
+    pub dead_letters: RefCell<Vec<Ticket>>,
+    /// Whether each record is put through its stored form and measured, which takes most of a run's time.
+    pub checks_records: Cell<bool>,
+    /// The most bytes that each has had, if records are checked.
+    pub largest: RefCell<BTreeMap<Limit, usize>>,
+    /// Messages that the deployment has yet to schedule, each with its delay.
+    pub(super) sent: RefCell<Vec<(Ticket, TimeDelta)>>,
+}
+
+impl Services {
+    pub(super) fn new(world: World) -> Self {
+        Self {
+            world,
+            table: Rc::default(),
+            reports: RefCell::default(),
+            dead_letters: RefCell::default(),
+            checks_records: Cell::new(true),
+            largest: RefCell::default(),
+            sent: RefCell::default(),
+        }
+    }
+
+    fn admit<T>(&self, action: &str, limit: Limit, record: &T) -> CloudResult<()>
+    where
+        T: Serialize + DeserializeOwned + PartialEq + Debug,
+    {
+        if !self.checks_records.get() {
+            return Ok(());
+        }
+        let json = serde_json::to_string(record).expect("a record has a JSON form");
+        assert_eq!(&job::open::<T>(&json).expect("a record opens again"), record);
+        self.measure(action, limit, json.len())
+    }
+
+    fn measure(&self, action: &str, limit: Limit, bytes: usize) -> CloudResult<()> {
+        self.largest.borrow_mut().entry(limit).and_modify(|most| *most = bytes.max(*most)).or_insert(bytes);
+        if bytes > limit.bytes() {
+            return Err(CloudError::new(ErrorKind::Refused, action, "ValidationException", "it is too large"));
+        }
+        Ok(())
+    }
+}
+
+fn at_once<T>(answer: impl Future<Output = T>) -> T {
+    answer.now_or_never().expect("a store in memory never waits")
+}
+
+const PUT: &str = "dynamodb:PutItem";
+
+#[async_trait(?Send)]
+impl Store for Services {
+    async fn job(&self, key: &JobKey) -> CloudResult<Option<Job>> {
+        self.world.call("dynamodb:GetItem", || at_once(self.table.job(key))).await
+    }
+
+    async fn family(&self, family: &str) -> CloudResult<Vec<Job>> {
+        self.world.call("dynamodb:Query", || at_once(self.table.family(family))).await
+    }
+
+    async fn save(&self, job: &Job) -> CloudResult<Saved> {
+        let serve = || self.admit(PUT, Limit::JobRecord, job).and_then(|()| at_once(self.table.save(job)));
+        self.world.call(PUT, serve).await
+    }
+
+    async fn write_page(&self, key: &JobKey, page: &Page) -> CloudResult<()> {
+        let serve =
+            || self.admit(PUT, Limit::JournalPage, page).and_then(|()| at_once(self.table.write_page(key, page)));
+        self.world.call(PUT, serve).await
+    }
+
+    async fn pages(&self, key: &JobKey, first: u64) -> CloudResult<Vec<Page>> {
+        self.world.call("dynamodb:Query", || at_once(self.table.pages(key, first))).await
+    }
+
+    async fn write_answer(&self, request: &str, report: &Report) -> CloudResult<()> {
+        let report = report.fitted();
+        let serve = || {
+            self.admit(PUT, Limit::Answer, &report)?;
+            at_once(self.table.write_answer(request, &report))
+        };
+        self.world.call(PUT, serve).await
+    }
+}
+
+#[async_trait(?Send)]
+impl Queue for Services {
+    async fn send(&self, ticket: &Ticket, delay: TimeDelta) -> CloudResult<()> {
+        assert!((TimeDelta::zero()..=minutes(15)).contains(&delay), "SQS cannot delay a message by {delay}");
+        let serve = || {
+            let delays = std::iter::once(delay).chain(self.world.duplicate_of_message().map(|gap| delay + gap));
+            self.sent.borrow_mut().extend(delays.map(|delay| (ticket.clone(), delay)));
+            Ok(())
+        };
+        self.world.call("sqs:SendMessage", serve).await
+    }
+}
+
+#[async_trait(?Send)]
+impl Notifier for Services {
+    async fn publish(&self, report: &Report) -> CloudResult<()> {
+        let (action, report) = ("sns:Publish", report.fitted());
+        let serve = || {
+            self.measure(action, Limit::Notice, report.to_string().len())?;
+            self.admit("events:PutEvents", Limit::Event, &report)?;
+            self.world.account().note("janitor", format!("sends a notice: {}", report.headline));
+            self.reports.borrow_mut().push(report.clone());
+            Ok(())
+        };
+        self.world.call(action, serve).await
+    }
+}

@@ -1,0 +1,293 @@
+//! The [`Cloud`] port on one region.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use itertools::Itertools;
+use janitor_core::error::CloudResult;
+use janitor_core::makers::{CLUSTER_NAME_TAGS, CLUSTER_TAG_PREFIX};
+use janitor_core::model::*;
+use janitor_core::plan::{Removal, Retry};
+use janitor_core::ports::{Clock, Cloud, MOST_IDS, Stacks};
+
+use super::World;
+use crate::Resources;
+
+const GROUPS: &str = "ec2:DescribeSecurityGroups";
+const INTERFACES: &str = "ec2:DescribeNetworkInterfaces";
+const INSTANCES: &str = "ec2:DescribeInstances";
+const BALANCERS: &str = "elasticloadbalancing:DescribeLoadBalancers";
+
+pub(super) struct RegionalCloud {
+    pub world: World,
+    pub region: String,
+}
+
+impl RegionalCloud {
+    async fn read<T>(&self, action: &'static str, answer: impl FnOnce(&Resources) -> T) -> CloudResult<T> {
+        let serve = || Ok(answer(self.world.0.faults.borrow_mut().view(&self.world.account_in(&self.region))));
+        self.world.call(action, serve).await
+    }
+
+    async fn groups_where(&self, wanted: impl Fn(&Group) -> bool) -> CloudResult<Vec<Group>> {
+        self.read(GROUPS, |has| {
+            let mut groups = matching(&has.groups, wanted);
+            for group in &mut groups {
+                let rules = has.rules.values().filter(|rule| rule.group == group.id);
+                group.names_groups = rules.filter_map(|rule| rule.peer.clone()).sorted().dedup().collect();
+            }
+            groups
+        })
+        .await
+    }
+
+    async fn unterminated(&self, wanted: impl Fn(&Resources, &Instance) -> bool) -> CloudResult<Vec<Instance>> {
+        self.read(INSTANCES, |has| {
+            let is_listed = |it: &Instance| !it.is_terminated() && has.lists_instance(&it.id, self.world.now());
+            matching(&has.instances, |it| is_listed(it) && wanted(has, it))
+        })
+        .await
+    }
+
+    async fn tags_of_other(&self, action: &'static str, name: &str) -> CloudResult<Tags> {
+        self.read(action, |has| has.others.get(name).cloned().unwrap_or_default()).await
+    }
+}
+
+fn matching<T: Clone>(table: &BTreeMap<String, T>, wanted: impl Fn(&T) -> bool) -> Vec<T> {
+    table.values().filter(|it| wanted(it)).cloned().collect()
+}
+
+fn by_ids<T: Clone>(table: &BTreeMap<String, T>, ids: &[String]) -> Vec<T> {
+    checked(ids).iter().filter_map(|id| table.get(id).cloned()).collect()
+}
+
+/// EC2 would answer an empty list with everything, and a longer one with an error.
+fn checked(ids: &[String]) -> &[String] {
+    assert!((1..=MOST_IDS).contains(&ids.len()), "a filter was given {} ids", ids.len());
+    ids
+}
+
+fn within(vpc: Option<&str>, own: &str) -> bool {
+    vpc.is_none_or(|vpc| vpc == own)
+}
+
+#[async_trait(?Send)]
+impl Stacks for RegionalCloud {
+    async fn stack(&self, name_or_id: &str) -> CloudResult<Option<Stack>> {
+        self.read("cloudformation:DescribeStacks", |has| has.stack(name_or_id).map(|it| it.stack.clone())).await
+    }
+
+    async fn stack_resources(&self, id: &str) -> CloudResult<Vec<StackResource>> {
+        self.read("cloudformation:ListStackResources", |has| {
+            has.stack(id).into_iter().flat_map(|it| &it.members).map(|it| it.resource.clone()).collect()
+        })
+        .await
+    }
+
+    async fn failed_stacks(&self) -> CloudResult<Vec<Stack>> {
+        self.read("cloudformation:ListStacks", |has| {
+            let failed = has.stacks.values().map(|it| &it.stack).filter(|it| it.status == DELETE_FAILED);
+            failed.map(|it| Stack { tags: Tags::default(), protected: false, ..it.clone() }).collect()
+        })
+        .await
+    }
+}
+
+#[async_trait(?Send)]
+impl Cloud for RegionalCloud {
+    async fn all_stacks(&self) -> CloudResult<Vec<Stack>> {
+        self.read("cloudformation:DescribeStacks", |has| {
+            has.stacks.values().filter(|it| !it.is_deleted()).map(|it| it.stack.clone()).collect()
+        })
+        .await
+    }
+
+    async fn stack_owning(&self, kind: &str, id: &str) -> CloudResult<Option<String>> {
+        self.read("cloudformation:DescribeStackResources", |has| {
+            let mut standing = has.stacks.values().filter(|it| !it.is_deleted());
+            let owner =
+                standing.find(|it| it.members.iter().any(|it| it.resource.kind == kind && it.resource.id == id));
+            owner.map(|it| it.stack.id.clone())
+        })
+        .await
+    }
+
+    async fn vpcs(&self, ids: &[String]) -> CloudResult<Vec<Vpc>> {
+        self.read("ec2:DescribeVpcs", |has| by_ids(&has.vpcs, ids)).await
+    }
+
+    async fn subnets(&self, ids: &[String]) -> CloudResult<Vec<Subnet>> {
+        self.read("ec2:DescribeSubnets", |has| by_ids(&has.subnets, ids)).await
+    }
+
+    async fn subnets_in(&self, vpc: &str) -> CloudResult<Vec<Subnet>> {
+        self.read("ec2:DescribeSubnets", |has| matching(&has.subnets, |it| it.vpc == vpc)).await
+    }
+
+    async fn gateways(&self, ids: &[String]) -> CloudResult<Vec<Gateway>> {
+        self.read("ec2:DescribeInternetGateways", |has| by_ids(&has.gateways, ids)).await
+    }
+
+    async fn endpoints_in(&self, vpc: &str) -> CloudResult<Vec<Endpoint>> {
+        self.read("ec2:DescribeVpcEndpoints", |has| matching(&has.endpoints, |it| it.vpc == vpc)).await
+    }
+
+    async fn fixtures_in(&self, vpc: &str) -> CloudResult<Vec<Fixture>> {
+        self.read("ec2:DescribeRouteTables", |has| {
+            let gateways = has.gateways.values().filter(|it| it.attached_to.as_deref() == Some(vpc));
+            let gateways = gateways.map(|it| (&it.id, FixtureKind::InternetGateway));
+            let others = has.fixtures.iter().filter(|(_, (own, _))| own == vpc).map(|(id, (_, kind))| (id, *kind));
+            gateways.chain(others).map(|(id, kind)| Fixture { id: id.clone(), kind }).collect()
+        })
+        .await
+    }
+
+    async fn groups(&self, ids: &[String]) -> CloudResult<Vec<Group>> {
+        let ids = checked(ids);
+        self.groups_where(|it| ids.contains(&it.id)).await
+    }
+
+    async fn groups_in(&self, vpc: &str) -> CloudResult<Vec<Group>> {
+        self.groups_where(|it| it.vpc == vpc).await
+    }
+
+    async fn cluster_groups(&self) -> CloudResult<Vec<Group>> {
+        let names_cluster = |key: &String| key.starts_with(CLUSTER_TAG_PREFIX) || CLUSTER_NAME_TAGS.contains(&&**key);
+        self.groups_where(|it| it.tags.0.keys().any(names_cluster)).await
+    }
+
+    async fn rules_in(&self, groups: &[String]) -> CloudResult<Vec<Rule>> {
+        let groups = checked(groups);
+        self.read("ec2:DescribeSecurityGroupRules", |has| matching(&has.rules, |it| groups.contains(&it.group))).await
+    }
+
+    async fn interfaces(&self, ids: &[String]) -> CloudResult<Vec<Interface>> {
+        self.read(INTERFACES, |has| by_ids(&has.interfaces, ids)).await
+    }
+
+    async fn interfaces_in(&self, vpc: &str) -> CloudResult<Vec<Interface>> {
+        self.read(INTERFACES, |has| matching(&has.interfaces, |it| it.vpc == vpc)).await
+    }
+
+    async fn interfaces_using(&self, groups: &[String]) -> CloudResult<Vec<Interface>> {
+        let groups = checked(groups);
+        self.read(INTERFACES, |has| matching(&has.interfaces, |it| it.groups.iter().any(|id| groups.contains(id))))
+            .await
+    }
+
+    async fn detached_interfaces(&self) -> CloudResult<Vec<Interface>> {
+        self.read(INTERFACES, |has| matching(&has.interfaces, |it| it.status == "available")).await
+    }
+
+    async fn instances(&self, ids: &[String]) -> CloudResult<Vec<Instance>> {
+        self.read(INSTANCES, |has| {
+            by_ids(&has.instances, ids).into_iter().filter(|it| has.lists_instance(&it.id, self.world.now())).collect()
+        })
+        .await
+    }
+
+    async fn instances_in(&self, vpc: Option<&str>) -> CloudResult<Vec<Instance>> {
+        self.unterminated(|_, it| vpc.is_none() || it.vpc.as_deref() == vpc).await
+    }
+
+    async fn instances_using(&self, region: &str, profile_arn: &str) -> CloudResult<Vec<Instance>> {
+        let there = Self { world: self.world.clone(), region: region.into() };
+        there.unterminated(|has, it| has.instance_profiles.get(&it.id).is_some_and(|arn| arn == profile_arn)).await
+    }
+
+    async fn instance_is_protected(&self, id: &str) -> CloudResult<bool> {
+        self.read("ec2:DescribeInstanceAttribute", |has| has.protected.contains(id)).await
+    }
+
+    async fn volumes_of(&self, cluster: &str) -> CloudResult<Vec<Volume>> {
+        let key = format!("{CLUSTER_TAG_PREFIX}{cluster}");
+        self.read("ec2:DescribeVolumes", |has| matching(&has.volumes, |it| it.tags.has(&key))).await
+    }
+
+    async fn enabled_regions(&self) -> CloudResult<Vec<String>> {
+        self.world.call("ec2:DescribeRegions", || Ok(self.world.regions())).await
+    }
+
+    async fn ec2_kept(&self, ids: &[String]) -> CloudResult<Vec<String>> {
+        self.read("ec2:DescribeTags", |has| {
+            let tags = |id: &str| {
+                has.others.get(id).or(has.endpoints.get(id).map(|it| &it.tags)).or(has.rules.get(id).map(|it| &it.tags))
+            };
+            checked(ids).iter().filter(|id| tags(id).is_some_and(|tags| tags.has(KEEP_TAG))).cloned().collect()
+        })
+        .await
+    }
+
+    async fn scaling_group_tags(&self, name: &str) -> CloudResult<Tags> {
+        self.tags_of_other("autoscaling:DescribeTags", name).await
+    }
+
+    async fn classic_balancers_in(&self, vpc: Option<&str>) -> CloudResult<Vec<Balancer>> {
+        self.read(BALANCERS, |has| matching(&has.balancers, |it| it.is_classic() && within(vpc, &it.vpc))).await
+    }
+
+    async fn v2_balancers_in(&self, vpc: Option<&str>) -> CloudResult<Vec<Balancer>> {
+        self.read(BALANCERS, |has| matching(&has.balancers, |it| !it.is_classic() && within(vpc, &it.vpc))).await
+    }
+
+    async fn target_groups_in(&self, vpc: Option<&str>) -> CloudResult<Vec<TargetGroup>> {
+        let action = "elasticloadbalancing:DescribeTargetGroups";
+        self.read(action, |has| matching(&has.target_groups, |it| within(vpc, &it.vpc))).await
+    }
+
+    async fn backends(&self, id: &str) -> CloudResult<Vec<Backend>> {
+        let action = match id.starts_with("arn:") {
+            true => "elasticloadbalancing:DescribeTargetHealth",
+            false => "elasticloadbalancing:DescribeInstanceHealth",
+        };
+        self.read(action, |has| has.backends.get(id).cloned().unwrap_or_default()).await
+    }
+
+    async fn balancer_is_protected(&self, arn: &str) -> CloudResult<bool> {
+        self.read("elasticloadbalancing:DescribeLoadBalancerAttributes", |has| has.protected.contains(arn)).await
+    }
+
+    async fn cluster(&self, name: &str) -> CloudResult<Option<Cluster>> {
+        self.read("eks:DescribeCluster", |has| has.clusters.get(name).cloned()).await
+    }
+
+    async fn cluster_names(&self) -> CloudResult<Vec<String>> {
+        self.read("eks:ListClusters", |has| has.clusters.keys().cloned().collect()).await
+    }
+
+    async fn nodegroup(&self, id: &NodegroupId) -> CloudResult<Option<Nodegroup>> {
+        self.read("eks:DescribeNodegroup", |has| has.nodegroups.get(&id.to_string()).cloned()).await
+    }
+
+    async fn nodegroup_names(&self, cluster: &str) -> CloudResult<Vec<String>> {
+        self.read("eks:ListNodegroups", |has| {
+            has.nodegroups.values().filter(|it| it.id.cluster == cluster).map(|it| it.id.name.clone()).collect()
+        })
+        .await
+    }
+
+    async fn fargate_profile_names(&self, cluster: &str) -> CloudResult<Vec<String>> {
+        self.read("eks:ListFargateProfiles", |has| has.fargate_profiles.get(cluster).cloned().unwrap_or_default()).await
+    }
+
+    async fn role(&self, name: &str) -> CloudResult<Option<Role>> {
+        self.read("iam:GetRole", |has| has.roles.get(name).cloned()).await
+    }
+
+    async fn role_tags(&self, name: &str) -> CloudResult<Tags> {
+        self.read("iam:ListRoleTags", |has| has.roles.get(name).map(|it| it.tags.clone()).unwrap_or_default()).await
+    }
+
+    async fn profile_tags(&self, name: &str) -> CloudResult<Tags> {
+        self.tags_of_other("iam:ListInstanceProfileTags", name).await
+    }
+
+    async fn remove(&self, removal: &Removal) -> CloudResult<()> {
+        self.world.remove(&self.region, removal.action()).await
+    }
+
+    async fn retry(&self, retry: &Retry, token: &str) -> CloudResult<()> {
+        self.world.retry(&self.region, retry.subject(), token).await
+    }
+}
