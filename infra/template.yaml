@@ -252,6 +252,7 @@ Resources:
                   - cloudformation:DescribeStackResources
                   - cloudformation:DescribeStacks
                   - cloudformation:ListStackResources
+                  - ec2:DescribeAddresses
                   - ec2:DescribeEgressOnlyInternetGateways
                   - ec2:DescribeInstanceAttribute
                   - ec2:DescribeInstances

@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use aws_config::default_provider::region::DefaultRegionChain;
+use aws_config::profile::ProfileFileCredentialsProvider;
+use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{Region, SdkConfig};
@@ -39,16 +42,23 @@ impl Aws {
             .operation_attempt_timeout(Duration::from_secs(10))
             .operation_timeout(Duration::from_secs(15));
         let mut loader = aws_config::from_env().retry_config(retries).timeout_config(timeouts.build());
-        if let Some(region) = options.region {
-            loader = loader.region(Region::new(region));
-        }
+        let mut region = options.region.map(Region::new);
         if let Some(profile) = options.profile {
-            loader = loader.profile_name(profile);
+            if region.is_none() {
+                region = DefaultRegionChain::builder().profile_name(&profile).build().region().await;
+            }
+            // As with `aws --profile`, it wins over credentials in the environment, which may be another account's.
+            let context = ProviderConfig::default().with_region(region.clone());
+            let credentials = ProfileFileCredentialsProvider::builder().configure(&context).profile_name(&profile);
+            loader = loader.profile_name(profile).credentials_provider(credentials.build());
+        }
+        if let Some(region) = region {
+            loader = loader.region(region);
         }
         if let Some(url) = options.endpoint_url {
             loader = loader.endpoint_url(url);
         }
-        Self { config: loader.load().await, clouds: Rc::default() }
+        loader.load().await.into()
     }
 
     pub fn home_region(&self) -> Option<&str> {
@@ -69,6 +79,12 @@ impl Aws {
 
     pub(crate) fn config_in(&self, region: &str) -> SdkConfig {
         in_region(&self.config, region)
+    }
+}
+
+impl From<SdkConfig> for Aws {
+    fn from(config: SdkConfig) -> Self {
+        Self { config, clouds: Rc::default() }
     }
 }
 

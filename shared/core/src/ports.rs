@@ -67,7 +67,7 @@ pub trait Cloud: Stacks {
     /// Those with the tag `kubernetes.io/cluster/<cluster>`.
     async fn volumes_of(&self, cluster: &str) -> CloudResult<Vec<Volume>>;
     async fn enabled_regions(&self) -> CloudResult<Vec<String>>;
-    /// Which of these EC2 resources, of any type, have the keep tag.
+    /// Which of these EC2 resources, of any type, have the keep tag. An Elastic IP may be given by its address.
     async fn ec2_kept(&self, ids: &[String]) -> CloudResult<Vec<String>>;
     async fn scaling_group_tags(&self, name: &str) -> CloudResult<Tags>;
 

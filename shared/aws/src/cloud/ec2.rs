@@ -1,5 +1,7 @@
 //! The EC2 client, its filters and its tags.
 
+use std::net::Ipv4Addr;
+
 use aws_sdk_ec2::types::{Filter, OperatorResponse, Tag};
 use itertools::Itertools;
 use janitor_core::error::CloudResult;
@@ -18,8 +20,19 @@ impl Ec2 {
         Ok(reply.regions.into_iter().flatten().filter_map(|it| it.region_name).collect())
     }
 
-    /// The key is not filtered on, because filters mind case and the keep tag does not.
     pub async fn kept(&self, ids: &[String]) -> CloudResult<Vec<String>> {
+        let (addresses, ids): (Vec<_>, Vec<_>) = ids.iter().partition(|id| id.parse::<Ipv4Addr>().is_ok());
+        let mut kept = if ids.is_empty() { Vec::new() } else { self.kept_by_id(ids).await? };
+        if !addresses.is_empty() {
+            let call = self.0.describe_addresses().filters(filter("public-ip", addresses));
+            let found = call.send().await.during("ec2:DescribeAddresses")?.addresses.into_iter().flatten();
+            kept.extend(found.filter_map(|it| it.public_ip.filter(|_| tags(it.tags).say_keep())));
+        }
+        Ok(kept)
+    }
+
+    /// The key is not filtered on, because filters mind case and the keep tag does not.
+    async fn kept_by_id(&self, ids: Vec<&String>) -> CloudResult<Vec<String>> {
         let call = self.0.describe_tags().filters(filter("resource-id", ids)).max_results(PAGE);
         let kept = gather("ec2:DescribeTags", call.into_paginator().items().send(), |it| {
             it.resource_id.filter(|_| Tags::from_iter(it.key.map(|key| (key, ""))).say_keep())

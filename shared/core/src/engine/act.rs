@@ -52,14 +52,16 @@ impl Shift<'_> {
     }
 
     async fn wait_for_budget(&mut self, batch: &[(&Finding, &Removal)], stop_at: Time) -> bool {
-        let burst = if batch[0].0.thing.kind == Kind::Interface { BURST_OF_INTERFACES } else { BURST_OF_OTHERS };
-        let paid_at = self.job.work.paced_until.max(self.now()) + CALL_EVERY * batch.len() as i32;
+        let (kind, now) = (batch[0].0.thing.kind, self.now());
+        let burst = if kind == Kind::Interface { BURST_OF_INTERFACES } else { BURST_OF_OTHERS };
+        let owed_until = self.job.work.paced_until.get(&kind).map_or(now, |time| now.max(*time));
+        let paid_at = owed_until + CALL_EVERY * batch.len() as i32;
         let allowed_at = paid_at - CALL_EVERY * burst;
         if allowed_at >= stop_at {
             return false;
         }
         self.engine.jobs.clock.sleep((allowed_at - self.now()).max(TimeDelta::zero())).await;
-        self.job.work.paced_until = paid_at;
+        self.job.work.paced_until.insert(kind, paid_at);
         self.may_call(stop_at)
     }
 

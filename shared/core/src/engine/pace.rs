@@ -92,9 +92,9 @@ impl Shift<'_> {
     /// The longer nothing has changed, the less it counts as moving.
     pub(super) fn moving_delay(&self) -> TimeDelta {
         TimeDelta::seconds(match (self.now() - self.job.work.progress_at).num_seconds() {
-            ..150 => 10,
-            150..720 => 20,
-            _ => 45,
+            ..300 => 10,
+            300..900 => 20,
+            _ => 30,
         })
     }
 }

@@ -59,10 +59,11 @@ impl Dispatcher<'_> {
 
     /// Wakes a job only if it is open.
     pub(crate) async fn nudge(&self, key: &JobKey) -> CloudResult<()> {
-        match self.store.job(key).await? {
-            Some(job) if job.open => self.wake(&job.region, &job.target, &Cause::Urgent).await.map(drop),
-            _ => Ok(()),
-        }
+        let Some(job) = self.store.job(key).await?.filter(|job| job.open) else { return Ok(()) };
+        // Waking makes the job's ticket stale before it sends a new one. An event comes again after a crash between
+        // the two, and a nudge may not, so a spare ticket goes first.
+        self.queue.send(&Ticket::new(key, job.generation + 1), TimeDelta::minutes(1)).await?;
+        self.wake(&job.region, &job.target, &Cause::Urgent).await.map(drop)
     }
 
     /// Applies `change` to the stored job until no other write comes between. `None` leaves the job as it is.

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Time;
 use crate::error::CloudError;
+use crate::plan::Kind;
 use crate::probe::Watch;
 use crate::report::Outcome;
 use crate::target::{JobKey, Target};
@@ -117,8 +118,8 @@ pub struct Work {
     pub told: String,
     /// The first journal page that no notice has covered.
     pub untold_page: u64,
-    /// When the removals made so far will have been paid for, at the steady rate.
-    pub paced_until: Time,
+    /// When the removals made so far will have been paid for, at the steady rate. Each call has its own budget.
+    pub paced_until: BTreeMap<Kind, Time>,
     pub last_notice: Option<LastNotice>,
 }
 

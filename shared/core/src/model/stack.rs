@@ -15,6 +15,7 @@ pub mod resource_type {
     pub const VPC: &str = "AWS::EC2::VPC";
     pub const ATTACHMENT: &str = "AWS::EC2::VPCGatewayAttachment";
     pub const GATEWAY: &str = "AWS::EC2::InternetGateway";
+    pub const ADDRESS: &str = "AWS::EC2::EIP";
     pub const CLUSTER: &str = "AWS::EKS::Cluster";
     pub const CDK_CLUSTER: &str = "Custom::AWSCDK-EKS-Cluster";
     pub const NODEGROUP: &str = "AWS::EKS::Nodegroup";

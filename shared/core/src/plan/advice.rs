@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Action, Refusal, Thing};
+use super::{Action, Kind, Refusal, Thing};
 use crate::model::{KEEP_TAG, Rule, name_of};
 use crate::target::Target;
 use crate::text::Command;
@@ -28,9 +28,20 @@ impl NextStep {
 impl Refusal {
     pub fn next_step(&self, thing: &Thing, target: &Target, region: &str) -> NextStep {
         let step = |advice: &str, command: Option<Command>| NextStep::new(advice, command);
-        let show = |advice: &str| step(advice, thing.show_command(region));
-        let run = |advice: &str, words: &str, flag: &str, id: &str| {
-            step(advice, Some(Command::aws(words, region).flag(flag, id)))
+        let aws = |words: &str, flag: &str, id: &str| Some(Command::aws(words, region).flag(flag, id));
+        // Said outright, so that nobody takes a command that only reads for the remedy.
+        let see = |advice: &str, command: Option<Command>| match command {
+            Some(_) => step(&format!("{advice}. To see it"), command),
+            None => step(advice, None),
+        };
+        let show = |advice: &str| see(advice, thing.show_command(region));
+        let run = |advice: &str, words: &str, flag: &str, id: &str| step(advice, aws(words, flag, id));
+        let failures = |advice: &str| match thing.kind {
+            Kind::Stack => {
+                let advice = format!("{advice}. To read the failures");
+                run(&advice, "cloudformation describe-stack-events", "stack-name", &thing.id)
+            }
+            _ => show(advice),
         };
         let delete_stack = |advice: &str| match target {
             Target::Stack { id } => run(advice, "cloudformation delete-stack", "stack-name", id),
@@ -39,11 +50,11 @@ impl Refusal {
         match self {
             Self::KeepTag => show(&format!("If it may go, remove the tag {KEEP_TAG}")),
             Self::VpcKeepTag(vpc) => {
-                run("If its leftovers may go, remove the tag from the VPC", "ec2 describe-vpcs", "vpc-ids", vpc)
+                see("If its leftovers may go, remove the tag from the VPC", aws("ec2 describe-vpcs", "vpc-ids", vpc))
             }
             Self::Protected => show("Somebody meant it to stay. If it may go, turn the protection off"),
             Self::OutsidePattern { parameter, .. } => show(&format!("Clear it by hand, or widen {parameter}")),
-            Self::NotAuthorised { .. } => show("If it should go, somebody with the rights must delete it"),
+            Self::NotAuthorised { .. } => failures("If it should go, somebody with the rights must delete it"),
             Self::Vetoed(by) => step(&format!("Lift the veto on {by}, or remove it by hand"), None),
             Self::NotRead => step("Save the inventory again with this version and these flags", None),
             Self::Unreadable { action, .. } => {
@@ -55,15 +66,18 @@ impl Refusal {
             Self::NoCluster | Self::NotFromKubernetes | Self::NeverRemoved | Self::VpcNotDoomed => {
                 show("Remove it by hand if nobody needs it")
             }
-            Self::ClusterAlive(name) => {
-                run("Move or delete that cluster first, if that is intended", "eks describe-cluster", "name", name)
-            }
+            Self::ClusterAlive(name) => see(
+                "It stays while that cluster uses it. Ask the cluster's owner",
+                aws("eks describe-cluster", "name", name),
+            ),
             Self::ClusterUnproven(name) => {
-                let command = target.fix_command(region).map(|fix| fix.flag("cluster-is-gone", name));
-                step("If you know that this cluster is gone, say so", command.or(thing.show_command(region)))
+                match target.fix_command(region).map(|fix| fix.flag("cluster-is-gone", name)) {
+                    Some(fix) => step("If you know that this cluster is gone, say so", Some(fix)),
+                    None => show("If you know that this cluster is gone, remove it by hand"),
+                }
             }
             Self::StackOwned(stack) => {
-                run("Remove it through that stack", "cloudformation describe-stacks", "stack-name", name_of(stack))
+                see("Remove it through that stack", aws("cloudformation describe-stacks", "stack-name", name_of(stack)))
             }
             Self::OtherAccount(_) => show("Ask that account's owner to remove it"),
             Self::ServiceOwned(_) => show("Delete or move its owner, and the interface goes too"),
@@ -89,7 +103,7 @@ impl Refusal {
                 delete_stack("If it may go, delete the stack again yourself")
             }
             Self::Recreated => show("Delete the stack by hand, and retain this resource"),
-            Self::RetriesSpent(_) => show("Something keeps coming back, or cannot be seen. Read the failures"),
+            Self::RetriesSpent(_) => failures("Something keeps coming back, or cannot be seen"),
         }
     }
 }

@@ -33,7 +33,7 @@ pub const RETRIABLE_TYPES: [&str; 27] = [
     "AWS::EC2::Route",
     "AWS::EC2::SubnetRouteTableAssociation",
     "AWS::EC2::NatGateway",
-    "AWS::EC2::EIP",
+    ADDRESS,
     "AWS::EC2::VPCEndpoint",
     "AWS::EC2::VPCCidrBlock",
     "AWS::EC2::SubnetCidrBlock",
@@ -113,7 +113,7 @@ impl Findings<'_> {
         }
         // The rest costs calls, and can change nothing while something else is in the way.
         let is_plan_for_person = self.judge.brief.thorough && !self.has_keeps();
-        if self.is_empty() || is_plan_for_person {
+        if (self.is_empty() || is_plan_for_person) && self.judge.scope.veto.is_none() {
             // A role's blockers are found later, but what this very look sees of them counts.
             let mut memory = self.memory.clone();
             let roles = tree.remaining(ROLE).filter(|it| it.has_failed());
@@ -191,6 +191,8 @@ impl Judge<'_> {
                 self.nodegroup_is_not_kept(nodegroup)?;
                 was_held_up(tree, resource, &nodegroup.status, nodegroup.created_at, memory)
             }
+            // Its physical id is the address, which newer stacks follow with `|` and the allocation id.
+            ADDRESS => stop_if(owners.ec2_kept.find(id.rsplit('|').next().unwrap_or(id))?.is_some(), Refusal::KeepTag),
             _ if id.rsplit_once('-').is_some_and(|(prefix, _)| is_id(prefix, id)) => {
                 stop_if(owners.ec2_kept.find(id)?.is_some(), Refusal::KeepTag)
             }

@@ -215,8 +215,7 @@ impl Thing {
     }
 
     pub(super) fn stack(name_or_id: &str) -> Self {
-        Self::new(Kind::Stack, name_of(name_or_id), "stack")
-            .shown_by("cloudformation describe-stack-events", "stack-name")
+        Self::new(Kind::Stack, name_of(name_or_id), "stack").shown_by("cloudformation describe-stacks", "stack-name")
     }
 
     pub(super) fn stack_resource(resource: &StackResource) -> Self {

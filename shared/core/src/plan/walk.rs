@@ -16,11 +16,14 @@ impl Findings<'_> {
             Subject::Subnet(subnet) => self.interfaces_in(root, &subnet.vpc, |it| it.subnet == subnet.id),
             Subject::Attachment(vpc) => self.interfaces_in(root, vpc, |it| it.has_public_address),
             Subject::Vpc(vpc) => self.contents_of(root, vpc),
-            Subject::Gateway(gateway) => Ok(self.attachment_of(root, gateway)),
+            Subject::NextVpc(vpc) => self.dead_groups_in(root, vpc),
+            Subject::Gateway(gateway) => return self.attachment_of(root, gateway),
             Subject::Cluster(name) => self.holders_of_cluster(root, name),
             Subject::Leftovers { cluster, vpc, ending: true } => self.leaks_of(root, cluster, vpc),
             Subject::Leftovers { cluster, vpc, ending: false } => self.leftovers_of(root, cluster, vpc),
-            Subject::Held(thing, hold) => Ok(self.add_all(root, [Holder::held((**thing).clone(), hold.clone())])),
+            Subject::Held(thing, hold) => {
+                return self.add_all(root, [Holder::held((**thing).clone(), hold.clone())]);
+            }
             // Judged with the retry, which they must come just before.
             Subject::Role(_) => Ok(()),
         };
@@ -91,6 +94,20 @@ impl Findings<'_> {
         Ok(())
     }
 
+    /// Clears the way before CloudFormation comes to it. Whatever cannot go at once is named when it does come.
+    fn dead_groups_in(&mut self, root: &Root<'_>, vpc: &str) -> Known<()> {
+        let judge = self.judge;
+        let groups = judge.inventory.candidates.groups_in.get(vpc).into_iter().flatten();
+        for group in groups.filter(|it| makers::of_group(it) != GroupMaker::Unknown) {
+            if judge.members(group).is_ok_and(|it| it.is_empty())
+                && judge.group(group).is_some_and(|it| it.judged.is_ok())
+            {
+                self.group(root, group)?;
+            }
+        }
+        Ok(())
+    }
+
     /// What holds a VPC without any interface. None of it is ever removed, so it is read only at the end.
     pub fn walk_fixtures(&mut self) {
         for root in &self.judge.scope.roots {
@@ -133,7 +150,8 @@ impl Findings<'_> {
         let Some(cluster) = inventory.cluster(name)? else { return Ok(()) };
         if !matches!(cluster.status.as_str(), "ACTIVE" | "FAILED") {
             let busy = Pending::ClusterBusy { name: name.into(), status: cluster.status.clone() };
-            return Ok(self.add_all(root, [Holder::held(Thing::cluster(name), busy)]));
+            self.add_all(root, [Holder::held(Thing::cluster(name), busy)]);
+            return Ok(());
         }
         let (nodegroups, profiles) =
             (inventory.owners.nodegroup_names.get(name), inventory.owners.fargate_profile_names.get(name));

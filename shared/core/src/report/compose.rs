@@ -11,7 +11,7 @@ use crate::inventory::Inventory;
 use crate::job::FORMAT_VERSION;
 use crate::journal::{CallResult, Page};
 use crate::makers::{self, Owner};
-use crate::plan::{NextStep, Phase, Plan, Proof, Tree};
+use crate::plan::{Kind, NextStep, Phase, Plan, Proof, Refusal, Tree, Verdict};
 use crate::target::Target;
 use crate::text::{Command, count};
 
@@ -111,7 +111,7 @@ impl<'a> Closing<'a> {
     fn changes(&self, found: &[Item]) -> Vec<Item> {
         let still_there: BTreeSet<&str> =
             found.iter().filter(|it| it.code != "node-ending").map(|it| it.id.as_str()).collect();
-        let (mut changes, mut positions) = (Vec::new(), HashMap::new());
+        let (mut changes, mut positions) = (Vec::<Item>::new(), HashMap::<_, usize>::new());
         for entry in self.pages.iter().flat_map(|page| &page.entries) {
             let mut item = entry.item.clone();
             let is_retry = item.status == Status::Retried;
@@ -123,7 +123,10 @@ impl<'a> Closing<'a> {
                 CallResult::Unconfirmed | CallResult::Refused(_) | CallResult::NotMade => continue,
             }
             match positions.get(&(item.kind, &entry.item.id)) {
-                Some(&position) if !is_retry => changes[position] = item,
+                // The first entry says what it was, and so which instance it was taken from.
+                Some(&position) if !is_retry => {
+                    changes[position] = Item { what: changes[position].what.clone(), ..item }
+                }
                 _ => {
                     positions.insert((item.kind, &entry.item.id), changes.len());
                     changes.push(item);
@@ -228,7 +231,16 @@ impl<'a> Closing<'a> {
         let Target::Stack { id } = self.target else { return None };
         let tags = &inventory.subjects.stack.get(id).ok()?.as_ref()?.tags;
         let has_failed = plan.memory.retries > 0 || plan.phase == Phase::Stopped;
-        let name = makers::eksctl_cluster(tags).filter(|_| has_failed && makers::is_eksctl_nodegroup(tags))?;
+        // Where somebody has said no to one nodegroup, deleting the whole cluster is bad advice.
+        let is_vetoed = plan.findings.iter().any(|it| {
+            it.thing.kind == Kind::Stack
+                && matches!(
+                    it.verdict,
+                    Verdict::Keep(Refusal::KeepTag | Refusal::Protected | Refusal::NotAuthorised { .. })
+                )
+        });
+        let name =
+            makers::eksctl_cluster(tags).filter(|_| has_failed && !is_vetoed && makers::is_eksctl_nodegroup(tags))?;
         inventory.cluster(name).ok()?.filter(|cluster| !cluster.is_ending())?;
         let advice = format!(
             "eksctl stopped at this stack, so cluster {name} is still up and billed. If all of it was meant to go"

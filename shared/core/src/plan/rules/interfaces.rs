@@ -125,7 +125,8 @@ impl<'a> Judge<'a> {
             && let Ok(removal) = self.detach(interface, instance)
         {
             let cluster = self.owner_of(interface)?.cluster().map(str::to_owned);
-            return Ok(Some(Holder { thing: Thing { cluster, ..itself() }, judged: Ok(removal) }));
+            let what = format!("{} attached to {id}", itself().what);
+            return Ok(Some(Holder { thing: Thing { cluster, what, ..itself() }, judged: Ok(removal) }));
         }
         Ok(holder)
     }

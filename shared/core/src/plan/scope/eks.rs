@@ -70,7 +70,7 @@ impl<'a> Scope<'a> {
             }
         }
         let subject = Subject::Leftovers { cluster, vpc, ending: ending.is_some() };
-        self.add_root(&format!("Left by {cluster} in"), vpc, cluster, subject);
+        self.add_root(&format!("Cluster {cluster} in"), vpc, cluster, subject);
     }
 
     pub(super) fn add_nodegroup(

@@ -29,6 +29,8 @@ pub(super) enum Subject<'a> {
     Group(&'a Group),
     Subnet(&'a Subnet),
     Vpc(&'a str),
+    /// A VPC that the stack will reach after its subnets. It is not doomed yet.
+    NextVpc(&'a str),
     /// The attachment of an internet gateway to this VPC.
     Attachment(&'a str),
     Gateway(&'a Gateway),

@@ -56,6 +56,11 @@ impl<'a> Scope<'a> {
         self.roots.sort_by_key(|root| {
             matches!(root.subject, Subject::Attachment(_)) as u8 + 2 * matches!(root.subject, Subject::Vpc(_)) as u8
         });
+        for vpc in tree.remaining(VPC).filter(|it| !it.is_begun()) {
+            if self.dooms_network(&vpc.id) {
+                self.add_for(vpc, Subject::NextVpc(&vpc.id));
+            }
+        }
         self.tree = Some(tree);
         Ok(())
     }
