@@ -125,7 +125,11 @@ impl Round {
         table: &mut Table<K, V>,
         read: impl AsyncFn(&K) -> CloudResult<V>,
     ) -> CloudResult<()> {
-        let calls = table.take_wanted().into_iter().map(async |key| (read(&key).await, key));
+        let wanted = table.take_wanted();
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let calls = wanted.into_iter().map(async |key| (read(&key).await, key));
         let mut answers = stream::iter(calls).buffered(READS_AT_ONCE);
         while let Some((answer, key)) = answers.next().await {
             self.note(&answer)?;

@@ -115,7 +115,8 @@ impl Job {
     /// Returns whether the job changed.
     fn hear(&mut self, cause: &Cause, now: Time) -> bool {
         match cause {
-            Cause::Patrol if self.is_running(now) => return false,
+            // One that has had no look yet may be the work of a patrol that failed before it sent the ticket.
+            Cause::Patrol if self.is_running(now) && self.work.looked_at.is_some() => return false,
             Cause::Request { id, .. } if self.answered.contains(id) => return false,
             Cause::Request { id, dry_run } => {
                 self.dry_run = *dry_run;

@@ -103,7 +103,7 @@ impl Refusal {
                 delete_stack("If it may go, delete the stack again yourself")
             }
             Self::Recreated => show("Delete the stack by hand, and retain this resource"),
-            Self::RetriesSpent(_) => failures("Something keeps coming back, or cannot be seen"),
+            Self::RetriesSpent { .. } => failures("Something keeps coming back, or cannot be seen"),
         }
     }
 }

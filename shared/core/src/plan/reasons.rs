@@ -179,7 +179,11 @@ pub enum Refusal {
     MayHoldData,
     LiveWithoutBlocker(String),
     Recreated,
-    RetriesSpent(u32),
+    RetriesSpent {
+        times: u32,
+        /// What failed the last time, and why.
+        last: Option<String>,
+    },
 }
 
 impl Refusal {
@@ -199,7 +203,7 @@ impl Refusal {
             Self::NotAuthorised { resource } => {
                 say!("not-authorised", "whoever began its deletion was not authorised to delete {resource}")
             }
-            Self::Vetoed(by) => say!("vetoed", "it is dead, but nothing is removed on behalf of {by}"),
+            Self::Vetoed(by) => say!("vetoed", "it is dead, but the veto on {by} stops every removal"),
             Self::NotRead => say!("not-read", "the inventory lacks a fact that its verdict needs"),
             Self::Unreadable { action, code } => say!("unreadable", "it cannot be judged: {action} failed ({code})"),
             Self::CallRefused { action, code } => say!("call-refused", "AWS refused {action} ({code})"),
@@ -251,7 +255,10 @@ impl Refusal {
             Self::Recreated => {
                 say!("recreated", "it was created after this deletion began, so a retry would delete a new one")
             }
-            Self::RetriesSpent(times) => say!("retries-spent", "it was retried {times} times and failed each time"),
+            Self::RetriesSpent { times, last } => {
+                let last = last.as_ref().map(|last| format!(" ({last})")).unwrap_or_default();
+                say!("retries-spent", "it was retried {times} times and failed each time{last}")
+            }
         }
     }
 }

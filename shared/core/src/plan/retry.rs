@@ -3,7 +3,7 @@
 use super::findings::Findings;
 use super::rules::{Holder, Judge};
 use super::scope::tree::Tree;
-use super::scope::{Subject, attached_vpc};
+use super::scope::{Scope, Subject, attached_vpc};
 use super::verdict::{Hold, Judged, all, stop_if};
 use super::{Pending, Phase, Refusal, Thing};
 use crate::Time;
@@ -91,8 +91,11 @@ impl Findings<'_> {
             _ => None,
         };
         if let Some(Retry { thing, .. }) = &retry {
-            let spent = stop_if(self.memory.retries >= MOST_RETRIES, Refusal::RetriesSpent(self.memory.retries));
-            match (self.judge.veto(), all([spent, self.judge.not_refused_before(&thing.id)])) {
+            let times = self.memory.retries;
+            let spent = stop_if(times >= MOST_RETRIES, Refusal::RetriesSpent { times, last: last_failure(scope) });
+            // With other findings there is no retry anyway, and a full list of refusals would answer for it too.
+            let refused = if self.is_empty() { self.judge.not_refused_before(&thing.id) } else { Ok(()) };
+            match (self.judge.veto(), all([spent, refused])) {
                 (Ok(Some((by, refusal))), _) => self.add_obstacle(by, refusal),
                 (Err(unknown), _) => self.add_obstacle(thing.clone(), unknown),
                 (Ok(None), Err(hold)) => self.add_obstacle(thing.clone(), hold),
@@ -234,6 +237,13 @@ fn was_held_up(
     let explained = seen
         .any(|it| !resource.has_failed() || (it.id == resource.id && it.kind == resource.kind) || its_nodegroup(it));
     stop_if(!explained, Refusal::LiveWithoutBlocker(status.into()))
+}
+
+fn last_failure(scope: &Scope<'_>) -> Option<String> {
+    let mut resources = scope.tree.iter().flat_map(Tree::resources);
+    let failed = resources.find(|it| it.has_failed() && it.kind != STACK);
+    let of_stack = failed.map(|it| format!("{}: {}", it.logical_id, gist(&it.reason)));
+    of_stack.or_else(|| scope.failed_nodegroup?.issues.first().map(|issue| gist(issue)))
 }
 
 /// A failure's message without CloudFormation's wrapping and request ids, which differ on every attempt.

@@ -1,5 +1,7 @@
 //! Follows the chain from each stuck resource: what holds it, and what holds that in turn.
 
+use std::collections::BTreeSet;
+
 use super::findings::Findings;
 use super::rules::Holder;
 use super::scope::{Root, Subject, attached_vpc};
@@ -79,19 +81,24 @@ impl Findings<'_> {
 
     fn contents_of(&mut self, root: &Root<'_>, vpc: &str) -> Known<()> {
         let (judge, candidates) = (self.judge, &self.judge.inventory.candidates);
-        let (groups, endpoints, target_groups) =
-            (candidates.groups_in.get(vpc), candidates.endpoints_in.get(vpc), judge.target_groups_in(vpc));
-        self.interfaces_in(root, vpc, |_| true)?;
-        self.add_all(root, endpoints?.iter().filter_map(|it| judge.endpoint(it)));
-        for group in groups? {
-            self.group(root, group)?;
-        }
-        // Target groups hold nothing. A dead cluster's go with the VPC, and nobody else's are mentioned.
-        for group in target_groups?.iter().filter(|it| makers::controller(&it.tags).is_some()) {
-            let is_going = |holder: &Holder| !holder.is_kept();
-            self.add_all(root, judge.target_group(group).filter(is_going));
-        }
-        Ok(())
+        all_seen([
+            self.interfaces_in(root, vpc, |_| true),
+            candidates
+                .endpoints_in
+                .get(vpc)
+                .map(|all| self.add_all(root, all.iter().filter_map(|it| judge.endpoint(it)))),
+            self.groups_in(root, vpc, |_| true),
+            // Target groups hold nothing. A dead cluster's go with the VPC, and nobody else's are mentioned.
+            judge.target_groups_in(vpc).map(|all| {
+                let made = all.iter().filter(|it| makers::controller(&it.tags).is_some());
+                self.add_all(root, made.filter_map(|it| judge.target_group(it)).filter(|it| !it.is_kept()));
+            }),
+        ])
+    }
+
+    fn groups_in(&mut self, root: &Root<'_>, vpc: &str, is_in_scope: impl Fn(&Group) -> bool) -> Known<()> {
+        let groups = self.judge.inventory.candidates.groups_in.get(vpc)?;
+        all_seen(groups.iter().filter(|it| is_in_scope(it)).map(|group| self.group(root, group)))
     }
 
     /// Clears the way before CloudFormation comes to it. Whatever cannot go at once is named when it does come.
@@ -192,37 +199,45 @@ impl Findings<'_> {
     }
 
     fn leftovers_of(&mut self, root: &Root<'_>, cluster: &str, vpc: &str) -> Known<()> {
-        let (judge, inventory) = (self.judge, self.judge.inventory);
+        let judge = self.judge;
         let is_its = |tags: &Tags| Owner::of(tags).mentions(cluster);
         let from_controller = |tags: &Tags| is_its(tags) && makers::controller(tags).is_some();
-        let (interfaces, groups) =
-            (inventory.candidates.interfaces_in.get(vpc), inventory.candidates.groups_in.get(vpc));
-        let (balancers, target_groups) = (judge.balancers_in(vpc), judge.target_groups_in(vpc));
-        let interfaces = interfaces?;
+        all_seen([
+            judge.balancers_in(vpc).map(|all| {
+                self.add_all(root, all.filter(|it| from_controller(&it.tags)).filter_map(|it| judge.balancer(it)));
+            }),
+            judge.target_groups_in(vpc).map(|all| {
+                let its = all.iter().filter(|it| from_controller(&it.tags));
+                self.add_all(root, its.filter_map(|it| judge.target_group(it)));
+            }),
+            self.interfaces_of(root, cluster, vpc),
+            self.groups_in(root, vpc, |it| is_its(&it.tags) && makers::of_group(it) != GroupMaker::Unknown),
+        ])
+    }
 
-        self.add_all(root, balancers?.filter(|it| from_controller(&it.tags)).filter_map(|it| judge.balancer(it)));
-        self.add_all(
-            root,
-            target_groups?.iter().filter(|it| from_controller(&it.tags)).filter_map(|it| judge.target_group(it)),
-        );
+    /// A cluster's leaks, and the interfaces of its nodes and pods.
+    fn interfaces_of(&mut self, root: &Root<'_>, cluster: &str, vpc: &str) -> Known<()> {
+        let (judge, inventory) = (self.judge, self.judge.inventory);
+        let interfaces = inventory.candidates.interfaces_in.get(vpc)?;
         if judge.dead(vpc, cluster).is_ok() {
             self.leaks_of(root, cluster, vpc)?;
         }
-        let nodes = match interfaces.iter().any(|it| it.instance().is_some()) {
-            true => {
-                inventory.owners.instances_in.get(&Some(vpc.into()))?.iter().filter(|it| is_its(&it.tags)).collect()
-            }
-            false => Vec::new(),
-        };
+        let mut nodes = BTreeSet::new();
+        if interfaces.iter().any(|it| it.instance().is_some()) {
+            let instances = inventory.owners.instances_in.get(&Some(vpc.into()))?.iter();
+            nodes.extend(instances.filter(|it| Owner::of(&it.tags).mentions(cluster)).map(|it| it.id.as_str()));
+        }
         let its_interfaces = interfaces.iter().filter(|it| match (it.instance(), makers::of_interface(it)) {
-            (Some(id), _) => nodes.iter().any(|node| node.id == id),
+            (Some(id), _) => nodes.contains(id),
             (None, InterfaceMaker::PodNetwork(_)) => judge.owner_of(it).is_ok_and(|owner| owner.mentions(cluster)),
             (None, _) => false,
         });
         self.add_all(root, its_interfaces.filter_map(|it| judge.holder_behind(it)));
-        for group in groups?.iter().filter(|it| is_its(&it.tags) && makers::of_group(it) != GroupMaker::Unknown) {
-            self.group(root, group)?;
-        }
         Ok(())
     }
+}
+
+/// Runs every walk before it gives the first failure, so that one denied listing does not hide what the others found.
+fn all_seen(walks: impl IntoIterator<Item = Known<()>>) -> Known<()> {
+    walks.into_iter().collect::<Vec<_>>().into_iter().collect()
 }
