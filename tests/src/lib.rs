@@ -1,1 +1,20 @@
+//! Runs the real binaries against a moto server on loopback.
 
+mod lambda;
+mod moto;
+
+use std::path::{Path, PathBuf};
+
+pub use lambda::Lambda;
+pub use moto::{ACCOUNT, Moto, REGION};
+
+/// One of the workspace's binaries, from the same build as the running test.
+pub fn binary(name: &str) -> PathBuf {
+    let test = std::env::current_exe().unwrap();
+    test.ancestors().nth(2).unwrap().join(name)
+}
+
+/// A path from the root of the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
+}

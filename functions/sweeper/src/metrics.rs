@@ -80,3 +80,48 @@ fn samples(turn: &Turn) -> Vec<Sample> {
     samples.retain(|sample| sample.value > 0);
     samples
 }
+
+#[cfg(test)]
+mod tests {
+    use janitor_core::report::Report;
+
+    use super::*;
+
+    fn turn(outcome: &str) -> Turn {
+        let item =
+            |kind, status| json!({"id": "x", "kind": kind, "what": "", "status": status, "code": "", "reason": ""});
+        let changed =
+            [("interface", "removed"), ("interface", "removed"), ("interface", "detached"), ("stack", "retried")];
+        let report = json!({
+            "version": 1, "outcome": outcome, "headline": "", "target": {"kind": "vpc", "id": "v"}, "region": "r",
+            "openedAt": "2026-01-01T00:00:00Z", "finishedAt": "2026-01-01T00:01:30Z",
+            "counts": {"removed": 2, "retried": 1, "wouldRemove": 0, "waiting": 0, "kept": 3, "volumes": 0},
+            "stuck": [], "items": [], "volumes": [], "next": [], "omitted": [],
+        });
+        Turn {
+            changed: changed.map(|(kind, status)| serde_json::from_value(item(kind, status)).unwrap()).into(),
+            report: Some(serde_json::from_value::<Report>(report).unwrap()),
+        }
+    }
+
+    fn values(outcome: &str) -> Vec<(&'static str, i64)> {
+        samples(&turn(outcome)).into_iter().map(|it| (it.name, it.value)).collect()
+    }
+
+    #[test]
+    fn a_turn_counts_its_changes_and_its_outcome() {
+        let changes = [("Removed", 2), ("Retried", 1)];
+        assert_eq!(values("resolved"), [&changes[..], &[("Kept", 3), ("Resolved", 1), ("TimeToResolve", 90)]].concat());
+        assert_eq!(values("gave-up"), [&changes[..], &[("Kept", 3), ("GaveUp", 1)]].concat());
+        assert_eq!(values("planned"), changes);
+    }
+
+    #[test]
+    fn a_line_holds_every_member_that_its_directive_names() {
+        let line = Metrics { deployment: "janitor".into() }.line(&samples(&turn("resolved"))[0]);
+        let directive = &line["_aws"]["CloudWatchMetrics"][0];
+        assert_eq!(directive["Dimensions"], json!([["Deployment"], ["Deployment", "Kind"]]));
+        assert_eq!(directive["Metrics"], json!([{"Name": "Removed", "Unit": "Count"}]));
+        assert_eq!(json!([line["Deployment"], line["Kind"], line["Removed"]]), json!(["janitor", "interface", 2]));
+    }
+}

@@ -7,6 +7,8 @@ mod error;
 pub mod function;
 mod notifier;
 mod queue;
+#[cfg(test)]
+mod replay;
 mod session;
 mod stacks;
 mod store;

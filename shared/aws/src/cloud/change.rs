@@ -2,14 +2,14 @@
 
 use janitor_core::error::CloudResult;
 use janitor_core::model::Rule;
-use janitor_core::plan::{Action, Removal, Retry, RetrySubject};
+use janitor_core::plan::{Action, RetrySubject};
 
 use super::AwsCloud;
 use crate::error::{Classify, answered};
 
-pub(super) async fn remove(cloud: &AwsCloud, removal: &Removal) -> CloudResult<()> {
+pub(super) async fn remove(cloud: &AwsCloud, action: &Action) -> CloudResult<()> {
     let ec2 = &cloud.ec2().0;
-    match removal.action() {
+    match action {
         Action::DeleteInterface { id } => {
             ec2.delete_network_interface()
                 .network_interface_id(id)
@@ -76,8 +76,8 @@ async fn delete_endpoint(ec2: &aws_sdk_ec2::Client, id: &str) -> CloudResult<()>
     Err(answered(action, 200, code.unwrap_or("Unsuccessful"), message.unwrap_or_default()))
 }
 
-pub(super) async fn retry(cloud: &AwsCloud, retry: &Retry, token: &str) -> CloudResult<()> {
-    match retry.subject() {
+pub(super) async fn retry(cloud: &AwsCloud, subject: &RetrySubject, token: &str) -> CloudResult<()> {
+    match subject {
         RetrySubject::Stack(id) => {
             let call = cloud.cloudformation().0.delete_stack().stack_name(id).client_request_token(token);
             match call.send().await.during("cloudformation:DeleteStack") {

@@ -8,6 +8,8 @@ mod eks;
 mod fixtures;
 mod iam;
 mod network;
+#[cfg(test)]
+mod tests;
 
 use std::cell::OnceCell;
 
@@ -234,11 +236,11 @@ impl Cloud for AwsCloud {
     }
 
     async fn remove(&self, removal: &Removal) -> CloudResult<()> {
-        change::remove(self, removal).await
+        change::remove(self, removal.action()).await
     }
 
     async fn retry(&self, retry: &Retry, token: &str) -> CloudResult<()> {
-        change::retry(self, retry, token).await
+        change::retry(self, retry.subject(), token).await
     }
 }
 

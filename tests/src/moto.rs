@@ -1,0 +1,86 @@
+//! A moto server of a test's own.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::SharedCredentialsProvider;
+use janitor_aws::Aws;
+
+pub const ACCOUNT: &str = "123456789012";
+pub const REGION: &str = "eu-west-1";
+
+/// It ends when its input closes, so a killed test leaves no server behind.
+const SERVER: &str = "
+import sys
+from moto.server import ThreadedMotoServer
+server = ThreadedMotoServer(ip_address='127.0.0.1', port=0, verbose=False)
+server.start()
+print(server.get_host_and_port()[1], flush=True)
+sys.stdin.read()
+";
+
+pub struct Moto {
+    server: Child,
+    endpoint: String,
+}
+
+impl Moto {
+    pub fn start() -> Self {
+        let mut server = python(SERVER)
+            .env("MOTO_EC2_LOAD_DEFAULT_AMIS", "false")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .expect("no Python in .venv: `make test` installs it");
+        let port = BufReader::new(server.stdout.take().unwrap()).lines().next().expect("moto did not start").unwrap();
+        Self { server, endpoint: format!("http://127.0.0.1:{port}") }
+    }
+
+    pub fn endpoint(&self) -> &str {
+        &self.endpoint
+    }
+
+    /// Points any AWS client at this server, with dummy credentials.
+    pub fn environment(&self) -> Vec<(&'static str, String)> {
+        let pairs = [
+            ("AWS_ENDPOINT_URL", self.endpoint()),
+            ("AWS_REGION", REGION),
+            ("AWS_DEFAULT_REGION", REGION),
+            ("AWS_ACCESS_KEY_ID", "test"),
+            ("AWS_SECRET_ACCESS_KEY", "test"),
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+            ("AWS_CONFIG_FILE", "/dev/null"),
+            ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
+        ];
+        pairs.map(|(name, value)| (name, value.to_owned())).into()
+    }
+
+    /// The adapters, pointed at this server.
+    pub fn aws(&self) -> Aws {
+        let credentials = SharedCredentialsProvider::new(Credentials::new("test", "test", None, None, "test"));
+        let config = SdkConfig::builder().behavior_version(BehaviorVersion::latest()).region(Region::new(REGION));
+        config.credentials_provider(credentials).endpoint_url(self.endpoint()).build().into()
+    }
+
+    /// Runs a script with `boto3` and `json` imported, and returns what it printed.
+    pub fn python(&self, script: &str) -> String {
+        let output = python(&format!("import boto3, json\n{script}")).envs(self.environment()).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    }
+}
+
+impl Drop for Moto {
+    fn drop(&mut self) {
+        let _ = self.server.kill().and_then(|()| self.server.wait());
+    }
+}
+
+fn python(script: &str) -> Command {
+    let mut command = Command::new(crate::repository(".venv/bin/python"));
+    command.env_clear().env("AWS_EC2_METADATA_DISABLED", "true").args(["-c", script]);
+    command
+}

@@ -1,0 +1,7 @@
+//! The real binaries and adapters against moto, in one test binary because each links the EC2 SDK.
+
+mod adapters;
+mod cli;
+mod functions;
+mod plumbing;
+mod store;
