@@ -117,6 +117,13 @@ impl Advice<'_> {
             if *remove_unowned_interfaces {
                 command = command.switch("remove-unowned-interfaces");
             }
+            let (given, usual) = (self.settings, Settings::default());
+            if given.stack_name_pattern != usual.stack_name_pattern {
+                command = command.flag("stack-name-pattern", &given.stack_name_pattern);
+            }
+            if given.role_name_pattern != usual.role_name_pattern {
+                command = command.flag("role-name-pattern", &given.role_name_pattern);
+            }
             command = vouched_gone.iter().fold(command, |command, name| command.flag("cluster-is-gone", name));
         }
         self.profile.into_iter().fold(command, |command, name| command.flag("profile", name)).to_string()

@@ -70,11 +70,13 @@ async fn explain(cli: &Cli, args: &Explain, output: Output) -> Result<Exit, Fail
     if cli.global.json && args.format == Some(Format::Mermaid) {
         return Err(Failure::new("--json and --format mermaid ask for different things", "Give one of them."));
     }
-    let settings = args.permits.settings()?;
     let saved = match &args.from {
-        Some(path) => Saved::read(path)?.permitting(settings),
+        Some(path) => {
+            let saved = Saved::read(path)?;
+            Saved { settings: args.permits.on_top_of(saved.settings)?, ..saved }
+        }
         None => {
-            let named = args.target.required()?;
+            let (named, settings) = (args.target.required()?, args.permits.settings()?);
             let connection = Connection::open(&cli.global, named.region()).await?;
             output::while_showing("Reading the account", explain::read(&connection.account(settings), &named)).await?
         }

@@ -45,15 +45,6 @@ impl Saved {
             FormatError::Malformed(_) => failure(error.to_string(), "Copy it whole, or run `explain --save` again."),
         })
     }
-
-    /// With the opt-ins of `flags` on top of those that it was saved with.
-    #[must_use]
-    pub fn permitting(mut self, flags: Settings) -> Self {
-        self.settings.terminate_orphan_nodes |= flags.terminate_orphan_nodes;
-        self.settings.remove_unowned_interfaces |= flags.remove_unowned_interfaces;
-        self.settings.vouched_gone.extend(flags.vouched_gone);
-        self
-    }
 }
 
 fn too_large() -> String {

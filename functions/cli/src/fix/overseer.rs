@@ -105,6 +105,7 @@ impl<'a> Supervision<'a> {
         let is_waiting = |item: &Item| item.status == Status::Waiting;
         let waiting = plan.findings.iter().map(|finding| self.item(finding)).filter(is_waiting).collect_vec();
         let doing = match waiting.first() {
+            _ if plan.retry.is_some() => "waiting for AWS to take up the retry".to_owned(),
             _ if plan.acts() => "making changes".to_owned(),
             Some(first) => format!("waiting for {} ({})", items::tally(&waiting), first.reason),
             None if plan.phase == Phase::Running => "waiting for AWS to finish the deletion".into(),

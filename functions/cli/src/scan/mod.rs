@@ -21,7 +21,7 @@ const REGIONS_AT_ONCE: usize = 4;
 pub struct Scan {
     version: u32,
     pub regions: Vec<String>,
-    /// By region and cluster.
+    /// By region and cluster, with those that are only probably gone last.
     pub found: Vec<Row>,
     /// Names that EKS does not know, whose nodes or balancers are at work.
     pub in_use: Vec<Row>,

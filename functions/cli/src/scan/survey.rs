@@ -66,7 +66,10 @@ pub fn survey(inventory: &Inventory, advice: Advice<'_>) -> Vec<Row> {
     let stuck = stacks.filter(|it| it.root.is_none() && it.is_being_deleted());
     let mut rows: Vec<Row> = stuck.filter_map(|stack| stack_row(inventory, stack, advice)).collect();
     rows.extend(traces(inventory).into_iter().filter_map(|(name, vpcs)| cluster_row(inventory, name, vpcs, advice)));
-    rows.sort_by_key(|row| (row.cluster.is_none(), row.cluster.clone(), row.state, row.report.target.title()));
+    let is_doubtful = |row: &Row| row.state == State::ProbablyGone;
+    rows.sort_by_key(|row| {
+        (is_doubtful(row), row.cluster.is_none(), row.cluster.clone(), row.state, row.report.target.title())
+    });
     rows
 }
 

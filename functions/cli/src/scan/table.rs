@@ -90,6 +90,7 @@ fn found(row: &Row) -> String {
     let volumes = (volumes > 0).then(|| count(volumes, "volume stays", "volumes stay"));
     match verbs.into_iter().filter_map(with).chain(volumes).join("; ") {
         nothing if nothing.is_empty() => "ready to be retried".into(),
+        found if row.state == State::ProbablyGone => format!("if so, {found}"),
         found => found,
     }
 }

@@ -1,12 +1,16 @@
 //! The commands and their flags.
 
+mod permits;
+mod target;
+mod values;
+
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
-use janitor_core::intake::Named;
-use janitor_core::settings::Settings;
-
-use crate::failure::Failure;
+pub use permits::Permits;
+pub use target::{TargetFlags, named};
+pub(crate) use values::{clean, region};
+use values::{trimmed, url};
 
 const TARGET_FLAGS: [&str; 5] = ["stack", "cluster", "security_group", "subnet", "vpc"];
 
@@ -201,111 +205,4 @@ pub struct Deployed {
     /// The name or id of the janitor's own stack
     #[arg(long, value_name = "STACK", env = "EKS_JANITOR_DEPLOYMENT", default_value = "eks-janitor")]
     pub deployment: String,
-}
-
-#[derive(Debug, Args)]
-#[command(next_help_heading = "Target (give one)")]
-pub struct TargetFlags {
-    /// A stack that is being deleted or failed to be, by name or id
-    #[arg(long, value_name = "NAME")]
-    stack: Option<String>,
-    /// What a deleted cluster left behind, by name or ARN
-    #[arg(long, value_name = "NAME")]
-    cluster: Option<String>,
-    /// A security group, by id or ARN
-    #[arg(long, value_name = "ID")]
-    security_group: Option<String>,
-    /// A subnet, by id or ARN
-    #[arg(long, value_name = "ID")]
-    subnet: Option<String>,
-    /// A VPC, by id or ARN
-    #[arg(long, value_name = "ID")]
-    vpc: Option<String>,
-}
-
-impl TargetFlags {
-    pub fn named(&self) -> Result<Option<Named>, Failure> {
-        let flags = [
-            ("stack", &self.stack),
-            ("cluster", &self.cluster),
-            ("securityGroup", &self.security_group),
-            ("subnet", &self.subnet),
-            ("vpc", &self.vpc),
-        ];
-        flags.into_iter().find_map(|(key, value)| Some(named(key, value.as_deref()?))).transpose()
-    }
-
-    pub fn required(&self) -> Result<Named, Failure> {
-        self.named()?.ok_or_else(|| Failure::new("no target was given", "Run the command with --help to list them."))
-    }
-}
-
-#[derive(Debug, Default, Args)]
-#[command(next_help_heading = "What else may be removed")]
-pub struct Permits {
-    /// A dead cluster's Karpenter instances
-    #[arg(long)]
-    terminate_orphan_nodes: bool,
-    /// Detached interfaces of unknown make that hold a resource being deleted
-    #[arg(long)]
-    remove_unowned_interfaces: bool,
-    /// What this cluster left: you vouch that it is gone. EKS must agree. May be repeated
-    #[arg(long, value_name = "NAME")]
-    cluster_is_gone: Vec<String>,
-}
-
-impl Permits {
-    pub fn settings(&self) -> Result<Settings, Failure> {
-        let vouched = self.cluster_is_gone.iter().map(|text| Ok(named("cluster", text)?.name().to_owned()));
-        Ok(Settings {
-            terminate_orphan_nodes: self.terminate_orphan_nodes,
-            remove_unowned_interfaces: self.remove_unowned_interfaces,
-            vouched_gone: vouched.collect::<Result<_, Failure>>()?,
-            operator: true,
-            ..Settings::default()
-        })
-    }
-}
-
-/// `key` is as in a request. An id of another kind is refused with the flag that takes it.
-pub fn named(key: &str, text: &str) -> Result<Named, Failure> {
-    let text = clean(text);
-    let fits = |key: &str| Named::parse(key, text).is_ok();
-    // An EC2 id is also a well-formed name, so those flags come first.
-    let by_id = [("securityGroup", "security-group"), ("subnet", "subnet"), ("vpc", "vpc")];
-    let by_arn = [("stack", "stack"), ("cluster", "cluster")].into_iter().filter(|_| text.starts_with("arn:"));
-    let its_flag = by_id.into_iter().chain(by_arn).find(|(other, _)| fits(other)).filter(|(other, _)| *other != key);
-    match (Named::parse(key, text), its_flag) {
-        (Ok(named), None) => Ok(named),
-        (Ok(_), Some((_, flag))) => {
-            Err(Failure::new(format!("{text:?} is an EC2 id, not a {key}'s name"), format!("It goes with --{flag}.")))
-        }
-        (Err(cause), Some((_, flag))) => Err(Failure::new(cause, format!("It goes with --{flag}."))),
-        (Err(cause), None) => Err(Failure::new(cause, "Give it as AWS prints it, or give its ARN.")),
-    }
-}
-
-/// Without what a paste or a file saved on Windows leaves around a value.
-pub(crate) fn clean(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
-}
-
-fn trimmed(text: &str) -> Result<String, &'static str> {
-    Some(clean(text)).filter(|text| !text.is_empty()).map(str::to_owned).ok_or("it is empty")
-}
-
-/// A region goes into host names, so nothing else may pass for one.
-pub(crate) fn region(text: &str) -> Result<String, &'static str> {
-    let name = clean(text).to_ascii_lowercase();
-    let is_well_formed = name.len() <= 40
-        && name.split('-').count() >= 3
-        && name.split('-').all(|part| !part.is_empty() && part.bytes().all(|b| b.is_ascii_alphanumeric()))
-        && name.ends_with(|c: char| c.is_ascii_digit());
-    is_well_formed.then_some(name).ok_or("a region looks like eu-west-1")
-}
-
-fn url(text: &str) -> Result<String, &'static str> {
-    let url = clean(text);
-    let host = url.strip_prefix("https://").or(url.strip_prefix("http://")).unwrap_or_default();
-    (!host.is_empty() && !host.contains(' ')).then(|| url.into()).ok_or("an endpoint looks like https://host:port")
 }
