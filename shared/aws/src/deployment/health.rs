@@ -108,7 +108,7 @@ mod tests {
     #[test]
     fn the_forwarders_are_the_templates() {
         let template = include_str!("../../../../infra/template.yaml");
-        let named = template.split("eks-janitor-${InstallId}-").skip(1).filter_map(|rest| rest.split('"').next());
+        let named = template.split("\"eks-janitor-${InstallId}-").skip(1).filter_map(|rest| rest.split('"').next());
         assert_eq!(named.collect::<Vec<_>>(), FORWARDERS);
     }
 }
