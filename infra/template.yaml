@@ -1243,7 +1243,7 @@ Outputs:
   Mode:
     Description: Whether the janitor fixes or only reports.
     Value: !Ref Mode
-  Regions:
+  OtherRegions:
     Condition: HasRegions
     Description: The other regions that are covered.
     Value: !Join [",", !Ref Regions]

@@ -32,7 +32,7 @@ def check_deployment(home: Session, deployment: str, region: str, stack_names: l
         raise SmokeError(f"the stack {deployment} has no Mode output, so it is not a deployed janitor")
     if outputs["Mode"] != "fix":
         raise SmokeError(f"{deployment} has Mode={outputs['Mode']}, and the test needs Mode=fix")
-    if region != home.region_name and region not in outputs.get("Regions", "").split(","):
+    if region != home.region_name and region not in outputs.get("OtherRegions", "").split(","):
         raise SmokeError(f"{deployment} does not cover {region}")
     # A CDK deployment has no parameters, so its pattern goes unchecked.
     parameters = {p["ParameterKey"]: p["ParameterValue"] for p in stack.get("Parameters", [])}

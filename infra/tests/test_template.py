@@ -173,3 +173,11 @@ def test_the_dashboard_is_json_and_shows_every_alarm() -> None:
     body = json.loads(RESOURCES["Dashboard"]["Properties"]["DashboardBody"]["Fn::Sub"])
     shown = body["widgets"][0]["properties"]["alarms"]
     assert set(shown) == {f"${{{name}.Arn}}" for name in of_type("AWS::CloudWatch::Alarm")}
+
+
+def test_no_output_or_resource_is_named_like_a_list_parameter() -> None:
+    """`sam deploy` resolves such a name to the list, and crashes. `sam validate` does not notice."""
+    template = cfn_yaml.loads(TEXT)
+    lists = {name for name, parameter in template["Parameters"].items() if "List" in parameter["Type"]}
+    assert lists
+    assert lists.isdisjoint([*template["Outputs"], *RESOURCES])

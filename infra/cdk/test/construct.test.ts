@@ -71,7 +71,7 @@ test("by default there is no forwarder, no trail and no right to terminate", () 
     Environment: { Variables: { JANITOR_REGIONS: { "Fn::Join": [",", [""]] } } },
   });
   assert.doesNotMatch(JSON.stringify(template), /ec2:TerminateInstances/);
-  assert.deepEqual(template.findOutputs("Regions"), {});
+  assert.deepEqual(template.findOutputs("OtherRegions"), {});
 });
 
 test("report mode has no policy that changes the account", () => {

@@ -24,7 +24,7 @@ test("the app takes its settings from context, as strings", () => {
   });
   assert.match(readFileSync(join(out, "manifest.json"), "utf8"), /"stackName": "eks-janitor"/);
   const template = templateAt(join(out, "EksJanitor.template.json"));
-  template.hasOutput("Regions", { Value: { "Fn::Join": [",", ["us-east-1", "us-west-2"]] } });
+  template.hasOutput("OtherRegions", { Value: { "Fn::Join": [",", ["us-east-1", "us-west-2"]] } });
   template.resourceCountIs("AWS::CloudTrail::Trail", 1);
   template.allResourcesProperties("AWS::Logs::LogGroup", { RetentionInDays: 30 });
 });

@@ -1,0 +1,103 @@
+"""Measures the packaged functions' cold start, memory and size beside a Python handler. Needs Linux, for /proc."""
+
+import argparse
+import json
+import re
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .stand_in import Call, StandIn
+
+HERE = Path(__file__).parent
+MEGABYTE = 1_000_000
+SETTINGS = {
+    "AWS_REGION": "eu-west-1",
+    "AWS_DEFAULT_REGION": "eu-west-1",
+    "AWS_ACCESS_KEY_ID": "test",
+    "AWS_SECRET_ACCESS_KEY": "test",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": "/dev/null",
+    "AWS_SHARED_CREDENTIALS_FILE": "/dev/null",
+    "AWS_LAMBDA_FUNCTION_NAME": "benchmark",
+    "AWS_LAMBDA_FUNCTION_VERSION": "1",
+    "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": "128",
+    "JANITOR_TABLE": "jobs",
+    "JANITOR_QUEUE_URL": "tickets",
+    "JANITOR_TOPIC_ARN": "notices",
+    "JANITOR_ACCOUNT": "123456789012",
+    "JANITOR_SWEEPER_ROLE": "sweeper",
+    "JANITOR_DEPLOYMENT": "benchmark",
+    "JANITOR_MODE": "fix",
+    "JANITOR_STACK_NAME_PATTERN": "*",
+    "JANITOR_ROLE_NAME_PATTERN": "eksctl-*",
+    "JANITOR_TERMINATE_ORPHAN_NODES": "false",
+    "JANITOR_REMOVE_UNOWNED_INTERFACES": "false",
+}
+
+
+@dataclass
+class Run:
+    milliseconds: float
+    megabytes: float
+    calls: list[Call]
+    items: dict[str, Any]
+    ticket: str
+
+
+def cold_start(command: list[str], event: object, items: dict[str, Any]) -> Run:
+    with StandIn() as aws:
+        aws.items = dict(items)
+        aws.events.put(event)
+        environment = SETTINGS | {"AWS_LAMBDA_RUNTIME_API": aws.address, "AWS_ENDPOINT_URL": f"http://{aws.address}"}
+        began = time.perf_counter()
+        with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as process:
+            try:
+                outcome, reply = aws.replies.get(timeout=30)
+                elapsed = time.perf_counter() - began
+                (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            finally:
+                process.kill()
+        aws.shutdown()
+    if outcome != "response" or b"itemIdentifier" in reply:
+        sys.exit(f"error: {command[0]} failed: {reply!r}")
+    return Run(elapsed * 1000, int(kibibytes) * 1024 / MEGABYTE, aws.calls, aws.items, aws.ticket)
+
+
+def compare(folder: Path, name: str, event: object, items: dict[str, Any], times: int) -> Run:
+    ours, theirs = [], []
+    for _ in range(times):
+        ours.append(cold_start([str(folder / name / "bootstrap")], event, items))
+        theirs.append(cold_start([sys.executable, str(HERE / "handler.py")], ours[-1].calls, {}))
+        if ours[-1].calls != theirs[-1].calls:
+            sys.exit(f"error: the baseline made other calls than {name}")
+    rust, python = (statistics.median(run.milliseconds for run in runs) for runs in (ours, theirs))
+    peaks = (max(run.megabytes for run in runs) for runs in (ours, theirs))
+    zipped = (folder / f"{name}.zip").stat().st_size / MEGABYTE
+    print(
+        f"| {name} | {len(ours[0].calls)} | {rust:.0f} ms | {python:.0f} ms | {python / rust:.1f} "
+        f"| {next(peaks):.1f} MB | {next(peaks):.1f} MB | {zipped:.1f} MB |"
+    )
+    return ours[0]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmark", description=__doc__)
+    parser.add_argument("folder", type=Path, help="what `make package` left: target/lambda")
+    parser.add_argument("--times", type=int, default=15, help="cold starts of each, in turn")
+    arguments = parser.parse_args()
+    print("| Function | AWS calls | First reply | In Python | Times faster | Peak memory | In Python | Zipped |")
+    print("|---|---|---|---|---|---|---|---|")
+    event = json.loads((HERE.parent / "events/delete-cluster.json").read_text())
+    opened = compare(arguments.folder, "intake", event, {}, arguments.times)
+    batch = {"Records": [{"messageId": "1", "body": opened.ticket}]}
+    swept = compare(arguments.folder, "sweeper", batch, opened.items, arguments.times)
+    if ("ec2", "DeleteNetworkInterface") not in swept.calls:
+        sys.exit("error: the sweeper did not remove the leak, so that was no whole look")
+
+
+main()

@@ -1,0 +1,84 @@
+"""Lambda's Runtime API and just enough of AWS, answered at once, so that a run measures the function alone."""
+
+import json
+import queue
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+from urllib.parse import parse_qs
+
+Call = tuple[str, str]
+
+LEAK = """<networkInterfaceSet><item><networkInterfaceId>eni-0123456789abcdef0</networkInterfaceId>
+<vpcId>vpc-0123456789abcdef0</vpcId><status>available</status><description>aws-K8S-i-0123456789abcdef0</description>
+</item></networkInterfaceSet>"""
+
+
+class StandIn(ThreadingHTTPServer):
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.address = f"127.0.0.1:{self.server_port}"
+        self.events: queue.Queue[Any] = queue.Queue()
+        self.replies: queue.Queue[tuple[str, bytes]] = queue.Queue()
+        self.calls: list[Call] = []
+        self.items: dict[str, Any] = {}
+        self.ticket = ""
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def handle_error(self, *_: object) -> None:
+        """A function that is ended drops its connections."""
+
+    def answer_json(self, operation: str, request: dict[str, Any]) -> dict[str, Any]:
+        if operation == "PutItem":
+            self.items[request["Item"]["pk"]["S"]] = request["Item"]
+        if operation == "GetItem" and (item := self.items.get(request["Key"]["pk"]["S"])):
+            return {"Item": item}
+        if operation == "SendMessage":
+            self.ticket = request["MessageBody"]
+        return {}
+
+
+class Handler(BaseHTTPRequestHandler):
+    server: StandIn
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+    def do_GET(self) -> None:
+        if self.path.startswith("/clusters/"):
+            self.server.calls.append(("eks", "DescribeCluster"))
+            self.reply(404, "{}", {"x-amzn-ErrorType": "ResourceNotFoundException"})
+            return
+        deadline = str(int((time.time() + 90) * 1000))
+        headers = {"Lambda-Runtime-Aws-Request-Id": "1", "Lambda-Runtime-Deadline-Ms": deadline}
+        self.reply(200, json.dumps(self.server.events.get()), headers)
+
+    def do_POST(self) -> None:
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        if "/runtime/" in self.path:
+            self.server.replies.put((self.path.rsplit("/", 1)[1], body))
+            self.reply(202, "", {})
+            return
+        service = self.headers["Authorization"].split("/")[3]
+        if target := self.headers["X-Amz-Target"]:
+            operation = target.split(".")[1]
+            reply = json.dumps(self.server.answer_json(operation, json.loads(body)))
+        else:
+            form = parse_qs(body.decode())
+            operation = form["Action"][0]
+            if service == "elasticloadbalancing":
+                service = "elb" if form["Version"] == ["2012-06-01"] else "elbv2"
+            content = LEAK if operation == "DescribeNetworkInterfaces" else f"<{operation}Result/>"
+            reply = f"<{operation}Response>{content}</{operation}Response>"
+        self.server.calls.append((service, operation))
+        self.reply(200, reply, {})
+
+    def reply(self, status: int, body: str, headers: dict[str, str]) -> None:
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": str(len(body))}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body.encode())
