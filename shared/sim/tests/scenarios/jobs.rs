@@ -1,0 +1,283 @@
+//! One job per target: storms, overlap, crashes, patience, the patrol, and runs that change nothing.
+
+use futures::executor::block_on;
+use janitor_core::job::Ticket;
+use janitor_core::journal::CallResult;
+use janitor_core::ports::{Clock, Queue};
+use janitor_core::report::{Outcome, Status};
+use janitor_core::settings::{Mode, Settings};
+use janitor_core::target::Target;
+use janitor_sim::{Account, Caller, Deployment, Fault, World, hours, minutes, seconds};
+use serde_json::json;
+
+use crate::support::*;
+
+/// A stack that has failed on one leak, which comes last.
+fn failed_on_a_leak() -> (Account, String, String) {
+    let (mut aws, net, group, stack) = group_stack();
+    let leak = aws.leak(&net).in_group(&group).id();
+    aws.fail_stack(&stack);
+    (aws, stack, leak)
+}
+
+/// The same, on an interface that Lambda never releases.
+fn failed_on_lambda() -> (Account, String) {
+    let (mut aws, net, group, stack) = group_stack();
+    let interface = aws.service_interface(&net, "AWS Lambda VPC ENI-resize").in_group(&group).id();
+    aws.fail_stack(&stack);
+    (aws, interface)
+}
+
+#[test]
+fn a_storm_of_events_is_one_job_and_one_notice() {
+    let (mut aws, stack, leak) = failed_on_a_leak();
+    for second in 0..60 {
+        let copies = vec![aws.events[0].clone(); 3];
+        aws.after(seconds(second), move |aws| aws.events.extend(copies));
+    }
+    let janitor = run(aws);
+    janitor.assert_changed([&leak, &stack]);
+    assert_eq!((janitor.jobs().len(), janitor.report().counts.removed), (1, 1));
+}
+
+#[test]
+fn the_same_findings_are_not_sent_twice_unless_somebody_asks() {
+    let (mut aws, _, leak) = failed_on_a_leak();
+    aws.keep(&leak);
+    let failure = aws.events[0].clone();
+    aws.after(minutes(10), move |aws| aws.events.push(failure));
+    aws.after(hours(1), Account::patrol);
+    let mut janitor = run(aws);
+    assert_eq!(janitor.report().outcome, Outcome::Blocked);
+    let request = janitor.account().request(json!({"stack": "app"}));
+    janitor.account().after(minutes(10), move |aws| aws.events.push(request));
+    janitor.settle();
+    assert_eq!(janitor.reports().len(), 2);
+}
+
+#[test]
+fn a_stale_ticket_is_dropped_without_a_look() {
+    let mut janitor = Deployment::new(failed_on_lambda().0);
+    janitor.run_for(seconds(35));
+    let job = janitor.jobs().remove(0);
+    block_on(janitor.services().send(&Ticket::new(&job.key, job.generation - 1), seconds(0))).unwrap();
+    let calls = janitor.world().calls().len();
+    janitor.run_for(seconds(1));
+    let made: Vec<_> = janitor.world().calls()[calls..].iter().map(|call| call.action).collect();
+    assert_eq!(made, ["dynamodb:GetItem"]);
+}
+
+#[test]
+fn an_event_wakes_a_waiting_job_at_once() {
+    let (aws, interface) = failed_on_lambda();
+    let failure = aws.events[0].clone();
+    let mut janitor = Deployment::new(aws);
+    janitor.run_for(minutes(30));
+    janitor.account().has.interfaces.remove(&interface);
+    janitor.account().events.push(failure);
+    janitor.run_for(seconds(3));
+    assert_eq!(janitor.calls_of("cloudformation:DeleteStack"), 1);
+}
+
+#[test]
+fn a_clusters_things_are_removed_and_reported_by_its_own_job_alone() {
+    let mut aws = Account::new();
+    let shop = aws.eksctl_cluster("shop");
+    let ingress = aws.ingress(&shop.network, "shop", "web");
+    aws.delete_stack(&shop.stack).unwrap();
+    let janitor = run(aws);
+    janitor.assert_changed([&ingress.balancer, &ingress.targets, &ingress.group]);
+    janitor.assert_gone(&shop.stack);
+    assert!(matches!(janitor.report().target, Target::DeletedCluster(_)));
+}
+
+#[test]
+fn a_job_that_another_nudges_survives_a_failure_of_the_nudge() {
+    for failed_send in 0..40 {
+        let mut aws = Account::new();
+        let net = aws.network();
+        aws.cluster(&net, "shop");
+        let node = aws.node(&net, "shop", &[]).id();
+        aws.future_leak(&net, &node).of_cluster("shop");
+        aws.ingress(&net, "shop", "web");
+        aws.delete_cluster("shop", Caller::User).unwrap();
+        aws.after(seconds(30), move |aws| aws.shut_down(&node));
+        aws.after(minutes(2), move |aws| drop(aws.request(json!({"subnet": net.subnet}))));
+        // The CNI's own sweep takes the leak, so the other job has no reason to nudge again.
+        aws.after(minutes(3), |aws| aws.has.interfaces.retain(|_, it| !it.is_detached()));
+        let mut janitor = Deployment::new(aws);
+        janitor.world().fail_calls("sqs:SendMessage", failed_send..failed_send + 1, Fault::KilledBefore);
+        janitor.settle();
+        assert!(janitor.jobs().iter().all(|job| !job.open), "a job was lost when send {failed_send} failed");
+    }
+}
+
+#[test]
+fn two_jobs_that_want_the_same_leak_both_finish() {
+    let (mut aws, stack, leak) = failed_on_a_leak();
+    let subnet = aws.has.interfaces[&leak].subnet.clone();
+    aws.request(json!({"subnet": subnet}));
+    let janitor = run(aws);
+    janitor.assert_gone(&stack);
+    assert_eq!(janitor.reports().iter().map(|it| it.outcome).collect::<Vec<_>>(), [Outcome::Resolved; 2]);
+}
+
+#[test]
+fn a_killed_functions_lease_keeps_others_out_until_it_ends() {
+    let (mut aws, stack, leak) = failed_on_a_leak();
+    let (failure, began) = (aws.events[0].clone(), aws.now());
+    aws.after(seconds(10), move |aws| aws.events.push(failure));
+    let mut janitor = Deployment::new(aws);
+    janitor.world().fail_calls("ec2:DescribeInstances", 0..1, Fault::KilledBefore);
+    janitor.settle();
+    janitor.assert_changed([&leak, &stack]);
+    assert!((janitor_sim::SWEEPER_TIMEOUT..minutes(2)).contains(&(janitor.world().changes()[0].at - began)));
+}
+
+#[test]
+fn a_crash_at_any_call_loses_neither_the_job_nor_the_record_of_a_removal() {
+    let calls = run(failed_on_a_leak().0).world().calls().len();
+    for (call, fault) in itertools::iproduct!(0..calls, [Fault::KilledBefore, Fault::KilledAfter]) {
+        let (aws, stack, leak) = failed_on_a_leak();
+        let mut janitor = Deployment::new(aws);
+        janitor.world().fail_calls("", call..call + 1, fault);
+        janitor.settle();
+        assert_eq!(janitor.changed(), [&*leak, &stack], "{fault:?} at call {call}");
+        janitor.assert_removed(&leak, "node-terminated");
+        assert!(janitor.jobs().iter().all(|job| !job.open), "{fault:?} at call {call}");
+    }
+}
+
+#[test]
+fn a_removal_is_in_the_journal_before_its_call_is_made() {
+    let (aws, _, leak) = failed_on_a_leak();
+    let mut janitor = Deployment::new(aws);
+    janitor.world().fail("ec2:DeleteNetworkInterface", Fault::KilledBefore);
+    janitor.run_for(minutes(1));
+    let pages = janitor.services().table.pages.borrow();
+    let entries: Vec<_> = pages.values().flat_map(|page| &page.entries).map(|it| (&it.item.id, &it.result)).collect();
+    assert_eq!(entries, [(&leak, &CallResult::Unconfirmed)]);
+}
+
+#[test]
+fn nothing_is_removed_once_the_table_refuses_writes() {
+    // The first three open the job, take its lease and confirm it. The fourth is the journal's page.
+    for accepted in 1..=3 {
+        let mut janitor = Deployment::new(failed_on_a_leak().0);
+        janitor.world().fail_calls("dynamodb:PutItem", accepted..ALWAYS, Fault::Throttled);
+        janitor.settle();
+        janitor.assert_changed([]);
+        assert_eq!(janitor.services().dead_letters.borrow().len(), 1);
+    }
+}
+
+#[test]
+fn a_job_gives_up_after_two_hours_without_progress_and_says_what_it_waited_for() {
+    let (aws, interface) = failed_on_lambda();
+    let janitor = run(aws);
+    let report = janitor.report();
+    assert_eq!(report.outcome, Outcome::GaveUp);
+    assert!((hours(2)..hours(2) + minutes(2)).contains(&(report.finished_at - report.opened_at)));
+    janitor.assert_awaited(&interface, "being-released");
+    let calls = janitor.world().calls();
+    assert!(calls.windows(2).all(|pair| pair[1].at - pair[0].at <= seconds(61)), "it looks at least once a minute");
+}
+
+#[test]
+fn the_patrol_does_not_restart_the_two_hours() {
+    let mut janitor = run(failed_on_lambda().0);
+    let patrolled_at = janitor.world().now();
+    janitor.account().patrol();
+    janitor.settle();
+    assert!(janitor.jobs()[0].opened_at > patrolled_at && janitor.world().now() < patrolled_at + minutes(1));
+    assert_eq!(janitor.reports().len(), 1);
+}
+
+#[test]
+fn the_patrol_makes_good_a_lost_event_for_a_day() {
+    for (age, is_helped) in [(hours(23), true), (hours(25), false)] {
+        let (mut aws, stack, _) = failed_on_a_leak();
+        aws.events.clear();
+        aws.after(age, Account::patrol);
+        assert_eq!(!run(aws).account().exists(&stack), is_helped);
+    }
+}
+
+#[test]
+fn a_patrol_that_fails_to_send_its_ticket_sends_it_when_it_is_delivered_again() {
+    let (mut aws, stack, _) = failed_on_a_leak();
+    aws.events.clear();
+    aws.patrol();
+    let mut janitor = Deployment::new(aws);
+    janitor.world().fail_calls("sqs:SendMessage", 0..1, Fault::Throttled);
+    janitor.settle();
+    janitor.assert_gone(&stack);
+}
+
+#[test]
+fn the_patrol_resumes_a_stack_whose_blocker_a_person_removed() {
+    let (mut aws, stack, leak) = failed_on_a_leak();
+    aws.keep(&leak);
+    aws.after(minutes(30), move |aws| aws.delete_interface(&leak).unwrap());
+    aws.after(hours(1), Account::patrol);
+    let janitor = run(aws);
+    janitor.assert_changed([&stack]);
+    assert_eq!(
+        janitor.reports().iter().map(|it| it.outcome).collect::<Vec<_>>(),
+        [Outcome::Blocked, Outcome::Resolved]
+    );
+}
+
+#[test]
+fn the_patrol_covers_every_region_and_the_work_is_done_there() {
+    let mut far = Account::in_region("us-east-2");
+    let net = far.network();
+    far.leak(&net);
+    let stack = far.stack("app").network(&net).id();
+    far.fail_stack(&stack);
+    far.events.clear();
+    let world = World::new(Account::new());
+    world.add_region(far);
+    world.account().patrol();
+    let mut janitor = Deployment::with(world, Settings::default());
+    janitor.settle();
+    assert!(!janitor.world().account_in("us-east-2").exists(&stack));
+    assert_eq!(janitor.report().region, "us-east-2");
+}
+
+#[test]
+fn a_dry_run_is_one_look_that_changes_nothing() {
+    let (mut aws, _, leak) = failed_on_a_leak();
+    aws.events.clear();
+    let request = aws.request(json!({"stack": "app", "dryRun": true}));
+    let janitor = run(aws);
+    janitor.assert_changed([]);
+    assert_eq!((janitor.report().outcome, janitor.calls_of("sqs:SendMessage")), (Outcome::Planned, 1));
+    assert_eq!(janitor.item(&leak, Status::WouldRemove).code, "node-terminated");
+    assert_eq!(janitor.services().table.answers.borrow()[&request.id], janitor.report());
+}
+
+#[test]
+fn a_dry_run_does_not_disarm_the_real_job() {
+    let (mut aws, stack, leak) = failed_on_a_leak();
+    aws.request(json!({"stack": "app", "dryRun": true}));
+    let janitor = run(aws);
+    janitor.assert_changed([&leak, &stack]);
+    assert_eq!(
+        janitor.reports().iter().map(|it| it.outcome).collect::<Vec<_>>(),
+        [Outcome::Planned, Outcome::Resolved]
+    );
+}
+
+#[test]
+fn report_mode_follows_a_whole_deletion_and_only_tells() {
+    let mut aws = Account::new();
+    let shop = aws.eksctl_cluster("shop");
+    let (leak, ingress) = (aws.leak(&shop.network).id(), aws.ingress(&shop.network, "shop", "web"));
+    aws.delete_stack(&shop.stack).unwrap();
+    let janitor = run_with(aws, Settings { mode: Mode::Report, ..Settings::default() });
+    janitor.assert_changed([]);
+    assert_eq!(janitor.reports().iter().map(|it| it.outcome).collect::<Vec<_>>(), [Outcome::Planned; 2]);
+    assert_eq!(janitor.item(&leak, Status::WouldRemove).kind.name(), "interface");
+    assert_eq!(janitor.item(&ingress.balancer, Status::WouldRemove).code, "cluster-dead");
+}

@@ -1,0 +1,23 @@
+//! The real intake and engine on the in-memory account, one situation at a time.
+//!
+//! Every run also checks that each change was journalled first, and that each record survives its stored form.
+
+mod support;
+
+mod balancers;
+mod dead_clusters;
+mod failed_calls;
+mod formats;
+mod groups;
+mod guardduty;
+mod in_flight;
+mod instances;
+mod intake;
+mod interfaces;
+mod jobs;
+mod notices;
+mod others;
+mod retry;
+mod roles;
+mod scale;
+mod vetoes;

@@ -1,0 +1,104 @@
+//! Turns a seed into an account, a schedule and a deployment.
+
+use fastrand::Rng;
+use janitor_core::intake::Envelope;
+use janitor_core::settings::Settings;
+use janitor_sim::{Account, Chaos, Deployment, World, minutes, seconds};
+
+use crate::litter::{Effect, Litter};
+use crate::noise;
+use crate::site::{Fate, Site};
+use crate::truth::Truth;
+
+/// One name is the start of another, so that an inexact match does harm.
+const NAMES: [&str; 3] = ["shop", "shop-2", "blog"];
+
+pub struct Scenario {
+    pub janitor: Deployment,
+    pub truth: Truth,
+    /// Each with the worst that anything does to its teardown: [`Effect::HoldsVpc`] is settled one way or the other.
+    pub sites: Vec<(Site, Effect)>,
+    /// Sent before the janitor was deployed.
+    pub missed: Vec<Envelope>,
+    pub chaos: Chaos,
+    /// The janitor was there from the start, and nothing fails.
+    pub is_calm: bool,
+}
+
+impl Scenario {
+    pub fn generate(seed: u64) -> Self {
+        let (mut rng, mut aws, truth) = (Rng::with_seed(seed), Account::new(), Truth::default());
+        let settings = Settings {
+            terminate_orphan_nodes: rng.bool(),
+            remove_unowned_interfaces: rng.bool(),
+            ..Settings::default()
+        };
+        let sites = generate_sites(&mut aws, &mut rng, &truth, &settings);
+        for (site, _) in &sites {
+            noise::schedule(&mut aws, &mut rng, site);
+            let site = site.clone();
+            aws.after(seconds(rng.i64(10..600)), move |aws| site.tear_down(aws));
+        }
+
+        let is_calm = rng.u8(..4) == 0;
+        if !is_calm && rng.u8(..4) == 0 {
+            aws.wait(minutes(rng.i64(5..90)));
+        }
+        let missed = std::mem::take(&mut aws.events);
+        aws.patrol();
+        let (world, chaos) = (World::new(aws), if is_calm { Chaos::default() } else { generate_chaos(&mut rng) });
+        world.unleash(chaos);
+        let janitor = Deployment::with(world, settings);
+        janitor.services().checks_records.set(rng.u8(..50) == 0);
+        Self { janitor, truth, sites, missed, chaos, is_calm }
+    }
+}
+
+fn generate_sites(aws: &mut Account, rng: &mut Rng, truth: &Truth, settings: &Settings) -> Vec<(Site, Effect)> {
+    let (common, mut names, mut sites) = (aws.network(), NAMES, Vec::<(Site, Effect)>::new());
+    rng.shuffle(&mut names);
+    for name in &names[..[1, 1, 2, 2, 3][rng.usize(..5)]] {
+        let host = sites.iter_mut().find(|(host, _)| host.owns_vpc && host.veto.is_none());
+        let network = match (rng.u8(..5), host) {
+            // It lives in a VPC that its neighbour's teardown wants to delete.
+            (0, Some((host, effect))) => {
+                *effect = Effect::Stops;
+                Some(host.network.clone())
+            }
+            (0..=2, _) => Some(common.clone()),
+            _ => None,
+        };
+        let site = Site::generate(aws, rng, truth, name, network);
+        let mut effects = Litter { aws, rng, truth, settings, site: &site }.scatter();
+        if site.fate == Fate::Ends && rng.u8(..4) == 0 {
+            let is_same_vpc = site.network == common && rng.bool();
+            let network = if is_same_vpc { common.clone() } else { aws.network() };
+            noise::reuse_name(aws, site.clone(), network, seconds(rng.i64(20..120)), 60);
+            effects.extend(is_same_vpc.then_some(Effect::Stops));
+        }
+        effects.extend(site.veto.map(|_| Effect::Stops));
+        let settled = effects.into_iter().map(|effect| match effect {
+            Effect::HoldsVpc if site.owns_vpc && site.fate == Fate::Ends => Effect::Stops,
+            Effect::HoldsVpc => Effect::None,
+            effect => effect,
+        });
+        let worst = settled.max().unwrap_or(Effect::None);
+        sites.push((site, worst));
+    }
+    sites
+}
+
+/// Each kind of fault is off in some runs, so that one does not always hide another.
+fn generate_chaos(rng: &mut Rng) -> Chaos {
+    let seed = rng.u64(..);
+    let mut chance = |most: f64| if rng.bool() { most * rng.f64() } else { 0.0 };
+    Chaos {
+        seed,
+        failed_calls: chance(0.04),
+        crashes: chance(0.02),
+        stale_reads: chance(0.5),
+        lost_events: chance(0.8),
+        duplicates: chance(0.4),
+        late_events: chance(0.6),
+    }
+}
