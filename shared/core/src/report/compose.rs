@@ -55,6 +55,9 @@ impl<'a> Closing<'a> {
                 .filter(|item| item.status == Status::WouldRemove)
                 .for_each(|item| item.status = Status::Waiting);
         }
+        if self.how == How::Stopped {
+            found.iter_mut().filter(|item| item.status == Status::Waiting).for_each(|item| item.next = None);
+        }
         let mut report = self.begin(region, inventory.read_at, found);
         report.stuck = plan.stuck.iter().cloned().chain(report.stuck).unique_by(|it| it.id.clone()).collect();
         report.volumes = self.volumes(&report, inventory);
@@ -200,6 +203,9 @@ impl<'a> Closing<'a> {
                     Some(fix) => say(format!("Nothing was changed.{retry} To do it"), Some(fix)),
                     None => say(format!("Nothing was changed.{retry}").trim_end_matches('.').into(), None),
                 }
+            }
+            (Outcome::GaveUp, _) if self.how == How::Stopped && report.counts.kept == 0 => {
+                say("To go on".into(), fix())
             }
             (Outcome::GaveUp, _) if plan.phase == Phase::Running && plan.findings.is_empty() => {
                 say("Its deletion is still running, and nothing was found in its way".into(), None);

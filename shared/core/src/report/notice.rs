@@ -103,7 +103,8 @@ impl<'a> Page<'a> {
             !is_under(item) && item.status >= Status::WouldRemove && item.holds.iter().any(|held| held == id)
         };
         let elsewhere = self.report.items.iter().filter(holds).count();
-        if elsewhere == 0 && self.unshown(is_under).is_empty() {
+        let has_own = !self.unshown(is_under).is_empty();
+        if elsewhere == 0 && !has_own {
             return;
         }
         self.text.push_str(&format!("\n{}  {}\n", plain(label), plain(id)));
@@ -111,7 +112,8 @@ impl<'a> Page<'a> {
         // Whatever has lost its parent, which somebody else may have removed.
         self.items(self.unshown(is_under), 2);
         if elsewhere > 0 {
-            self.prose("  ", 2, &format!("held by {} listed above", count(elsewhere, "thing", "things")));
+            let also = if has_own { "also " } else { "" };
+            self.prose("  ", 2, &format!("{also}held by {} listed above", count(elsewhere, "thing", "things")));
         }
     }
 

@@ -44,6 +44,10 @@ impl<'a> Scope<'a> {
         if stack.status == DELETE_IN_PROGRESS {
             self.phase = Phase::Running;
             self.watch_progress(&tree);
+        } else if tree.lags_behind_failure() {
+            // The reason that the listing does not show yet may be a veto.
+            self.phase = Phase::Running;
+            self.watch.look_no_later_than(inventory.read_at + TimeDelta::seconds(20));
         } else if !self.awaits_own_retry(inventory, brief) && failed_only_otherwise(&tree) {
             self.phase = Phase::Foreign;
         }

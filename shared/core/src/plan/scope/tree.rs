@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use wildmatch::WildMatch;
 
 use crate::inventory::{Inventory, Known};
-use crate::model::{DELETE_COMPLETE, DELETE_SKIPPED, Stack, StackResource, resource_type};
+use crate::model::{
+    DELETE_COMPLETE, DELETE_FAILED, DELETE_IN_PROGRESS, DELETE_SKIPPED, Stack, StackResource, resource_type,
+};
 use crate::plan::{Refusal, Thing};
 use crate::settings::Settings;
 
@@ -74,6 +76,16 @@ impl<'a> Tree<'a> {
             }
         }
         Ok(names)
+    }
+
+    /// For a root that has failed: whether some other read is still from before that.
+    pub(super) fn lags_behind_failure(&self) -> bool {
+        self.stacks.iter().any(|(stack, resources)| {
+            // "The following resource(s) failed to delete: [A, B]. "
+            let named = stack.reason.split(['[', ']']).nth(1).unwrap_or_default();
+            let lags = |id: &str| resources.iter().any(|it| it.logical_id == id && !it.has_failed());
+            stack.status == DELETE_IN_PROGRESS || (stack.status == DELETE_FAILED && named.split(", ").any(lags))
+        })
     }
 
     /// The stack that says stop, and how.
