@@ -77,7 +77,7 @@ fn outputs_of(stack: &aws_sdk_cloudformation::types::Stack) -> Result<Outputs, A
     }
     let optional = |key| stack.outputs().iter().find(|it| it.output_key() == Some(key))?.output_value();
     let needed = |key| optional(key).map(str::to_owned).ok_or(Absent::LacksOutput(key));
-    let regions = optional("Regions").unwrap_or_default().split(',').map(str::trim).filter(|it| !it.is_empty());
+    let regions = optional("OtherRegions").unwrap_or_default().split(',').map(str::trim).filter(|it| !it.is_empty());
     Ok(Outputs {
         stack_id: stack.stack_id().unwrap_or_default().into(),
         stack_status: stack_status.into(),
@@ -90,4 +90,18 @@ fn outputs_of(stack: &aws_sdk_cloudformation::types::Stack) -> Result<Outputs, A
         other_regions: regions.map(str::to_owned).collect(),
         forwarded_bus: optional("ForwardedEventBusName").map(str::to_owned),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_sdk_cloudformation::types::{Output, Stack};
+
+    #[test]
+    fn every_output_that_is_read_is_the_templates() {
+        let (_, section) = include_str!("../../../../infra/template.yaml").split_once("\nOutputs:").unwrap();
+        let keys = section.lines().filter_map(|line| line.strip_prefix("  ")?.strip_suffix(':'));
+        let outputs = keys.map(|key| Output::builder().output_key(key).output_value("x").build());
+        let found = super::outputs_of(&Stack::builder().set_outputs(Some(outputs.collect())).build()).unwrap();
+        assert_eq!((found.other_regions, found.forwarded_bus), (vec!["x".into()], Some("x".into())));
+    }
 }

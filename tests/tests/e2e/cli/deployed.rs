@@ -95,7 +95,7 @@ fn a_request_is_answered_and_history_lists_what_it_removed() {
 #[test]
 fn a_request_goes_to_the_janitors_region_and_names_the_targets() {
     let plumbing = Plumbing::create();
-    let stack = deploy(&plumbing.moto, "janitor-staging", json!({"Regions": "us-east-1,us-east-2"}));
+    let stack = deploy(&plumbing.moto, "janitor-staging", json!({"OtherRegions": "us-east-1,us-east-2"}));
     let request = |args: &[&str]| run(&plumbing.moto, &[&["request", "--deployment", &stack], args].concat());
     let arn = "arn:aws:eks:us-east-2:123456789012:cluster/shop";
 
@@ -157,7 +157,7 @@ for subscription in boto3.resource("sns").subscriptions.all(): subscription.dele
 #[test]
 fn doctor_checks_the_forwarders_of_each_other_region() {
     let moto = Moto::start();
-    let outputs = json!({"Regions": "us-east-1,us-east-2", "ForwardedEventBusName": "forwarded"});
+    let outputs = json!({"OtherRegions": "us-east-1,us-east-2", "ForwardedEventBusName": "forwarded"});
     let stack = deploy(&moto, "eks-janitor", outputs);
     let install = stack.rsplit('/').next().unwrap();
     moto.python(&format!(
