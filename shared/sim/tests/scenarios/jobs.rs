@@ -99,7 +99,8 @@ fn a_job_that_another_nudges_survives_a_failure_of_the_nudge() {
         aws.cluster(&net, "shop");
         let node = aws.node(&net, "shop", &[]).id();
         aws.future_leak(&net, &node).of_cluster("shop");
-        aws.ingress(&net, "shop", "web");
+        let elsewhere = aws.subnet(&net.vpc);
+        let ingress = aws.ingress(&elsewhere, "shop", "web");
         aws.delete_cluster("shop", Caller::User).unwrap();
         aws.after(seconds(30), move |aws| aws.shut_down(&node));
         aws.after(minutes(2), move |aws| drop(aws.request(json!({"subnet": net.subnet}))));
@@ -108,7 +109,7 @@ fn a_job_that_another_nudges_survives_a_failure_of_the_nudge() {
         let mut janitor = Deployment::new(aws);
         janitor.world().fail_calls("sqs:SendMessage", failed_send..failed_send + 1, Fault::KilledBefore);
         janitor.settle();
-        assert!(janitor.jobs().iter().all(|job| !job.open), "a job was lost when send {failed_send} failed");
+        assert!(!janitor.account().exists(&ingress.balancer), "its job was lost when send {failed_send} failed");
     }
 }
 
