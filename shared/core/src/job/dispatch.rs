@@ -43,6 +43,7 @@ impl Dispatcher<'_> {
             }
             _ => target.key(region),
         };
+        self.send_spare(&key, cause).await?;
         let woken = self.update(&key, |stored, now| {
             let mut job = stored.unwrap_or_else(|| Job::new(&key, region, target, now));
             let generation = job.generation;
@@ -59,11 +60,22 @@ impl Dispatcher<'_> {
 
     /// Wakes a job only if it is open.
     pub(crate) async fn nudge(&self, key: &JobKey) -> CloudResult<()> {
-        let Some(job) = self.store.job(key).await?.filter(|job| job.open) else { return Ok(()) };
-        // Waking makes the job's ticket stale before it sends a new one. An event comes again after a crash between
-        // the two, and a nudge may not, so a spare ticket goes first.
-        self.queue.send(&Ticket::new(key, job.generation + 1), TimeDelta::minutes(1)).await?;
-        self.wake(&job.region, &job.target, &Cause::Urgent).await.map(drop)
+        match self.store.job(key).await? {
+            Some(job) if job.open => self.wake(&job.region, &job.target, &Cause::Urgent).await.map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// Waking an open job makes its ticket stale before the new one is sent, and after a failure between the two the
+    /// cause may not come again. The spare is itself stale by the time it arrives, unless that has happened.
+    async fn send_spare(&self, key: &JobKey, cause: &Cause) -> CloudResult<()> {
+        let Some(mut job) = self.store.job(key).await?.filter(|job| job.open) else { return Ok(()) };
+        let generation = job.generation;
+        job.hear(cause, self.clock.now());
+        if job.generation > generation {
+            self.queue.send(&Ticket::new(key, job.generation), TimeDelta::minutes(1)).await?;
+        }
+        Ok(())
     }
 
     /// Applies `change` to the stored job until no other write comes between. `None` leaves the job as it is.
