@@ -1,32 +1,17 @@
-//! One job per target: storms, overlap, crashes, patience, the patrol, and runs that change nothing.
+//! One job per target: storms, overlap, crashes, patience, and runs that change nothing.
 
 use futures::executor::block_on;
 use janitor_core::job::Ticket;
 use janitor_core::journal::CallResult;
-use janitor_core::ports::{Clock, Queue};
+use janitor_core::model::resource_type::STACK;
+use janitor_core::ports::Queue;
 use janitor_core::report::{Outcome, Status};
 use janitor_core::settings::{Mode, Settings};
 use janitor_core::target::Target;
-use janitor_sim::{Account, Caller, Deployment, Fault, World, hours, minutes, seconds};
+use janitor_sim::{Account, Caller, Deployment, Fault, hours, minutes, seconds};
 use serde_json::json;
 
 use crate::support::*;
-
-/// A stack that has failed on one leak, which comes last.
-fn failed_on_a_leak() -> (Account, String, String) {
-    let (mut aws, net, group, stack) = group_stack();
-    let leak = aws.leak(&net).in_group(&group).id();
-    aws.fail_stack(&stack);
-    (aws, stack, leak)
-}
-
-/// The same, on an interface that Lambda never releases.
-fn failed_on_lambda() -> (Account, String) {
-    let (mut aws, net, group, stack) = group_stack();
-    let interface = aws.service_interface(&net, "AWS Lambda VPC ENI-resize").in_group(&group).id();
-    aws.fail_stack(&stack);
-    (aws, interface)
-}
 
 #[test]
 fn a_storm_of_events_is_one_job_and_one_notice() {
@@ -114,6 +99,21 @@ fn a_job_that_another_nudges_survives_a_failure_of_the_nudge() {
 }
 
 #[test]
+fn a_job_survives_a_failed_wake_whose_event_is_out_of_date_when_it_comes_again() {
+    for failed_send in 0..6 {
+        let (mut aws, net, nested) = vpc_stack();
+        let leak = aws.leak(&net).id();
+        let root = aws.stack("platform").with("Network", STACK, &nested).id();
+        aws.delete_stack(&root).unwrap();
+        let mut janitor = Deployment::new(aws);
+        janitor.world().fail_calls("sqs:SendMessage", failed_send..failed_send + 1, Fault::Throttled);
+        janitor.settle();
+        assert!(janitor.jobs().iter().all(|job| !job.open), "the job was lost when send {failed_send} failed");
+        janitor.assert_removed(&leak, "node-terminated");
+    }
+}
+
+#[test]
 fn two_jobs_that_want_the_same_leak_both_finish() {
     let (mut aws, stack, leak) = failed_on_a_leak();
     let subnet = aws.has.interfaces[&leak].subnet.clone();
@@ -182,68 +182,6 @@ fn a_job_gives_up_after_two_hours_without_progress_and_says_what_it_waited_for()
     janitor.assert_awaited(&interface, "being-released");
     let calls = janitor.world().calls();
     assert!(calls.windows(2).all(|pair| pair[1].at - pair[0].at <= seconds(61)), "it looks at least once a minute");
-}
-
-#[test]
-fn the_patrol_does_not_restart_the_two_hours() {
-    let mut janitor = run(failed_on_lambda().0);
-    let patrolled_at = janitor.world().now();
-    janitor.account().patrol();
-    janitor.settle();
-    assert!(janitor.jobs()[0].opened_at > patrolled_at && janitor.world().now() < patrolled_at + minutes(1));
-    assert_eq!(janitor.reports().len(), 1);
-}
-
-#[test]
-fn the_patrol_makes_good_a_lost_event_for_a_day() {
-    for (age, is_helped) in [(hours(23), true), (hours(25), false)] {
-        let (mut aws, stack, _) = failed_on_a_leak();
-        aws.events.clear();
-        aws.after(age, Account::patrol);
-        assert_eq!(!run(aws).account().exists(&stack), is_helped);
-    }
-}
-
-#[test]
-fn a_patrol_that_fails_to_send_its_ticket_sends_it_when_it_is_delivered_again() {
-    let (mut aws, stack, _) = failed_on_a_leak();
-    aws.events.clear();
-    aws.patrol();
-    let mut janitor = Deployment::new(aws);
-    janitor.world().fail_calls("sqs:SendMessage", 0..1, Fault::Throttled);
-    janitor.settle();
-    janitor.assert_gone(&stack);
-}
-
-#[test]
-fn the_patrol_resumes_a_stack_whose_blocker_a_person_removed() {
-    let (mut aws, stack, leak) = failed_on_a_leak();
-    aws.keep(&leak);
-    aws.after(minutes(30), move |aws| aws.delete_interface(&leak).unwrap());
-    aws.after(hours(1), Account::patrol);
-    let janitor = run(aws);
-    janitor.assert_changed([&stack]);
-    assert_eq!(
-        janitor.reports().iter().map(|it| it.outcome).collect::<Vec<_>>(),
-        [Outcome::Blocked, Outcome::Resolved]
-    );
-}
-
-#[test]
-fn the_patrol_covers_every_region_and_the_work_is_done_there() {
-    let mut far = Account::in_region("us-east-2");
-    let net = far.network();
-    far.leak(&net);
-    let stack = far.stack("app").network(&net).id();
-    far.fail_stack(&stack);
-    far.events.clear();
-    let world = World::new(Account::new());
-    world.add_region(far);
-    world.account().patrol();
-    let mut janitor = Deployment::with(world, Settings::default());
-    janitor.settle();
-    assert!(!janitor.world().account_in("us-east-2").exists(&stack));
-    assert_eq!(janitor.report().region, "us-east-2");
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod interfaces;
 mod jobs;
 mod notices;
 mod others;
+mod patrol;
 mod retry;
 mod roles;
 mod scale;

@@ -24,6 +24,22 @@ pub fn vpc_stack() -> (Account, Network, String) {
     (aws, net, stack)
 }
 
+/// A stack that has failed on one leak, which comes last.
+pub fn failed_on_a_leak() -> (Account, String, String) {
+    let (mut aws, net, group, stack) = group_stack();
+    let leak = aws.leak(&net).in_group(&group).id();
+    aws.fail_stack(&stack);
+    (aws, stack, leak)
+}
+
+/// The same, on an interface that Lambda never releases.
+pub fn failed_on_lambda() -> (Account, String) {
+    let (mut aws, net, group, stack) = group_stack();
+    let interface = aws.service_interface(&net, "AWS Lambda VPC ENI-resize").in_group(&group).id();
+    aws.fail_stack(&stack);
+    (aws, interface)
+}
+
 pub fn run(aws: Account) -> Deployment {
     run_with(aws, Settings::default())
 }

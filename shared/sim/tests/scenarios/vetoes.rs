@@ -9,14 +9,6 @@ use crate::support::*;
 
 const FORBIDDEN: &str = "User: deployer is not authorized to perform: ec2:DeleteLaunchTemplate";
 
-/// A stack that has failed on one leak, which comes last.
-fn failed_on_a_leak() -> (Account, String, String) {
-    let (mut aws, net, group, stack) = group_stack();
-    let leak = aws.leak(&net).in_group(&group).id();
-    aws.fail_stack(&stack);
-    (aws, stack, leak)
-}
-
 #[test]
 fn the_keep_tag_holds_with_any_value_case_or_spacing() {
     for (key, value) in [("eks-janitor/keep", "true"), ("eks-janitor/keep", "false"), (" EKS-Janitor/Keep ", "")] {
