@@ -141,7 +141,7 @@ impl Shift<'_> {
         self.engine.settings.mode == Mode::Fix && !self.job.dry_run
     }
 
-    #[tracing::instrument(name = "job", skip_all, fields(target = %self.job.target.title(), region = %self.job.region, key = %self.job.key))]
+    #[tracing::instrument(name = "job", skip_all, fields(target = %self.job.target.title(), key = %self.job.key))]
     async fn work(&mut self, watch: Option<Watch>) -> CloudResult<Next> {
         if let Some(watch) = watch.filter(|watch| !self.is_due_a_look(watch) && !self.engine.overseer.wants_stop())
             && !self.sees_a_change(&watch).await
@@ -176,7 +176,8 @@ impl Shift<'_> {
     async fn follow(&mut self, mut plan: Plan, inventory: Inventory) -> CloudResult<Next> {
         let is_first_look = self.job.work.looked_at.is_none();
         let progressed = self.note_look(&plan, inventory.read_at);
-        tracing::info!(phase = ?plan.phase, findings = plan.findings.len(), removals = plan.removals().count(), retry = plan.retry.is_some(), "looked");
+        let (findings, removals) = (plan.findings.len(), plan.removals().count());
+        tracing::info!(phase = ?plan.phase, findings, removals, retry = plan.retry.is_some(), "looked");
         if self.engine.overseer.wants_stop() || !self.engine.overseer.approves(&plan) {
             return self.close(&plan, inventory, Ending::Stopped).await;
         }
