@@ -5,9 +5,14 @@
 //! 3. A teardown that only provable garbage holds finishes: with no faults, at its first attempt.
 //! 4. Retries stay within three.
 //! 5. A second run does nothing.
+//! 6. No job is lost, and every change ends up in a notice.
+
+use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use janitor_core::intake::Envelope;
+use janitor_core::model::name_of;
+use janitor_core::report::{Item, Status};
 use janitor_sim::{Account, Deployment, Destroy, hours};
 
 use crate::Tally;
@@ -42,6 +47,7 @@ pub fn check(seed: u64, is_verbose: bool) -> Tally {
 
     let has_findings_changed = run.janitor().world().changes().len() > changes;
     run.check_second_run(has_findings_changed);
+    run.check_no_job_is_lost();
     run.check_retries();
     std::mem::take(&mut run.tally)
 }
@@ -130,8 +136,19 @@ impl Run {
         let (changes_now, notices_now) = done(self.janitor());
         assert!(changes_now == changes, "seed {}: a second run made a change", self.seed);
         assert!(notices_now == notices || may_have_news, "seed {}: a second run sent a notice", self.seed);
-        let open = self.janitor().jobs().into_iter().filter(|job| job.open).map(|job| job.key).collect_vec();
-        assert!(open.is_empty(), "seed {}: jobs were left open: {open:?}", self.seed);
+    }
+
+    /// One that never had a look has nothing to tell: its only event failed, and was out of date when it came again.
+    fn check_no_job_is_lost(&mut self) {
+        let jobs = self.janitor().jobs();
+        let lost = jobs.iter().filter(|job| job.open && job.work.looked_at.is_some()).collect_vec();
+        assert!(lost.is_empty(), "seed {}: jobs were left open: {lost:?}", self.seed);
+        let told: BTreeSet<_> =
+            self.janitor().reports().into_iter().flat_map(|it| it.items).filter(is_deed).map(|it| it.id).collect();
+        for change in self.scenario.janitor.world().changes().iter().filter(|change| change.error.is_none()) {
+            let is_told = told.contains(&change.id) || told.contains(name_of(&change.id));
+            assert!(is_told, "seed {}: no notice tells of {change:?}", self.seed);
+        }
     }
 
     fn check_retries(&mut self) {
@@ -144,6 +161,10 @@ impl Run {
         changes.iter().for_each(|change| self.count(change.action, 1));
         self.count("calls", calls);
     }
+}
+
+fn is_deed(item: &Item) -> bool {
+    matches!(item.status, Status::Removed | Status::Detached | Status::Retried)
 }
 
 /// On drop, so that a run which panics is shown too.

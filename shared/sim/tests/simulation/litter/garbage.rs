@@ -139,7 +139,7 @@ fn is_ending(aws: &Account, site: &Site) -> bool {
     site.cluster_stack().is_some_and(|stack| is_condemned(aws, stack))
 }
 
-/// The stack that has its VPC is being deleted, which may be another site's.
+/// The stack that has its VPC, which may be another site's, is being deleted or has deleted the VPC.
 fn is_network_ending(aws: &Account, site: &Site) -> bool {
-    aws.has.vpcs.get(&site.network.vpc).and_then(|vpc| vpc.tags.stack()).is_some_and(|stack| is_condemned(aws, stack))
+    aws.has.vpcs.get(&site.network.vpc).is_none_or(|vpc| vpc.tags.stack().is_some_and(|it| is_condemned(aws, it)))
 }
