@@ -4,6 +4,7 @@ mod clock;
 mod cloud;
 pub mod deployment;
 mod error;
+mod events;
 pub mod function;
 mod notifier;
 mod queue;

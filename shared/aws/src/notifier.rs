@@ -1,14 +1,13 @@
 //! Sends a report to people through SNS, and to programs through EventBridge.
 
 use async_trait::async_trait;
-use aws_sdk_eventbridge::types::PutEventsRequestEntry;
 use janitor_core::error::{CloudResult, ErrorKind};
-use janitor_core::intake::SOURCE;
 use janitor_core::ports::Notifier;
 use janitor_core::report::{DETAIL_TYPE, Report};
 
 use crate::Aws;
-use crate::error::{Classify, answered};
+use crate::error::Classify;
+use crate::events::put_event;
 use crate::store::json;
 
 pub struct Publisher {
@@ -20,17 +19,6 @@ impl Publisher {
     pub fn new(aws: &Aws, topic_arn: &str) -> Self {
         Self { aws: aws.clone(), topic: topic_arn.into() }
     }
-
-    async fn put_event(&self, report: &Report) -> CloudResult<()> {
-        let action = "events:PutEvents";
-        let entry = PutEventsRequestEntry::builder().source(SOURCE).detail_type(DETAIL_TYPE).detail(json(report));
-        let put = aws_sdk_eventbridge::Client::new(&self.aws.config).put_events().entries(entry.build());
-        // An entry can fail inside a successful reply.
-        match put.send().await.during(action)?.entries().iter().find_map(|it| Some((it.error_code()?, it))) {
-            Some((code, entry)) => Err(answered(action, 200, code, entry.error_message().unwrap_or_default())),
-            None => Ok(()),
-        }
-    }
 }
 
 #[async_trait(?Send)]
@@ -38,11 +26,11 @@ impl Notifier for Publisher {
     /// The event goes first: a failure repeats both, and a program minds a duplicate less than a person does.
     async fn publish(&self, report: &Report) -> CloudResult<()> {
         let report = report.fitted();
-        match self.put_event(&report).await {
+        match put_event(&self.aws, DETAIL_TYPE, json(&report)).await {
             Err(error) if error.kind == ErrorKind::Transient => return Err(error),
             // Trying again would not help, and people must still hear of what was removed.
             Err(error) => tracing::error!(%error, "the notice goes without its event"),
-            Ok(()) => {}
+            Ok(_) => {}
         }
         let notice = aws_sdk_sns::Client::new(&self.aws.config).publish().topic_arn(&self.topic);
         notice.subject(report.subject()).message(report.to_string()).send().await.during("sns:Publish").map(drop)

@@ -3,12 +3,12 @@
 mod health;
 mod trails;
 
-use aws_sdk_eventbridge::types::PutEventsRequestEntry;
 pub use health::{Rule, Subscribers};
 use janitor_core::error::CloudResult;
-use janitor_core::intake::{REQUEST_DETAIL_TYPE, Request, SOURCE};
+use janitor_core::intake::{REQUEST_DETAIL_TYPE, Request};
 
-use crate::error::{Classify, answered, required, unless_gone};
+use crate::error::{Classify, required, unless_gone};
+use crate::events::{PUT_EVENTS, put_event};
 use crate::{Aws, DynamoStore};
 
 /// The stack's identity and outputs.
@@ -55,18 +55,7 @@ impl Deployment {
 
     /// Returns the event's id, under which the answer will be stored.
     pub async fn send(&self, request: &Request) -> CloudResult<String> {
-        let action = "events:PutEvents";
-        let entry = PutEventsRequestEntry::builder()
-            .source(SOURCE)
-            .detail_type(REQUEST_DETAIL_TYPE)
-            .detail(request.detail().to_string());
-        let call = aws_sdk_eventbridge::Client::new(&self.aws.config).put_events().entries(entry.build());
-        let entry = required(action, call.send().await.during(action)?.entries.into_iter().flatten().next())?;
-        // An entry can fail inside a successful reply.
-        match entry.error_code() {
-            Some(code) => Err(answered(action, 200, code, entry.error_message().unwrap_or_default())),
-            None => required(action, entry.event_id),
-        }
+        required(PUT_EVENTS, put_event(&self.aws, REQUEST_DETAIL_TYPE, request.detail().to_string()).await?)
     }
 }
 
