@@ -120,7 +120,6 @@ pub struct Subjects {
     /// By type and physical id.
     pub stack_owning: Table<(String, String), Option<String>>,
     pub all_stacks: Table<(), Vec<Stack>>,
-    pub failed_stacks: Table<(), Vec<Stack>>,
     pub nodegroup: Table<NodegroupId, Option<Nodegroup>>,
     pub groups: Table<String, Vec<Group>>,
     pub subnets: Table<String, Vec<Subnet>>,

@@ -51,7 +51,6 @@ impl Observer<'_> {
         round.each(&mut it.stack_resources, async |id| cloud.stack_resources(id).await).await?;
         round.each(&mut it.stack_owning, async |(kind, id)| cloud.stack_owning(kind, id).await).await?;
         round.each(&mut it.all_stacks, async |()| cloud.all_stacks().await).await?;
-        round.each(&mut it.failed_stacks, async |()| cloud.failed_stacks().await).await?;
         round.each(&mut it.nodegroup, async |id| cloud.nodegroup(id).await).await?;
         round.batched(&mut it.groups, async |ids| cloud.groups(ids).await, |x| one(&x.id)).await?;
         round.batched(&mut it.subnets, async |ids| cloud.subnets(ids).await, |x| one(&x.id)).await?;

@@ -14,7 +14,7 @@ use crate::plan::{Finding, Kind, Plan, Removal, Retry, RetrySubject};
 use crate::report::Item;
 
 /// No call is made on a plan older than this.
-pub const PLAN_LIFE: TimeDelta = TimeDelta::seconds(30);
+const PLAN_LIFE: TimeDelta = TimeDelta::seconds(30);
 /// Left before the deadline for the last calls to be answered and recorded.
 const WIND_DOWN: TimeDelta = TimeDelta::seconds(30);
 const CALLS_AT_ONCE: usize = 10;

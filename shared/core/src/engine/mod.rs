@@ -16,7 +16,6 @@ use crate::ports::{Cloud, Notifier, Regions};
 use crate::probe::Watch;
 use crate::report::{Item, Report};
 use crate::settings::{Mode, Settings};
-pub use act::PLAN_LIFE;
 use close::Ending;
 
 /// Longer than the sweeper's timeout, so that a lease never ends under a function that still runs.

@@ -111,10 +111,6 @@ impl Plan {
     pub fn acts(&self) -> bool {
         self.retry.is_some() || self.removals().next().is_some()
     }
-
-    pub fn verdict_on(&self, id: &str) -> Option<&Verdict> {
-        self.findings.iter().find(|finding| finding.thing.id == id).map(|finding| &finding.verdict)
-    }
 }
 
 /// Judges `inventory` as of the time it was read. Whatever depends on a fact that it lacks is kept.
