@@ -14,18 +14,33 @@ Parameters:
     AllowedPattern: ^([a-z]{2,4}(-[a-z]+)+-[0-9]+)?$
     ConstraintDescription: must be region names separated by commas, such as us-east-1,eu-west-2
     Description: Other regions to cover, separated by commas. The region of this stack is always covered.
+  # The limits on the patterns keep the policies that name them within IAM's size limit.
   StackNamePattern:
     Type: String
     Default: "*"
-    AllowedPattern: ^[A-Za-z0-9*?-]{1,128}$
-    ConstraintDescription: must be one stack name, in which * and ? are wildcards
-    Description: The stacks that the janitor may help and retry. One name, with * and ? as wildcards.
+    AllowedPattern: ^ *[A-Za-z0-9*?-]+ *(, *[A-Za-z0-9*?-]+ *){0,9}$
+    MaxLength: 256
+    ConstraintDescription: must be up to 10 stack names (256 characters) separated by commas, in which * and ? are wildcards
+    Description: The stacks that the janitor may help and retry. Names separated by commas, with * and ? as wildcards.
+  ClusterNamePattern:
+    Type: String
+    Default: "*"
+    AllowedPattern: ^ *[A-Za-z0-9_*?-]+ *(, *[A-Za-z0-9_*?-]+ *){0,9}$
+    MaxLength: 256
+    ConstraintDescription: must be up to 10 cluster names (256 characters) separated by commas, in which * and ? are wildcards
+    Description: The clusters that the janitor may help. Names separated by commas, with * and ? as wildcards.
   RoleNamePattern:
     Type: String
     Default: eksctl-*
-    AllowedPattern: ^[A-Za-z0-9_+=,.@*?-]{1,64}$
-    ConstraintDescription: must be one role name without a path, in which * and ? are wildcards
-    Description: The node roles that the janitor may free of policies. One name, with * and ? as wildcards.
+    AllowedPattern: ^ *[A-Za-z0-9_+=.@*?-]+ *(, *[A-Za-z0-9_+=.@*?-]+ *){0,9}$
+    MaxLength: 256
+    ConstraintDescription: must be up to 10 role names (256 characters, no paths) separated by commas, in which * and ? are wildcards
+    Description: The node roles that the janitor may free of policies. Names separated by commas, with * and ? as wildcards.
+  Retry:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Delete a failed stack or nodegroup again once its way is clear. Without this, no role has the right to.
   TerminateOrphanNodes:
     Type: String
     Default: "false"
@@ -74,6 +89,7 @@ Rules:
 
 Conditions:
   Fixes: !Equals [!Ref Mode, fix]
+  Retries: !And [!Condition Fixes, !Equals [!Ref Retry, "true"]]
   TerminatesOrphanNodes: !Equals [!Ref TerminateOrphanNodes, "true"]
   HasRegions: !Not [!Equals [!Join ["", !Ref Regions], ""]]
   HasEmail: !Not [!Equals [!Ref NotificationEmail, ""]]
@@ -104,6 +120,7 @@ Resources:
           JANITOR_ACCOUNT: !Ref AWS::AccountId
           JANITOR_REGIONS: !Join [",", !Ref Regions]
           JANITOR_SWEEPER_ROLE: !Ref SweeperRole
+          JANITOR_DEPLOYMENT: !Ref AWS::StackName
 
   SweeperFunction:
     Type: AWS::Serverless::Function
@@ -127,8 +144,10 @@ Resources:
           JANITOR_REGIONS: !Join [",", !Ref Regions]
           JANITOR_TOPIC_ARN: !Ref Topic
           JANITOR_MODE: !Ref Mode
-          JANITOR_STACK_NAME_PATTERN: !Ref StackNamePattern
-          JANITOR_ROLE_NAME_PATTERN: !Ref RoleNamePattern
+          JANITOR_STACK_NAME_PATTERN: !Join ["", !Split [" ", !Ref StackNamePattern]]
+          JANITOR_CLUSTER_NAME_PATTERN: !Join ["", !Split [" ", !Ref ClusterNamePattern]]
+          JANITOR_ROLE_NAME_PATTERN: !Join ["", !Split [" ", !Ref RoleNamePattern]]
+          JANITOR_RETRY: !Ref Retry
           JANITOR_TERMINATE_ORPHAN_NODES: !Ref TerminateOrphanNodes
           JANITOR_REMOVE_UNOWNED_INTERFACES: !Ref RemoveUnownedInterfaces
           JANITOR_DEPLOYMENT: !Ref AWS::StackName
@@ -204,7 +223,7 @@ Resources:
             Principal: {Service: lambda.amazonaws.com}
             Action: sts:AssumeRole
       # Every right to change the account is in these two policies.
-      ManagedPolicyArns: !If [Fixes, [!Ref SweepPolicy, !Ref RetryPolicy], !Ref AWS::NoValue]
+      ManagedPolicyArns: !If [Fixes, [!Ref SweepPolicy, !If [Retries, !Ref RetryPolicy, !Ref AWS::NoValue]], !Ref AWS::NoValue]
       Policies:
         - PolicyName: plumbing
           PolicyDocument:
@@ -248,20 +267,26 @@ Resources:
               - Sid: ReadAccount
                 Effect: Allow
                 Action:
+                  - autoscaling:DescribeAutoScalingGroups
                   - autoscaling:DescribeTags
                   - cloudformation:DescribeStackResources
                   - cloudformation:DescribeStacks
+                  - cloudformation:GetTemplate
                   - cloudformation:ListStackResources
+                  - cloudformation:ListStacks
                   - ec2:DescribeAddresses
                   - ec2:DescribeEgressOnlyInternetGateways
                   - ec2:DescribeInstanceAttribute
                   - ec2:DescribeInstances
                   - ec2:DescribeInternetGateways
+                  - ec2:DescribeLaunchTemplates
+                  - ec2:DescribeNatGateways
                   - ec2:DescribeNetworkAcls
                   - ec2:DescribeNetworkInterfaces
                   - ec2:DescribeRouteTables
                   - ec2:DescribeSecurityGroupRules
                   - ec2:DescribeSecurityGroups
+                  - ec2:DescribeSnapshots
                   - ec2:DescribeSubnets
                   - ec2:DescribeTags
                   - ec2:DescribeTransitGatewayVpcAttachments
@@ -270,7 +295,10 @@ Resources:
                   - ec2:DescribeVpcPeeringConnections
                   - ec2:DescribeVpcs
                   - ec2:DescribeVpnGateways
+                  - eks:DescribeAccessEntry
+                  - eks:DescribeAddon
                   - eks:DescribeCluster
+                  - eks:DescribeFargateProfile
                   - eks:DescribeNodegroup
                   - eks:ListClusters
                   - eks:ListFargateProfiles
@@ -282,10 +310,17 @@ Resources:
                   - elasticloadbalancing:DescribeTargetGroups
                   - elasticloadbalancing:DescribeTargetHealth
                   - iam:GetInstanceProfile
+                  - iam:GetOpenIDConnectProvider
                   - iam:GetRole
                   - iam:ListAttachedRolePolicies
+                  - iam:ListEntitiesForPolicy
+                  - iam:ListInstanceProfiles
                   - iam:ListInstanceProfilesForRole
+                  - iam:ListOpenIDConnectProviders
                   - iam:ListRolePolicies
+                  - logs:DescribeLogGroups
+                  - rds:DescribeDBInstances
+                  - tag:GetResources
                 Resource: "*"
         - PolicyName: guardrails
           PolicyDocument:
@@ -407,29 +442,54 @@ Resources:
               Condition:
                 "Null": {aws:ResourceTag/karpenter.sh/provisioner-name: "false"}
             - !Ref AWS::NoValue
+          # Join and Split turn a list of names into a list of ARNs. Join's delimiter must be a literal, so these ARNs
+          # cannot name the account, and a condition does.
           - Sid: DetachNodeRolePolicies
             Effect: Allow
             Action: iam:DetachRolePolicy
-            Resource:
-              - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/${RoleNamePattern}
-              - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/*/${RoleNamePattern}
+            Resource: !Split
+              - ","
+              - !Sub
+                - arn:*:iam::*:role/${Names},arn:*:iam::*:role/*/${NamesUnderPaths}
+                - Names: !Join [",arn:*:iam::*:role/", !Split [",", !Join ["", !Split [" ", !Ref RoleNamePattern]]]]
+                  NamesUnderPaths: !Join [",arn:*:iam::*:role/*/", !Split [",", !Join ["", !Split [" ", !Ref RoleNamePattern]]]]
+            Condition:
+              StringEqualsIfExists: {aws:ResourceAccount: !Ref AWS::AccountId}
           # IAM checks this call against the profile, whose name says nothing about the role.
           - Sid: EmptyInstanceProfiles
             Effect: Allow
             Action: iam:RemoveRoleFromInstanceProfile
             Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/*
-          - Sid: RetryNodegroups
-            Effect: Allow
-            Action: eks:DeleteNodegroup
-            Resource: !Sub arn:${AWS::Partition}:eks:*:${AWS::AccountId}:nodegroup/*
-          - Sid: RetryStacks
-            Effect: Allow
-            Action: cloudformation:DeleteStack
-            Resource: !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/${StackNamePattern}/*
+          - !If
+            - Retries
+            - Sid: RetryNodegroups
+              Effect: Allow
+              Action: eks:DeleteNodegroup
+              Resource: !Split
+                - ","
+                - !Sub
+                  - arn:*:eks:*:*:nodegroup/${Names}/*/*
+                  - Names: !Join ["/*/*,arn:*:eks:*:*:nodegroup/", !Split [",", !Join ["", !Split [" ", !Ref ClusterNamePattern]]]]
+              Condition:
+                StringEqualsIfExists: {aws:ResourceAccount: !Ref AWS::AccountId}
+            - !Ref AWS::NoValue
+          - !If
+            - Retries
+            - Sid: RetryStacks
+              Effect: Allow
+              Action: cloudformation:DeleteStack
+              Resource: !Split
+                - ","
+                - !Sub
+                  - arn:*:cloudformation:*:*:stack/${Names}/*
+                  - Names: !Join ["/*,arn:*:cloudformation:*:*:stack/", !Split [",", !Join ["", !Split [" ", !Ref StackNamePattern]]]]
+              Condition:
+                StringEqualsIfExists: {aws:ResourceAccount: !Ref AWS::AccountId}
+            - !Ref AWS::NoValue
 
   RetryPolicy:
     Type: AWS::IAM::ManagedPolicy
-    Condition: Fixes
+    Condition: Retries
     Properties:
       Description: What CloudFormation may do with the eks-janitor sweeper's rights, in a stack that has no service role.
       PolicyDocument:
@@ -465,8 +525,6 @@ Resources:
               - ec2:RevokeSecurityGroupEgress
               - ec2:RevokeSecurityGroupIngress
               - eks:DeleteAccessEntry
-              - eks:DeleteCluster
-              - eks:DeleteNodegroup
               - iam:DeleteGroupPolicy
               - iam:DeleteInstanceProfile
               - iam:DeleteRole
@@ -481,6 +539,18 @@ Resources:
             Resource: "*"
             Condition:
               ForAnyValue:StringEquals: {aws:CalledVia: cloudformation.amazonaws.com}
+          # A stack's nodegroups need no statement here: RetryNodegroups covers them.
+          - Sid: DeleteClustersViaCloudFormation
+            Effect: Allow
+            Action: eks:DeleteCluster
+            Resource: !Split
+              - ","
+              - !Sub
+                - arn:*:eks:*:*:cluster/${Names}
+                - Names: !Join [",arn:*:eks:*:*:cluster/", !Split [",", !Join ["", !Split [" ", !Ref ClusterNamePattern]]]]
+            Condition:
+              ForAnyValue:StringEquals: {aws:CalledVia: cloudformation.amazonaws.com}
+              StringEqualsIfExists: {aws:ResourceAccount: !Ref AWS::AccountId}
           # CloudFormation names nested stacks, so they may fall outside the pattern that their root matches.
           - Sid: DeleteNestedStacksViaCloudFormation
             Effect: Allow
@@ -728,13 +798,20 @@ Resources:
   EksDeletingRule:
     Type: AWS::Events::Rule
     Properties:
-      Description: EKS began to delete a cluster or a nodegroup.
+      Description: EKS began to delete a cluster or a nodegroup, or refused to delete a cluster that is in use.
       EventPattern:
         source: [aws.eks]
         detail-type: [AWS API Call via CloudTrail]
         detail:
-          eventName: [DeleteCluster, DeleteNodegroup]
-          errorCode: [{exists: false}]
+          $or:
+            - eventName: [DeleteCluster, DeleteNodegroup]
+              errorCode: [{exists: false}]
+            - eventName: [DeleteCluster]
+              errorCode: [ResourceInUseException]
+              userIdentity:
+                invokedBy:
+                  - exists: false
+                  - anything-but: [cloudformation.amazonaws.com]
       Targets:
         - Id: intake
           Arn: !GetAtt IntakeFunction.Arn
@@ -1004,8 +1081,15 @@ Resources:
                 source: [aws.eks]
                 detail-type: [AWS API Call via CloudTrail]
                 detail:
-                  eventName: [DeleteCluster, DeleteNodegroup]
-                  errorCode: [{exists: false}]
+                  $or:
+                    - eventName: [DeleteCluster, DeleteNodegroup]
+                      errorCode: [{exists: false}]
+                    - eventName: [DeleteCluster]
+                      errorCode: [ResourceInUseException]
+                      userIdentity:
+                        invokedBy:
+                          - exists: false
+                          - anything-but: [cloudformation.amazonaws.com]
               Targets: [{Id: home, Arn: {Ref: BusArn}, RoleArn: {Ref: RoleArn}}]
           DeleteRefusedRule:
             Type: AWS::Events::Rule
@@ -1174,6 +1258,21 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref Topic]
 
+  PatrolFailedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The hourly patrol could not read a region or a stack. The intake's log has the cause.
+      Namespace: EksJanitor
+      MetricName: PatrolFailed
+      Dimensions: [{Name: Deployment, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 7200 # Two patrols, so that a lasting failure is one alarm and not one an hour.
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Topic]
+
   QueueStalledAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -1197,7 +1296,8 @@ Resources:
         {"start": "-P7D", "widgets": [
           {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Health", "alarms": [
             "${IntakeDeadLettersAlarm.Arn}", "${SweeperDeadLettersAlarm.Arn}", "${IntakeErrorsAlarm.Arn}",
-            "${SweeperErrorsAlarm.Arn}", "${LooksFailingAlarm.Arn}", "${QueueStalledAlarm.Arn}"]}},
+            "${SweeperErrorsAlarm.Arn}", "${LooksFailingAlarm.Arn}", "${PatrolFailedAlarm.Arn}",
+            "${QueueStalledAlarm.Arn}"]}},
           {"type": "metric", "width": 12, "height": 6, "properties": {
             "title": "Jobs", "region": "${AWS::Region}", "stat": "Sum", "period": 3600, "metrics": [
               ["EksJanitor", "Resolved", "Deployment", "${AWS::StackName}"],
@@ -1218,7 +1318,12 @@ Resources:
               ["AWS/Lambda", "Invocations", "FunctionName", "${SweeperFunction}"],
               ["AWS/Lambda", "Errors", "FunctionName", "${IntakeFunction}"],
               ["AWS/Lambda", "Errors", "FunctionName", "${SweeperFunction}"],
-              ["EksJanitor", "LookFailed", "Deployment", "${AWS::StackName}"]]}}]}
+              ["EksJanitor", "LookFailed", "Deployment", "${AWS::StackName}"],
+              ["EksJanitor", "PatrolFailed", "Deployment", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 12, "height": 6, "properties": {
+            "title": "Monthly cost stopped (USD, estimated)", "region": "${AWS::Region}", "stat": "Sum",
+            "view": "singleValue", "setPeriodToTimeRange": true, "metrics": [
+              ["EksJanitor", "MonthlyCostStopped", "Deployment", "${AWS::StackName}"]]}}]}
 
 # The eks-janitor command finds the deployment by these keys.
 Outputs:
@@ -1243,6 +1348,15 @@ Outputs:
   Mode:
     Description: Whether the janitor fixes or only reports.
     Value: !Ref Mode
+  StackNamePattern:
+    Description: The stacks that the janitor may help.
+    Value: !Join ["", !Split [" ", !Ref StackNamePattern]]
+  ClusterNamePattern:
+    Description: The clusters that the janitor may help.
+    Value: !Join ["", !Split [" ", !Ref ClusterNamePattern]]
+  RoleNamePattern:
+    Description: The node roles that the janitor may change.
+    Value: !Join ["", !Split [" ", !Ref RoleNamePattern]]
   OtherRegions:
     Condition: HasRegions
     Description: The other regions that are covered.

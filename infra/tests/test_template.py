@@ -110,7 +110,7 @@ def test_a_rule_may_reach_the_intake_and_its_dead_letters(name: str) -> None:
 
 
 def test_outside_fix_mode_the_functions_change_only_their_own_plumbing() -> None:
-    assert [policy["Condition"] for policy in CHANGE_POLICIES] == ["Fixes", "Fixes"]
+    assert [policy["Condition"] for policy in CHANGE_POLICIES] == ["Fixes", "Retries"]
     granted = actions([RESOURCES[role]["Properties"]["Policies"] for role in ("IntakeRole", "SweeperRole")])
     assert {action.split(":")[0] for action in changes(granted)} == {"dynamodb", "events", "kms", "logs", "sns", "sqs"}
 
@@ -128,15 +128,16 @@ def test_kept_things_stay_readable() -> None:
 
 
 def test_only_cloudformation_can_use_the_retry_rights() -> None:
-    conditions = [granted.get("Condition") for granted in statements(RESOURCES["RetryPolicy"])]
-    assert conditions == [{"ForAnyValue:StringEquals": {"aws:CalledVia": "cloudformation.amazonaws.com"}}] * 3
+    conditions = [granted["Condition"]["ForAnyValue:StringEquals"] for granted in statements(RESOURCES["RetryPolicy"])]
+    assert conditions == [{"aws:CalledVia": "cloudformation.amazonaws.com"}] * 4
 
 
 @pytest.mark.parametrize("kind", RETRIED_TYPES)
 def test_a_retry_has_the_rights_that_the_delete_handler_declares(kind: str) -> None:
     schema = PROVIDER_SCHEMA_MANAGER.get_resource_schema("us-east-1", f"AWS::{kind}").schema
     needed = set(schema["handlers"]["delete"]["permissions"])
-    assert uncovered(needed, actions([RESOURCES["RetryPolicy"], statement("ReadAccount")])) == set()
+    granted = [RESOURCES["RetryPolicy"], statement("RetryNodegroups"), statement("ReadAccount")]
+    assert uncovered(needed, actions(granted)) == set()
 
 
 def test_policies_fit_iams_limits() -> None:

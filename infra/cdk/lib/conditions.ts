@@ -8,7 +8,7 @@ const NO_VALUE = Symbol("AWS::NoValue");
  * and so that a setting may refer to a resource, which a condition may not.
  */
 export function decideConditions(template: Template, parameters: Record<string, ParameterValue>): Template {
-  const holds = (name: string): boolean => evaluate(template.Conditions?.[name], parameters) === true;
+  const holds = (name: string): boolean => evaluate(template.Conditions?.[name], parameters, holds) === true;
 
   function decide(node: unknown): unknown {
     if (Array.isArray(node)) {
@@ -36,7 +36,7 @@ export function decideConditions(template: Template, parameters: Record<string, 
   return decide({ ...template, Conditions: NO_VALUE }) as Template;
 }
 
-function evaluate(node: unknown, parameters: Record<string, ParameterValue>): unknown {
+function evaluate(node: unknown, parameters: Record<string, ParameterValue>, holds: (name: string) => boolean): unknown {
   if (typeof node === "string") {
     return node;
   }
@@ -44,8 +44,15 @@ function evaluate(node: unknown, parameters: Record<string, ParameterValue>): un
   if (name === "Ref" && (argument as string) in parameters) {
     return parameters[argument as string];
   }
-  const [first, second] = [argument].flat().map((item) => evaluate(item, parameters));
+  const operands = [argument].flat().map((item) => evaluate(item, parameters, holds));
+  const [first, second] = operands;
   switch (name) {
+    case "Condition":
+      return holds(first as string);
+    case "Fn::And":
+      return operands.every(Boolean);
+    case "Fn::Or":
+      return operands.some(Boolean);
     case "Fn::Equals":
       return first === second;
     case "Fn::Not":

@@ -10,6 +10,7 @@ import { ACKNOWLEDGEMENTS } from "./acknowledgements";
 import { findBinary } from "./binaries";
 import { decideConditions } from "./conditions";
 import { type ParameterValue, parameterValues } from "./parameters";
+import { expandPatterns } from "./patterns";
 import type { EksJanitorProps } from "./props";
 import { readTemplate, type Template } from "./template";
 
@@ -25,7 +26,7 @@ export class EksJanitor extends Construct {
     const { binaries, ...settings } = props;
     const source = readTemplate();
     const parameters = parameterValues(source.Parameters, settings);
-    const template = decideConditions(source, parameters);
+    const template = expandPatterns(decideConditions(source, parameters), parameters);
     const home = Stack.of(this).region;
     if (settings.regions?.includes(home)) {
       throw new Error(`regions must not name the stack's own region, ${home}, which is always covered`);

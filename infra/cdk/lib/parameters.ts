@@ -31,18 +31,24 @@ export function parameterValues(
 }
 
 function valueOf(parameter: Parameter, setting: Setting): ParameterValue {
-  if (setting === undefined || (typeof setting === "object" && setting.length === 0)) {
-    return parameter.Type === "CommaDelimitedList" ? String(parameter.Default).split(",") : parameter.Default;
+  // An empty list of patterns must be refused, not widened to the default.
+  const isList = parameter.Type === "CommaDelimitedList";
+  if (setting === undefined || (isList && typeof setting === "object" && setting.length === 0)) {
+    return isList ? String(parameter.Default).split(",") : parameter.Default;
+  }
+  if (typeof setting === "object" && parameter.Type === "String") {
+    return setting.join(",");
   }
   return typeof setting === "boolean" ? String(setting) : setting;
 }
 
 function check(name: string, parameter: Parameter, value: string | number): void {
-  const { AllowedValues: allowed, AllowedPattern: pattern, ConstraintDescription: rule } = parameter;
+  const { AllowedValues: allowed, AllowedPattern: pattern, MaxLength: longest, ConstraintDescription: rule } = parameter;
   if (allowed && !allowed.includes(value)) {
     throw new Error(`${name} must be one of ${allowed.join(", ")}; got ${JSON.stringify(value)}`);
   }
-  if (pattern && !Token.isUnresolved(value) && !new RegExp(pattern).test(String(value))) {
+  const text = String(value);
+  if (pattern && !Token.isUnresolved(value) && (!new RegExp(pattern).test(text) || text.length > (longest ?? Infinity))) {
     throw new Error(`${name} ${rule ?? `must match ${pattern}`}; got ${JSON.stringify(value)}`);
   }
 }

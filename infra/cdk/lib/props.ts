@@ -11,15 +11,25 @@ export interface EksJanitorSettings {
    */
   readonly regions?: readonly string[];
   /**
-   * The stacks that the janitor may help and retry: one name, with `*` and `?` as wildcards.
+   * The stacks that the janitor may help and retry: a list, or names separated by commas, with `*` and `?` as wildcards.
    * @default "*"
    */
-  readonly stackNamePattern?: string;
+  readonly stackNamePattern?: string | readonly string[];
   /**
-   * The node roles that the janitor may free of policies: one name, with `*` and `?` as wildcards.
+   * The clusters that the janitor may help: a list, or names separated by commas, with `*` and `?` as wildcards.
+   * @default "*"
+   */
+  readonly clusterNamePattern?: string | readonly string[];
+  /**
+   * The node roles that the janitor may free of policies: a list, or names separated by commas, with `*` and `?` as wildcards.
    * @default "eksctl-*"
    */
-  readonly roleNamePattern?: string;
+  readonly roleNamePattern?: string | readonly string[];
+  /**
+   * Delete a failed stack or nodegroup again once its way is clear. Without this, no role has the right to.
+   * @default true
+   */
+  readonly retry?: boolean;
   /**
    * Terminate the Karpenter instances of a dead cluster.
    * @default false

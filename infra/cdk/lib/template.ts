@@ -6,6 +6,7 @@ export interface Parameter {
   Default: string | number;
   AllowedValues?: (string | number)[];
   AllowedPattern?: string;
+  MaxLength?: number;
   ConstraintDescription?: string;
 }
 

@@ -56,6 +56,8 @@ test("the settings reach the functions", () => {
       Variables: {
         JANITOR_REGIONS: { "Fn::Join": [",", ["us-east-1", "us-west-2"]] },
         JANITOR_STACK_NAME_PATTERN: "eksctl-ci-*",
+        JANITOR_CLUSTER_NAME_PATTERN: "ci-*,preview-*",
+        JANITOR_ROLE_NAME_PATTERN: "nodes-*,karpenter-*",
         JANITOR_TERMINATE_ORPHAN_NODES: "true",
       },
     },
@@ -77,6 +79,12 @@ test("by default there is no forwarder, no trail and no right to terminate", () 
 test("report mode has no policy that changes the account", () => {
   synthesise().resourceCountIs("AWS::IAM::ManagedPolicy", 2);
   synthesise({ mode: "report" }).resourceCountIs("AWS::IAM::ManagedPolicy", 0);
+});
+
+test("without retries nothing may delete a stack or a nodegroup", () => {
+  const retryRights = /cloudformation:DeleteStack|eks:DeleteNodegroup|aws:CalledVia/;
+  assert.match(JSON.stringify(synthesise()), retryRights);
+  assert.doesNotMatch(JSON.stringify(synthesise({ retry: false })), retryRights);
 });
 
 test("a boundary made in the same stack goes on every role", () => {
@@ -121,7 +129,9 @@ const BAD_PROPS: [object, RegExp][] = [
   [{ mode: "dry" }, /mode must be one of fix, report; got "dry"/],
   [{ regions: ["Ireland"] }, /regions must be region names.*"Ireland"/],
   [{ regions: ["eu-west-1"] }, /own region, eu-west-1/],
-  [{ stackNamePattern: "a,b" }, /stackNamePattern must be one stack name/],
+  [{ stackNamePattern: "a,,b" }, /stackNamePattern must be up to 10 stack names/],
+  [{ clusterNamePattern: [] }, /clusterNamePattern must be up to 10 cluster names/],
+  [{ roleNamePattern: "a".repeat(257) }, /roleNamePattern must be up to 10 role names/],
   [{ logRetentionDays: 45 }, /logRetentionDays must be one of/],
   [{ region: "us-east-1" }, /no setting "region"/],
   [{ binaries: scratch() }, /intake\.zip exists; run "make package"/],

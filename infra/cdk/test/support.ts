@@ -5,12 +5,14 @@ import type { EksJanitorSettings } from "../lib";
 
 export const PACKAGE_ROOT: string = join(__dirname, "../..");
 
-/** Every setting, none at its default but `mode`, so that every conditional resource exists. */
+/** Every setting, none at its default but `mode` and `retry`, so that every conditional resource exists. */
 export const EVERYTHING_ON: Required<EksJanitorSettings> = {
   mode: "fix",
   regions: ["us-east-1", "us-west-2"],
   stackNamePattern: "eksctl-ci-*",
-  roleNamePattern: "nodes-*",
+  clusterNamePattern: ["ci-*", "preview-*"],
+  roleNamePattern: "nodes-*, karpenter-*",
+  retry: true,
   terminateOrphanNodes: true,
   removeUnownedInterfaces: true,
   notificationEmail: "ops@example.com",

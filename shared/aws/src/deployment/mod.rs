@@ -25,6 +25,10 @@ pub struct Outputs {
     /// The covered regions, without the stack's own.
     pub other_regions: Vec<String>,
     pub forwarded_bus: Option<String>,
+    /// Each pattern is a comma-separated list, or `None` if the deployment does not say.
+    pub stack_name_pattern: Option<String>,
+    pub cluster_name_pattern: Option<String>,
+    pub role_name_pattern: Option<String>,
 }
 
 /// Why a stack name leads to no janitor.
@@ -66,6 +70,9 @@ fn outputs_of(stack: &aws_sdk_cloudformation::types::Stack) -> Result<Outputs, A
     }
     let optional = |key| stack.outputs().iter().find(|it| it.output_key() == Some(key))?.output_value();
     let needed = |key| optional(key).map(str::to_owned).ok_or(Absent::LacksOutput(key));
+    // Version 0.1 has its patterns only as parameters.
+    let parameter = |key| stack.parameters().iter().find(|it| it.parameter_key() == Some(key))?.parameter_value();
+    let pattern = |key| optional(key).or_else(|| parameter(key)).map(str::to_owned);
     let regions = optional("OtherRegions").unwrap_or_default().split(',').map(str::trim).filter(|it| !it.is_empty());
     Ok(Outputs {
         stack_id: stack.stack_id().unwrap_or_default().into(),
@@ -78,6 +85,9 @@ fn outputs_of(stack: &aws_sdk_cloudformation::types::Stack) -> Result<Outputs, A
         mode: needed("Mode")?,
         other_regions: regions.map(str::to_owned).collect(),
         forwarded_bus: optional("ForwardedEventBusName").map(str::to_owned),
+        stack_name_pattern: pattern("StackNamePattern"),
+        cluster_name_pattern: pattern("ClusterNamePattern"),
+        role_name_pattern: pattern("RoleNamePattern"),
     })
 }
 
