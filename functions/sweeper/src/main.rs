@@ -3,8 +3,8 @@
 mod batch;
 mod metrics;
 
-use janitor_aws::Publisher;
 use janitor_aws::function::{Function, variables};
+use janitor_aws::{Audience, Aws, Format, Notices, Publisher};
 use janitor_core::engine::Engine;
 use janitor_core::settings::{Mode, Settings};
 use lambda_runtime::{Error, service_fn};
@@ -16,7 +16,6 @@ use crate::metrics::Metrics;
 /// None has a default, so that a broken deployment fails rather than runs with wider settings.
 #[derive(Deserialize)]
 struct Variables {
-    topic_arn: String,
     deployment: String,
     mode: Mode,
     stack_name_pattern: String,
@@ -25,10 +24,37 @@ struct Variables {
     remove_unowned_interfaces: bool,
 }
 
+/// Where notices go.
+#[derive(Deserialize)]
+struct Topics {
+    topic_arn: String,
+    chat_topic_arn: Option<String>,
+    hub_topic_arn: Option<String>,
+    hub_chat_topic_arn: Option<String>,
+    #[serde(default)]
+    topic_notices: Notices,
+    #[serde(default)]
+    chat_notices: Notices,
+}
+
+impl Topics {
+    fn publisher(self, aws: &Aws) -> Publisher {
+        let copies = [
+            (self.chat_topic_arn, Format::Chat, self.chat_notices),
+            (self.hub_topic_arn, Format::Text, self.topic_notices),
+            (self.hub_chat_topic_arn, Format::Chat, self.chat_notices),
+        ];
+        let copies =
+            copies.into_iter().filter_map(|(arn, format, notices)| Some(Audience { topic_arn: arn?, format, notices }));
+        Publisher::new(aws, &self.topic_arn).only(self.topic_notices).with_copies(copies)
+    }
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
     let function = Function::start().await.map_err(|error| error.to_string())?;
     let given: Variables = variables().map_err(|error| error.to_string())?;
+    let topics: Topics = variables().map_err(|error| error.to_string())?;
     let settings = Settings {
         mode: given.mode,
         regions: function.regions.clone(),
@@ -42,7 +68,7 @@ async fn main() -> Result<(), Error> {
     let engine = Engine {
         clouds: &function.aws,
         jobs: function.jobs(),
-        notifier: &Publisher::new(&function.aws, &given.topic_arn),
+        notifier: &topics.publisher(&function.aws),
         overseer: &metrics,
         account: &function.account,
         settings: &settings,

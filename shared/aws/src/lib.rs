@@ -1,5 +1,6 @@
 //! The ports of `janitor-core` on the AWS SDK. SDK types and error codes stop here.
 
+mod chat;
 mod clock;
 mod cloud;
 pub mod deployment;
@@ -15,7 +16,7 @@ mod stacks;
 mod store;
 
 pub use clock::SystemClock;
-pub use notifier::Publisher;
+pub use notifier::{Audience, Format, Notices, Publisher};
 pub use queue::SqsQueue;
 pub use session::{Aws, Options};
 pub use stacks::StacksOnly;
