@@ -1,7 +1,7 @@
 //! `doctor`: whether events reach the deployed janitor, and its notices reach a person.
 
 use console::style;
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use itertools::Itertools;
 use janitor_aws::deployment::{Deployment, Outputs, Rule, Subscribers};
 use janitor_core::error::{CloudError, CloudResult};
@@ -76,28 +76,57 @@ pub async fn run(global: &Global, flags: &Deployed, output: Output) -> Result<Ex
 }
 
 async fn checks(deployment: &Deployment, home: &str) -> Vec<Check> {
-    let outputs = &deployment.outputs;
-    let letters = async |whose, url| deployment.messages_in(url).await.map(|n| dead_letters(whose, n));
-    let own_rules = deployment.rules().await.map(|it| rules(&it, home, |target| target == outputs.intake_function));
-    let mut checks = vec![
-        check("stack", home, Ok(stack(outputs, home))),
-        check("trail", home, deployment.logging_trail(home).await.map(trail)),
-        check("rules", home, own_rules),
-        check("subscription", home, deployment.subscribers().await.map(|it| subscription(it, &outputs.topic, home))),
-        check("dead-letters", home, letters("intake", &outputs.intake_dead_letters).await),
-        check("dead-letters", home, letters("sweeper", &outputs.sweeper_dead_letters).await),
-    ];
-    let is_bus = |target: &str| {
-        target.contains(&format!(":{home}:")) && Some(name_of(target)) == outputs.forwarded_bus.as_deref()
-    };
-    let others = outputs.other_regions.iter().map(async |region| {
-        [
-            check("trail", region, deployment.logging_trail(region).await.map(trail)),
-            check("forwarders", region, deployment.forwarders(region).await.map(|it| rules(&it, region, is_bus))),
-        ]
-    });
+    let others = deployment.outputs.other_regions.iter().map(|region| other_region(deployment, home, region));
+    let mut checks = own_region(deployment, home).await;
     checks.extend(join_all(others).await.into_iter().flatten());
     checks
+}
+
+async fn own_region(deployment: &Deployment, home: &str) -> Vec<Check> {
+    let outputs = &deployment.outputs;
+    let own_rules = deployment.rules().await;
+    let is_janitors = |target: &str| target == outputs.intake_function || Some(target) == outputs.hub_bus.as_deref();
+    let mut checks = Vec::from_iter(deployment.is_stack().then(|| check("stack", home, Ok(stack(outputs, home)))));
+    checks.extend([
+        check("trail", home, deployment.logging_trail(home).await.map(trail)),
+        check("rules", home, own_rules.clone().map(|it| rules(&it, home, is_janitors))),
+        check("subscription", home, deployment.subscribers().await.map(|it| subscription(it, outputs, home))),
+    ]);
+    let queues = [("intake", &outputs.intake_dead_letters), ("sweeper", &outputs.sweeper_dead_letters)];
+    for (whose, url) in queues.into_iter().chain(outputs.forwarding_dead_letters.iter().map(|url| ("forwarder", url))) {
+        checks.push(check("dead-letters", home, deployment.messages_in(url).await.map(|n| dead_letters(whose, n))));
+    }
+    if let Ok(own_rules) = own_rules {
+        checks.push(check("deliveries", home, deliveries(deployment, home, &own_rules).await));
+    }
+    checks
+}
+
+async fn other_region(deployment: &Deployment, home: &str, region: &str) -> Vec<Check> {
+    let is_bus = |target: &str| {
+        target.contains(&format!(":{home}:")) && Some(name_of(target)) == deployment.outputs.forwarded_bus.as_deref()
+    };
+    let forwarders = deployment.forwarders(region).await;
+    let mut checks = vec![
+        check("trail", region, deployment.logging_trail(region).await.map(trail)),
+        check("forwarders", region, forwarders.clone().map(|it| rules(&it, region, is_bus))),
+        check("dead-letters", region, deployment.forwarder_dead_letters(region).await.map(forwarder_dead_letters)),
+    ];
+    if let Ok(forwarders) = forwarders {
+        checks.push(check("deliveries", region, deliveries(deployment, region, &forwarders).await));
+    }
+    checks
+}
+
+async fn deliveries(deployment: &Deployment, region: &str, rules: &[Rule]) -> CloudResult<Finding> {
+    let failures = try_join_all(rules.iter().map(|rule| deployment.failed_invocations(region, rule))).await?;
+    let failing = rules.iter().zip(failures).filter(|(_, n)| *n > 0);
+    let faults = failing.map(|(rule, n)| format!("{} failed {}", rule.name, count(n, "time", "times"))).join("; ");
+    if faults.is_empty() {
+        return Ok(Finding::ok("none failed in the last 24 hours"));
+    }
+    let advice = "Each dead letter has its cause, which is often a permissions boundary or an organisation's policy";
+    Ok(Finding::bad(Health::Problem, format!("in the last 24 hours {faults}"), advice, None))
 }
 
 fn check(name: &'static str, region: &str, found: CloudResult<Finding>) -> Check {
@@ -139,7 +168,7 @@ fn rules(rules: &[Rule], region: &str, is_janitors: impl Fn(&str) -> bool) -> Fi
     };
     let faults = rules.iter().filter_map(|rule| Some(format!("{} {}", rule.name, fault(rule)?))).join("; ");
     // Deploying an unchanged template does not undo what was done by hand.
-    let restore = "Restore the rules as the template has them, or delete the janitor's stack and deploy it again";
+    let restore = "Restore the rules: apply Terraform again, or delete the janitor's stack and deploy it again";
     match rules.iter().find(|rule| rule.enabled == Some(false)) {
         _ if rules.is_empty() => Finding::bad(Health::Problem, "the stack has no rule", restore, None),
         _ if faults.is_empty() => Finding::ok(format!("{} enabled", count(rules.len(), "rule is", "rules are"))),
@@ -152,13 +181,14 @@ fn rules(rules: &[Rule], region: &str, is_janitors: impl Fn(&str) -> bool) -> Fi
     }
 }
 
-fn subscription(subscribers: Subscribers, topic: &str, region: &str) -> Finding {
+fn subscription(subscribers: Subscribers, outputs: &Outputs, region: &str) -> Finding {
     let confirm = "Follow the link in the mail that SNS sent";
     let unconfirmed = |n| count(n, "subscription is not confirmed", "subscriptions are not confirmed");
     match (subscribers.confirmed, subscribers.pending) {
+        (0, 0) if outputs.hub_bus.is_some() => Finding::ok("none here, and the organisation's hub gets the notices"),
         (0, 0) => {
-            let subscribe = Command::aws("sns subscribe", region).flag("topic-arn", topic).flag("protocol", "email");
-            let subscribe = subscribe.flag("notification-endpoint", "ADDRESS");
+            let subscribe = Command::aws("sns subscribe", region).flag("topic-arn", &outputs.topic);
+            let subscribe = subscribe.flag("protocol", "email").flag("notification-endpoint", "ADDRESS");
             Finding::bad(Health::Warning, "nobody gets notices or alarms", "Set NotificationEmail, or", Some(subscribe))
         }
         (0, pending) => Finding::bad(Health::Problem, unconfirmed(pending), confirm, None),
@@ -175,6 +205,12 @@ fn dead_letters(whose: &str, messages: usize) -> Finding {
             Finding::bad(Health::Problem, format!("{n} in the {whose}'s queue"), advice, None)
         }
     }
+}
+
+fn forwarder_dead_letters(messages: Option<usize>) -> Finding {
+    let advice = "Deploy this version of the janitor, which adds one";
+    let no_queue = || Finding::bad(Health::Warning, "no queue keeps an event that cannot be forwarded", advice, None);
+    messages.map_or_else(no_queue, |n| dead_letters("forwarder", n))
 }
 
 impl Diagnosis {
@@ -221,7 +257,9 @@ mod tests {
 
     #[test]
     fn a_subscription_that_nobody_confirmed_is_a_problem_only_if_it_is_the_only_one() {
-        let health = |confirmed, pending| subscription(Subscribers { confirmed, pending }, "topic", "eu-west-1").health;
+        let health = |confirmed, pending| {
+            subscription(Subscribers { confirmed, pending }, &Outputs::default(), "eu-west-1").health
+        };
         assert_eq!([health(0, 1), health(1, 1)], [Health::Problem, Health::Warning]);
         assert_eq!([health(0, 0), health(2, 0)], [Health::Warning, Health::Ok]);
     }

@@ -1,4 +1,4 @@
-//! The commands that talk to a deployed janitor, which they find by its stack's outputs.
+//! The commands that talk to a deployed janitor, which they find by its name.
 
 mod doctor;
 mod history;
@@ -19,10 +19,12 @@ async fn find(global: &Global, flags: &Deployed) -> Result<(Connection, Deployme
     let (name, Connection { account, region, .. }) = (stack.name(), &connection);
     let cause = match Deployment::find(&connection.aws, args::clean(&flags.deployment)).await? {
         Ok(deployment) => return Ok((connection, deployment)),
-        Err(Absent::NoStack) => format!("no janitor is deployed as stack {name} in account {account}, {region}"),
+        Err(Absent::NoStack) => {
+            format!("no janitor is deployed as stack {name} in account {account}, {region}, nor by Terraform or a hub")
+        }
         Err(Absent::LacksOutput(key)) => format!("stack {name} is not a working janitor: it has no output {key}"),
     };
-    let remedy = "Give the janitor's own region with --region and its stack with --deployment, or deploy it. \
+    let remedy = "Give the janitor's own region with --region and its name with --deployment, or deploy it. \
                   `explain`, `fix` and `scan` need no deployment.";
     Err(Failure::new(cause, remedy))
 }

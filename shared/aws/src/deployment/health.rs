@@ -1,14 +1,19 @@
 //! The state of a deployment's rules, subscriptions and queues.
 
+use aws_sdk_cloudformation::types::StackResourceSummary;
+use aws_sdk_cloudwatch::types::{Dimension, Statistic};
 use aws_sdk_eventbridge::Client as Events;
+use aws_sdk_sqs::Client as Sqs;
 use aws_sdk_sqs::types::QueueAttributeName;
+use aws_smithy_types::DateTime;
+use chrono::Utc;
 use janitor_core::error::CloudResult;
 use janitor_core::model::Arn;
-use janitor_core::ports::Stacks;
 
 use super::Deployment;
 use crate::error::{Classify, gather, required, unless_gone};
-use crate::stacks::CloudFormation;
+
+const DAY_SECONDS: i32 = 24 * 60 * 60;
 
 /// How the template's forwarder ends the name of each of its rules.
 const FORWARDERS: [&str; 5] = ["stack", "resource", "eks", "ec2", "request"];
@@ -31,33 +36,79 @@ pub struct Subscribers {
 }
 
 impl Deployment {
-    /// The rules of the stack itself.
+    /// The rules in the janitor's own region.
     pub async fn rules(&self) -> CloudResult<Vec<Rule>> {
-        let stacks = CloudFormation(aws_sdk_cloudformation::Client::new(&self.aws.config));
         let (events, mut rules) = (Events::new(&self.aws.config), Vec::new());
-        for resource in stacks.stack_resources(&self.outputs.stack_id).await? {
-            if resource.kind == "AWS::Events::Rule" && !resource.id.is_empty() {
-                let (bus, name) = bus_and_name(&resource.id);
-                rules.push(rule(&events, bus, name).await?);
-            }
+        for id in self.rule_ids().await? {
+            let (bus, name) = bus_and_name(&id);
+            rules.push(rule(&events, bus, name).await?);
         }
         Ok(rules)
     }
 
-    /// The rules that the StackSet puts in one of the other regions.
+    async fn rule_ids(&self) -> CloudResult<Vec<String>> {
+        if let Some(listed) = &self.listed_rules {
+            return Ok(listed.clone());
+        }
+        let list = aws_sdk_cloudformation::Client::new(&self.aws.config).list_stack_resources();
+        let items = list.stack_name(&self.outputs.stack_id).into_paginator().items().send();
+        let rule_id = |it: StackResourceSummary| {
+            let is_rule = it.resource_type() == Some("AWS::Events::Rule");
+            it.physical_resource_id.filter(|id| is_rule && !id.is_empty())
+        };
+        Ok(gather("cloudformation:ListStackResources", items, rule_id).await?.into_iter().flatten().collect())
+    }
+
+    /// The rules that forward from one of the other regions.
     pub async fn forwarders(&self, region: &str) -> CloudResult<Vec<Rule>> {
         let install = self.outputs.stack_id.rsplit('/').next().unwrap_or_default();
+        let prefix = self.outputs.forwarder_prefix.clone().unwrap_or_else(|| format!("eks-janitor-{install}"));
         let (events, mut rules) = (Events::new(&self.aws.config_in(region)), Vec::new());
         for ending in FORWARDERS {
-            rules.push(rule(&events, None, &format!("eks-janitor-{install}-{ending}")).await?);
+            rules.push(rule(&events, None, &format!("{prefix}-{ending}")).await?);
         }
         Ok(rules)
     }
 
+    /// How many events the rule matched in the last 24 hours and then failed to deliver.
+    pub async fn failed_invocations(&self, region: &str, rule: &Rule) -> CloudResult<usize> {
+        let dimension = |name, value| Dimension::builder().name(name).value(value).build();
+        // The metrics of a rule on the default bus do not name the bus.
+        let bus = rule.bus.iter().filter(|bus| *bus != "default").map(|bus| dimension("EventBusName", bus));
+        let now = Utc::now().timestamp();
+        let call = aws_sdk_cloudwatch::Client::new(&self.aws.config_in(region))
+            .get_metric_statistics()
+            .namespace("AWS/Events")
+            .metric_name("FailedInvocations")
+            .set_dimensions(Some(bus.chain([dimension("RuleName", &rule.name)]).collect()))
+            .start_time(DateTime::from_secs(now - i64::from(DAY_SECONDS)))
+            .end_time(DateTime::from_secs(now))
+            .period(DAY_SECONDS)
+            .statistics(Statistic::Sum);
+        let reply = call.send().await.during("cloudwatch:GetMetricStatistics")?;
+        Ok(reply.datapoints().iter().filter_map(|point| point.sum()).sum::<f64>() as usize)
+    }
+
+    /// The events that one of the other regions could not forward, or `None` if it has no queue for them.
+    pub async fn forwarder_dead_letters(&self, region: &str) -> CloudResult<Option<usize>> {
+        let Some(prefix) = &self.outputs.forwarder_prefix else { return Ok(None) };
+        let (sqs, action) = (Sqs::new(&self.aws.config_in(region)), "sqs:GetQueueUrl");
+        match sqs.get_queue_url().queue_name(format!("{prefix}-dead-letters")).send().await.during(action) {
+            Ok(reply) => messages_in(&sqs, required(action, reply.queue_url())?).await.map(Some),
+            // SQS has two codes for this, one from each of its protocols.
+            Err(error) if error.code.ends_with("NonExistentQueue") || error.code == "QueueDoesNotExist" => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Of the topic and the chat topic together.
     pub async fn subscribers(&self) -> CloudResult<Subscribers> {
-        let list = aws_sdk_sns::Client::new(&self.aws.config).list_subscriptions_by_topic();
-        let items = list.topic_arn(&self.outputs.topic).into_paginator().items().send();
-        let arns = gather("sns:ListSubscriptionsByTopic", items, |it| it.subscription_arn.unwrap_or_default()).await?;
+        let (sns, mut arns) = (aws_sdk_sns::Client::new(&self.aws.config), Vec::new());
+        for topic in [&self.outputs.topic].into_iter().chain(&self.outputs.chat_topic) {
+            let items = sns.list_subscriptions_by_topic().topic_arn(topic).into_paginator().items().send();
+            let action = "sns:ListSubscriptionsByTopic";
+            arns.extend(gather(action, items, |it| it.subscription_arn.unwrap_or_default()).await?);
+        }
         // SNS puts a word in place of the ARN of a subscription that is unconfirmed or deleted.
         Ok(Subscribers {
             confirmed: arns.iter().filter(|arn| Arn::parse(arn).is_some()).count(),
@@ -67,11 +118,15 @@ impl Deployment {
 
     /// SQS's estimate.
     pub async fn messages_in(&self, queue_url: &str) -> CloudResult<usize> {
-        let (action, name) = ("sqs:GetQueueAttributes", QueueAttributeName::ApproximateNumberOfMessages);
-        let call = aws_sdk_sqs::Client::new(&self.aws.config).get_queue_attributes().queue_url(queue_url);
-        let reply = call.attribute_names(name.clone()).send().await.during(action)?;
-        required(action, reply.attributes().and_then(|it| it.get(&name)?.parse().ok()))
+        messages_in(&Sqs::new(&self.aws.config), queue_url).await
     }
+}
+
+async fn messages_in(sqs: &Sqs, queue_url: &str) -> CloudResult<usize> {
+    let (action, name) = ("sqs:GetQueueAttributes", QueueAttributeName::ApproximateNumberOfMessages);
+    let call = sqs.get_queue_attributes().queue_url(queue_url).attribute_names(name.clone());
+    let reply = call.send().await.during(action)?;
+    required(action, reply.attributes().and_then(|it| it.get(&name)?.parse().ok()))
 }
 
 async fn rule(events: &Events, bus: Option<&str>, name: &str) -> CloudResult<Rule> {
@@ -108,7 +163,8 @@ mod tests {
     #[test]
     fn the_forwarders_are_the_templates() {
         let template = include_str!("../../../../infra/template.yaml");
-        let named = template.split("\"eks-janitor-${InstallId}-").skip(1).filter_map(|rest| rest.split('"').next());
+        let named = template.split(r#" Name: {"Fn::Sub": "eks-janitor-${InstallId}-"#).skip(1);
+        let named = named.filter_map(|rest| rest.split('"').next());
         assert_eq!(named.collect::<Vec<_>>(), FORWARDERS);
     }
 }

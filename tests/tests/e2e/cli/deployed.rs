@@ -178,3 +178,62 @@ for region, bus, endings in [("us-east-1", "forwarded", "stack resource eks ec2 
     let detail = forwarders[1]["detail"].as_str().unwrap();
     assert!(detail.contains("-stack does not lead to the janitor") && detail.contains("-eks is missing"), "{detail}");
 }
+
+#[test]
+fn doctor_names_a_forwarder_that_fails_and_counts_its_dead_letters() {
+    let moto = Moto::start();
+    deploy(&moto, "eks-janitor", json!({"OtherRegions": "us-east-1,us-east-2", "ForwarderPrefix": "janitor"}));
+    moto.python(
+        r#"
+import time
+boto3.resource("sqs", region_name="us-east-1").create_queue(QueueName="janitor-dead-letters").send_message(MessageBody="{}")
+rule = [{"Name": "RuleName", "Value": "janitor-eks"}]
+failures = [{"MetricName": "FailedInvocations", "Dimensions": rule, "Value": n, "Timestamp": int(time.time()) - ago} for n, ago in [(3, 600), (50, 100000)]]
+boto3.client("cloudwatch", region_name="us-east-1").put_metric_data(Namespace="AWS/Events", MetricData=failures)"#,
+    );
+    let said = run(&moto, &["doctor"]).words(1);
+    for part in [
+        "PROBLEM deliveries in us-east-1: in the last 24 hours janitor-eks failed 3 times",
+        "PROBLEM dead-letters in us-east-1: 1 in the forwarder's queue",
+        "ok deliveries in us-east-2",
+        "warning dead-letters in us-east-2: no queue",
+    ] {
+        assert!(said.contains(part), "{part}: {said}");
+    }
+}
+
+const NAMED_TABLE: &str = r#"
+table = boto3.resource("dynamodb").create_table(
+    TableName="eks-janitor-jobs", BillingMode="PAY_PER_REQUEST",
+    KeySchema=[{"AttributeName": "pk", "KeyType": "HASH"}, {"AttributeName": "sk", "KeyType": "RANGE"}],
+    AttributeDefinitions=[{"AttributeName": name, "AttributeType": "S"} for name in ("pk", "sk")])
+"#;
+
+#[test]
+fn an_organisations_member_is_found_under_the_name_that_stacksets_gave_it() {
+    let moto = Moto::start();
+    moto.python(NAMED_TABLE);
+    run(&moto, &["doctor"]).assert_fails("no janitor is deployed", "--deployment");
+    let hub = json!({"HubBusArn": "arn:aws:events:eu-west-1:999999999999:event-bus/eks-janitor-hub"});
+    deploy(&moto, "StackSet-eks-janitor-member-5e1f", hub);
+    moto.python(START_TRAIL);
+    let said = run(&moto, &["doctor"]).words(0);
+    assert!(said.starts_with("StackSet-eks-janitor-member-5e1f (eu-west-1, fix mode): healthy"), "{said}");
+}
+
+#[test]
+fn the_terraform_module_is_found_by_the_record_in_its_table() {
+    let moto = Moto::start();
+    // The stack only supplies resources and their names. The command is not told of it.
+    deploy(&moto, "parts", json!({"TableName": "eks-janitor-jobs", "Rules": "default|requests"}));
+    moto.python(&format!(
+        r#"{NAMED_TABLE}{START_TRAIL}
+outputs = boto3.resource("cloudformation").Stack("parts").outputs
+table.put_item(Item={{"pk": "deployment", "sk": "-"}} | {{it["OutputKey"]: it["OutputValue"] for it in outputs}})"#
+    ));
+    let said = run(&moto, &["doctor"]).words(0);
+    assert!(said.starts_with("eks-janitor (eu-west-1, fix mode)") && said.contains("1 rule is enabled"), "{said}");
+    assert!(!said.contains("stack:"), "{said}");
+    assert!(run(&moto, &["history"]).words(0).starts_with("No job"));
+    assert!(run(&moto, &["request", "--cluster", "shop"]).words(0).starts_with("Sent request"));
+}
