@@ -1,3 +1,5 @@
+# The one source of a deployment. The CDK construct, the release's templates and the Terraform module are derived from
+# it. After a change, run `make generate`.
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
 Description: eks-janitor removes what is provably dead and in the way of an EKS or CloudFormation deletion.
@@ -14,6 +16,12 @@ Parameters:
     AllowedPattern: ^([a-z]{2,4}(-[a-z]+)+-[0-9]+)?$
     ConstraintDescription: must be region names separated by commas, such as us-east-1,eu-west-2
     Description: Other regions to cover, separated by commas. The region of this stack is always covered.
+  OptInRegions:
+    Type: CommaDelimitedList
+    Default: ""
+    AllowedPattern: ^([a-z]{2,4}(-[a-z]+)+-[0-9]+)?$
+    ConstraintDescription: must be region names separated by commas, such as af-south-1,eu-south-2
+    Description: Those of Regions that an account must opt in to. StackSets has a principal of its own in each.
   # The limits on the patterns keep the policies that name them within IAM's size limit.
   StackNamePattern:
     Type: String
@@ -57,6 +65,34 @@ Parameters:
     AllowedPattern: ^([^@\s,]+@[^@\s,]+)?$
     ConstraintDescription: must be one email address, or empty
     Description: An address to subscribe to notices and alarms.
+  TopicNotices:
+    Type: String
+    Default: all
+    AllowedValues: [all, needs-person]
+    Description: The notices that mail and the topic's other subscribers get. Alarms always go.
+  SlackChannel:
+    Type: String
+    Default: ""
+    AllowedPattern: ^(T[0-9A-Z]+/[0-9A-Z]+)?$
+    ConstraintDescription: must be a workspace id and a channel id, such as T0123ABCD/C0456EFGH, or empty
+    Description: A Slack channel for notices and alarms, as WORKSPACE_ID/CHANNEL_ID. Authorise the workspace in Amazon Q Developer first.
+  TeamsChannel:
+    Type: String
+    Default: ""
+    AllowedPattern: ^([0-9A-Fa-f-]{36}/[0-9A-Fa-f-]{36}/[A-Za-z0-9_=+.-]*%3[Aa][A-Za-z0-9_=+.-]*%40[A-Za-z0-9_=+.-]*)?$
+    ConstraintDescription: must be TENANT_ID/TEAM_ID/CHANNEL_ID, with the channel id as its link has it (19%3A...%40thread.tacv2), or empty
+    Description: A Teams channel for notices and alarms, as TENANT_ID/TEAM_ID/CHANNEL_ID. Authorise the team in Amazon Q Developer first.
+  ChatNotices:
+    Type: String
+    Default: needs-person
+    AllowedValues: [all, needs-person]
+    Description: The notices that chat gets. Alarms always go.
+  HubAccountId:
+    Type: String
+    Default: ""
+    AllowedPattern: ^([0-9]{12})?$
+    ConstraintDescription: must be an account id of 12 digits, or empty
+    Description: The account whose eks-janitor hub, in this region, also gets the notices, reports and alarms.
   PermissionsBoundary:
     Type: String
     Default: ""
@@ -86,19 +122,37 @@ Rules:
           Fn::Not:
             - Fn::Contains: [!Ref Regions, !Ref AWS::Region]
         AssertDescription: Regions must not name the region of this stack, which is always covered.
+  # AWS closed this list in 2019: every later region is opt-in. So this also catches a mistyped name.
+  OptInRegionsAreNamed:
+    RuleCondition:
+      Fn::Contains: [!Ref OptInRegions, ""]
+    Assertions:
+      - Assert:
+          Fn::EachMemberIn:
+            - !Ref Regions
+            - ["", ap-northeast-1, ap-northeast-2, ap-northeast-3, ap-south-1, ap-southeast-1, ap-southeast-2,
+               ca-central-1, cn-north-1, cn-northwest-1, eu-central-1, eu-north-1, eu-west-1, eu-west-2, eu-west-3,
+               sa-east-1, us-east-1, us-east-2, us-gov-east-1, us-gov-west-1, us-west-1, us-west-2]
+        AssertDescription: Regions has a mistyped name, or an opt-in region, which OptInRegions must name too.
 
 Conditions:
   Fixes: !Equals [!Ref Mode, fix]
   Retries: !And [!Condition Fixes, !Equals [!Ref Retry, "true"]]
   TerminatesOrphanNodes: !Equals [!Ref TerminateOrphanNodes, "true"]
   HasRegions: !Not [!Equals [!Join ["", !Ref Regions], ""]]
+  HasOptInRegions: !Not [!Equals [!Join ["", !Ref OptInRegions], ""]]
+  HasHub: !Not [!Equals [!Ref HubAccountId, ""]]
+  Forwards: !Or [!Condition HasRegions, !Condition HasHub]
+  HasSlack: !Not [!Equals [!Ref SlackChannel, ""]]
+  HasTeams: !Not [!Equals [!Ref TeamsChannel, ""]]
+  HasChat: !Or [!Condition HasSlack, !Condition HasTeams]
   HasEmail: !Not [!Equals [!Ref NotificationEmail, ""]]
   HasBoundary: !Not [!Equals [!Ref PermissionsBoundary, ""]]
   CreatesTrail: !Equals [!Ref CreateTrail, "true"]
 
 Resources:
   # ---- Functions ----
-  # No Globals, Events or Policies: the CDK construct turns these two into plain Lambda functions.
+  # No Globals, Events or Policies: the other forms of this template turn these two into plain Lambda functions.
 
   IntakeFunction:
     Type: AWS::Serverless::Function
@@ -143,6 +197,11 @@ Resources:
           JANITOR_ACCOUNT: !Ref AWS::AccountId
           JANITOR_REGIONS: !Join [",", !Ref Regions]
           JANITOR_TOPIC_ARN: !Ref Topic
+          JANITOR_CHAT_TOPIC_ARN: !If [HasChat, !Ref ChatTopic, !Ref AWS::NoValue]
+          JANITOR_HUB_TOPIC_ARN: !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub", !Ref AWS::NoValue]
+          JANITOR_HUB_CHAT_TOPIC_ARN: !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub-chat", !Ref AWS::NoValue]
+          JANITOR_TOPIC_NOTICES: !Ref TopicNotices
+          JANITOR_CHAT_NOTICES: !Ref ChatNotices
           JANITOR_MODE: !Ref Mode
           JANITOR_STACK_NAME_PATTERN: !Join ["", !Split [" ", !Ref StackNamePattern]]
           JANITOR_CLUSTER_NAME_PATTERN: !Join ["", !Split [" ", !Ref ClusterNamePattern]]
@@ -249,17 +308,35 @@ Resources:
               - Sid: SendNotices
                 Effect: Allow
                 Action: sns:Publish
-                Resource: !Ref Topic
-              - Sid: EncryptNotices
-                Effect: Allow
-                Action: [kms:Decrypt, kms:GenerateDataKey]
-                Resource: !GetAtt TopicKey.Arn
+                Resource:
+                  - !Ref Topic
+                  - !If [HasChat, !Ref ChatTopic, !Ref AWS::NoValue]
+                  - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub", !Ref AWS::NoValue]
+                  - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub-chat", !Ref AWS::NoValue]
+              - !If
+                - HasHub
+                - Sid: EncryptNoticesForHub
+                  Effect: Allow
+                  Action: [kms:Decrypt, kms:GenerateDataKey]
+                  Resource: !Sub arn:${AWS::Partition}:kms:${AWS::Region}:${HubAccountId}:key/*
+                  Condition:
+                    StringEquals: {kms:ViaService: !Sub "sns.${AWS::Region}.amazonaws.com"}
+                - !Ref AWS::NoValue
               - Sid: AnnounceOutcomes
                 Effect: Allow
                 Action: events:PutEvents
                 Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default
                 Condition:
                   ForAllValues:StringEquals: {events:source: eks-janitor, events:detail-type: Cleanup Finished}
+        # Apart, because the key's ARN is the only one that a Terraform plan cannot know, and it would hide the rest.
+        - PolicyName: encryption
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: EncryptNotices
+                Effect: Allow
+                Action: [kms:Decrypt, kms:GenerateDataKey]
+                Resource: !GetAtt TopicKey.Arn
         - PolicyName: reads
           PolicyDocument:
             Version: "2012-10-17"
@@ -313,7 +390,6 @@ Resources:
                   - iam:GetOpenIDConnectProvider
                   - iam:GetRole
                   - iam:ListAttachedRolePolicies
-                  - iam:ListEntitiesForPolicy
                   - iam:ListInstanceProfiles
                   - iam:ListInstanceProfilesForRole
                   - iam:ListOpenIDConnectProviders
@@ -347,14 +423,13 @@ Resources:
                   - iam:Remove*
                   - iam:Tag*
                   - iam:Untag*
-                  - managed-fleets:Delete*
                 Resource: "*"
                 Condition:
                   "Null": {aws:ResourceTag/eks-janitor/keep: "false"}
               # IAM is global, so it cannot be in this list.
               - Sid: NeverLeaveCoveredRegions
                 Effect: Deny
-                Action: ["autoscaling:*", "cloudformation:*", "ec2:*", "eks:*", "elasticloadbalancing:*", "managed-fleets:*"]
+                Action: ["autoscaling:*", "cloudformation:*", "ec2:*", "eks:*", "elasticloadbalancing:*", "logs:*", "rds:*", "tag:*"]
                 Resource: "*"
                 Condition:
                   StringNotEquals:
@@ -495,7 +570,7 @@ Resources:
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
-          # The rights that the delete handlers declare. managed-fleets is among them, though IAM does not document it.
+          # The rights that the delete handlers declare, less those that IAM's reference does not have.
           - Sid: DeleteStackContentsViaCloudFormation
             Effect: Allow
             Action:
@@ -534,7 +609,6 @@ Resources:
               - iam:RemoveRoleFromInstanceProfile
               - iam:TagRole
               - iam:UntagRole
-              - managed-fleets:DeleteAutoScalingGroup
               - vpce:AllowMultiRegion
             Resource: "*"
             Condition:
@@ -567,8 +641,6 @@ Resources:
               - ec2:DescribeNatGateways
               - ec2:DescribePlacementGroups
               - eks:DescribeAccessEntry
-              - managed-fleets:Get*
-              - vpc-lattice:DescribeServiceNetworkVpcEndpointAssociation
             Resource: "*"
             Condition:
               ForAnyValue:StringEquals: {aws:CalledVia: cloudformation.amazonaws.com}
@@ -739,6 +811,76 @@ Resources:
       TopicArn: !Ref Topic
       Protocol: email
       Endpoint: !Ref NotificationEmail
+
+  # ---- Chat ----
+
+  # Amazon Q Developer shows only its own JSON format, which the other topic's subscribers must not get.
+  ChatTopic:
+    Type: AWS::SNS::Topic
+    Condition: HasChat
+    Properties:
+      KmsMasterKeyId: !Ref TopicKey
+
+  ChatTopicPolicy:
+    Type: AWS::SNS::TopicPolicy
+    Condition: HasChat
+    Properties:
+      Topics: [!Ref ChatTopic]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: RequireTls
+            Effect: Deny
+            Principal: "*"
+            Action: sns:Publish
+            Resource: !Ref ChatTopic
+            Condition:
+              Bool: {aws:SecureTransport: "false"}
+          - Sid: TakeAlarms
+            Effect: Allow
+            Principal: {Service: cloudwatch.amazonaws.com}
+            Action: sns:Publish
+            Resource: !Ref ChatTopic
+            Condition:
+              StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}
+
+  # A channel must have a role. This one has no rights, so nobody can run a command from the channel.
+  ChatRole:
+    Type: AWS::IAM::Role
+    Condition: HasChat
+    Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: TrustChat
+            Effect: Allow
+            Principal: {Service: chatbot.amazonaws.com}
+            Action: sts:AssumeRole
+
+  # The guardrail also caps the roles that the channel's members may choose. Its default is AdministratorAccess.
+  SlackConfiguration:
+    Type: AWS::Chatbot::SlackChannelConfiguration
+    Condition: HasSlack
+    Properties:
+      ConfigurationName: !Sub ${AWS::StackName}-slack
+      SlackWorkspaceId: !Select [0, !Split ["/", !Ref SlackChannel]]
+      SlackChannelId: !Select [1, !Split ["/", !Ref SlackChannel]]
+      IamRoleArn: !GetAtt ChatRole.Arn
+      GuardrailPolicies: [!Sub "arn:${AWS::Partition}:iam::aws:policy/AWSDenyAll"]
+      SnsTopicArns: [!Ref ChatTopic]
+
+  TeamsConfiguration:
+    Type: AWS::Chatbot::MicrosoftTeamsChannelConfiguration
+    Condition: HasTeams
+    Properties:
+      ConfigurationName: !Sub ${AWS::StackName}-teams
+      TeamsTenantId: !Select [0, !Split ["/", !Ref TeamsChannel]]
+      TeamId: !Select [1, !Split ["/", !Ref TeamsChannel]]
+      TeamsChannelId: !Select [2, !Split ["/", !Ref TeamsChannel]]
+      IamRoleArn: !GetAtt ChatRole.Arn
+      GuardrailPolicies: [!Sub "arn:${AWS::Partition}:iam::aws:policy/AWSDenyAll"]
+      SnsTopicArns: [!Ref ChatTopic]
 
   # ---- Triggers ----
   # Forwarder repeats these patterns for the other regions, and a test holds the two copies equal.
@@ -957,7 +1099,15 @@ Resources:
         Statement:
           - Sid: TrustStackSets
             Effect: Allow
-            Principal: {Service: cloudformation.amazonaws.com}
+            Principal:
+              Service: !If
+                - HasOptInRegions
+                - !Split
+                  - ","
+                  - !Sub
+                    - cloudformation.amazonaws.com,cloudformation.${Names}.amazonaws.com
+                    - Names: !Join [".amazonaws.com,cloudformation.", !Ref OptInRegions]
+                - cloudformation.amazonaws.com
             Action: sts:AssumeRole
             Condition:
               StringEqualsIfExists: {aws:SourceAccount: !Ref AWS::AccountId}
@@ -999,6 +1149,14 @@ Resources:
                 Effect: Allow
                 Action: cloudformation:*
                 Resource: !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/StackSet-${AWS::StackName}-forwarder-*
+              # StackSets makes these calls without naming a stack.
+              - Sid: FindStacks
+                Effect: Allow
+                Action:
+                  - cloudformation:DescribeStackDriftDetectionStatus
+                  - cloudformation:DescribeStacks
+                  - cloudformation:ListStacks
+                Resource: "*"
               - Sid: ManageForwarderRules
                 Effect: Allow
                 Action:
@@ -1014,6 +1172,19 @@ Resources:
                 Resource: !Sub
                   - arn:${AWS::Partition}:events:*:${AWS::AccountId}:rule/eks-janitor-${InstallId}-*
                   - InstallId: !Select [2, !Split ["/", !Ref AWS::StackId]]
+              - Sid: ManageForwarderAlarms
+                Effect: Allow
+                Action: ["cloudwatch:*", "sns:*", "sqs:*"]
+                Resource:
+                  - !Sub
+                    - arn:${AWS::Partition}:cloudwatch:*:${AWS::AccountId}:alarm:eks-janitor-${InstallId}-*
+                    - InstallId: !Select [2, !Split ["/", !Ref AWS::StackId]]
+                  - !Sub
+                    - arn:${AWS::Partition}:sns:*:${AWS::AccountId}:eks-janitor-${InstallId}-*
+                    - InstallId: !Select [2, !Split ["/", !Ref AWS::StackId]]
+                  - !Sub
+                    - arn:${AWS::Partition}:sqs:*:${AWS::AccountId}:eks-janitor-${InstallId}-*
+                    - InstallId: !Select [2, !Split ["/", !Ref AWS::StackId]]
               - Sid: PassForwarderRole
                 Effect: Allow
                 Action: iam:PassRole
@@ -1022,7 +1193,7 @@ Resources:
   Forwarder:
     Type: AWS::CloudFormation::StackSet
     Condition: HasRegions
-    DependsOn: StackSetAdministrationPolicy
+    DependsOn: [StackSetAdministrationPolicy, ForwardingDeadLetterQueuePolicy]
     Properties:
       StackSetName: !Sub ${AWS::StackName}-forwarder
       Description: Forwards deletion events to eks-janitor.
@@ -1036,6 +1207,7 @@ Resources:
       Parameters:
         - {ParameterKey: BusArn, ParameterValue: !GetAtt ForwardedEventBus.Arn}
         - {ParameterKey: RoleArn, ParameterValue: !GetAtt ForwarderRole.Arn}
+        - {ParameterKey: HomeQueueArn, ParameterValue: !GetAtt ForwardingDeadLetterQueue.Arn}
         - {ParameterKey: InstallId, ParameterValue: !Select [2, !Split ["/", !Ref AWS::StackId]]}
       TemplateBody: |
         AWSTemplateFormatVersion: "2010-09-09"
@@ -1043,6 +1215,7 @@ Resources:
         Parameters:
           BusArn: {Type: String}
           RoleArn: {Type: String}
+          HomeQueueArn: {Type: String}
           InstallId: {Type: String}
         Resources:
           StackFailedRule:
@@ -1055,7 +1228,11 @@ Resources:
                 detail:
                   status-details:
                     status: [DELETE_FAILED]
-              Targets: [{Id: home, Arn: {Ref: BusArn}, RoleArn: {Ref: RoleArn}}]
+              Targets:
+                - Id: home
+                  Arn: {Ref: BusArn}
+                  RoleArn: {Ref: RoleArn}
+                  DeadLetterConfig: {Arn: {"Fn::GetAtt": [DeadLetterQueue, Arn]}}
           ResourceDeletingRule:
             Type: AWS::Events::Rule
             Properties:
@@ -1072,7 +1249,11 @@ Resources:
                     - AWS::EKS::Nodegroup
                   status-details:
                     status: [DELETE_IN_PROGRESS]
-              Targets: [{Id: home, Arn: {Ref: BusArn}, RoleArn: {Ref: RoleArn}}]
+              Targets:
+                - Id: home
+                  Arn: {Ref: BusArn}
+                  RoleArn: {Ref: RoleArn}
+                  DeadLetterConfig: {Arn: {"Fn::GetAtt": [DeadLetterQueue, Arn]}}
           EksDeletingRule:
             Type: AWS::Events::Rule
             Properties:
@@ -1090,7 +1271,11 @@ Resources:
                         invokedBy:
                           - exists: false
                           - anything-but: [cloudformation.amazonaws.com]
-              Targets: [{Id: home, Arn: {Ref: BusArn}, RoleArn: {Ref: RoleArn}}]
+              Targets:
+                - Id: home
+                  Arn: {Ref: BusArn}
+                  RoleArn: {Ref: RoleArn}
+                  DeadLetterConfig: {Arn: {"Fn::GetAtt": [DeadLetterQueue, Arn]}}
           DeleteRefusedRule:
             Type: AWS::Events::Rule
             Properties:
@@ -1105,7 +1290,11 @@ Resources:
                     invokedBy:
                       - exists: false
                       - anything-but: [cloudformation.amazonaws.com, eks.amazonaws.com]
-              Targets: [{Id: home, Arn: {Ref: BusArn}, RoleArn: {Ref: RoleArn}}]
+              Targets:
+                - Id: home
+                  Arn: {Ref: BusArn}
+                  RoleArn: {Ref: RoleArn}
+                  DeadLetterConfig: {Arn: {"Fn::GetAtt": [DeadLetterQueue, Arn]}}
           RequestRule:
             Type: AWS::Events::Rule
             Properties:
@@ -1113,7 +1302,185 @@ Resources:
               EventPattern:
                 source: [eks-janitor]
                 detail-type: [Cleanup Requested]
-              Targets: [{Id: home, Arn: {Ref: BusArn}, RoleArn: {Ref: RoleArn}}]
+              Targets:
+                - Id: home
+                  Arn: {Ref: BusArn}
+                  RoleArn: {Ref: RoleArn}
+                  DeadLetterConfig: {Arn: {"Fn::GetAtt": [DeadLetterQueue, Arn]}}
+          DeadLetterQueue:
+            Type: AWS::SQS::Queue
+            DeletionPolicy: Delete
+            UpdateReplacePolicy: Delete
+            Properties:
+              QueueName: {"Fn::Sub": "eks-janitor-${InstallId}-dead-letters"}
+              SqsManagedSseEnabled: true
+              MessageRetentionPeriod: 1209600
+          DeadLetterQueuePolicy:
+            Type: AWS::SQS::QueuePolicy
+            Properties:
+              Queues: [{Ref: DeadLetterQueue}]
+              PolicyDocument:
+                Version: "2012-10-17"
+                Statement:
+                  - Sid: RequireTls
+                    Effect: Deny
+                    Principal: "*"
+                    Action: sqs:*
+                    Resource: {"Fn::GetAtt": [DeadLetterQueue, Arn]}
+                    Condition:
+                      Bool: {aws:SecureTransport: "false"}
+                  - Sid: TakeUndeliveredEvents
+                    Effect: Allow
+                    Principal: {Service: events.amazonaws.com}
+                    Action: sqs:SendMessage
+                    Resource: {"Fn::GetAtt": [DeadLetterQueue, Arn]}
+                    Condition:
+                      ArnLike:
+                        aws:SourceArn:
+                          Fn::Sub: arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/eks-janitor-${InstallId}-*
+          DeadLettersAlarm:
+            Type: AWS::CloudWatch::Alarm
+            Properties:
+              AlarmName: {"Fn::Sub": "eks-janitor-${InstallId}-dead-letters"}
+              AlarmDescription: An event of this region did not reach eks-janitor. It is in the queue of this name.
+              Namespace: AWS/SQS
+              MetricName: ApproximateNumberOfMessagesVisible
+              Dimensions: [{Name: QueueName, Value: {"Fn::GetAtt": [DeadLetterQueue, QueueName]}}]
+              Statistic: Maximum
+              Period: 300
+              EvaluationPeriods: 1
+              ComparisonOperator: GreaterThanOrEqualToThreshold
+              Threshold: 1
+              TreatMissingData: notBreaching
+              AlarmActions: [{Ref: AlarmTopic}]
+          # An alarm can notify only its own region, and the rules' way home is the thing that is broken. So it
+          # goes by SNS to a queue at home, which has an alarm too. It holds nothing secret, and so has no key.
+          AlarmTopic:
+            Type: AWS::SNS::Topic
+            Properties:
+              TopicName: {"Fn::Sub": "eks-janitor-${InstallId}-alarms"}
+          AlarmSubscription:
+            Type: AWS::SNS::Subscription
+            Properties:
+              TopicArn: {Ref: AlarmTopic}
+              Protocol: sqs
+              Endpoint: {Ref: HomeQueueArn}
+
+  # ---- The organisation's hub ----
+  # Only events that arise in this region are sent on: EventBridge drops an event at its second hop.
+
+  HubRole:
+    Type: AWS::IAM::Role
+    Condition: HasHub
+    Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: TrustEventBridge
+            Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sts:AssumeRole
+            Condition:
+              StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}
+      Policies:
+        - PolicyName: report
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: ReportToHub
+                Effect: Allow
+                Action: events:PutEvents
+                Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${HubAccountId}:event-bus/eks-janitor-hub
+
+  HubReportsRule:
+    Type: AWS::Events::Rule
+    Condition: HasHub
+    Properties:
+      Description: Sends each report to the hub.
+      EventPattern:
+        source: [eks-janitor]
+        detail-type: [Cleanup Finished]
+      Targets:
+        - Id: hub
+          Arn: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${HubAccountId}:event-bus/eks-janitor-hub
+          RoleArn: !GetAtt HubRole.Arn
+          DeadLetterConfig: {Arn: !GetAtt ForwardingDeadLetterQueue.Arn}
+
+  HubAlarmsRule:
+    Type: AWS::Events::Rule
+    Condition: HasHub
+    Properties:
+      Description: Sends each change of the janitor's alarms to the hub.
+      EventPattern:
+        source: [aws.cloudwatch]
+        detail-type: [CloudWatch Alarm State Change]
+        resources:
+          - !GetAtt IntakeDeadLettersAlarm.Arn
+          - !GetAtt SweeperDeadLettersAlarm.Arn
+          - !GetAtt IntakeErrorsAlarm.Arn
+          - !GetAtt SweeperErrorsAlarm.Arn
+          - !GetAtt LooksFailingAlarm.Arn
+          - !GetAtt PatrolFailedAlarm.Arn
+          - !GetAtt NoticeFailedAlarm.Arn
+          - !GetAtt QueueStalledAlarm.Arn
+          - !GetAtt ForwardingFailedAlarm.Arn
+      Targets:
+        - Id: hub
+          Arn: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${HubAccountId}:event-bus/eks-janitor-hub
+          RoleArn: !GetAtt HubRole.Arn
+          DeadLetterConfig: {Arn: !GetAtt ForwardingDeadLetterQueue.Arn}
+
+  # Holds what did not reach the hub, and the other regions' alarms.
+  ForwardingDeadLetterQueue:
+    Type: AWS::SQS::Queue
+    Condition: Forwards
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+
+  ForwardingDeadLetterQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Condition: Forwards
+    Properties:
+      Queues: [!Ref ForwardingDeadLetterQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: RequireTls
+            Effect: Deny
+            Principal: "*"
+            Action: sqs:*
+            Resource: !GetAtt ForwardingDeadLetterQueue.Arn
+            Condition:
+              Bool: {aws:SecureTransport: "false"}
+          - !If
+            - HasHub
+            - Sid: TakeUndeliveredReports
+              Effect: Allow
+              Principal: {Service: events.amazonaws.com}
+              Action: sqs:SendMessage
+              Resource: !GetAtt ForwardingDeadLetterQueue.Arn
+              Condition:
+                ArnEquals: {aws:SourceArn: [!GetAtt HubReportsRule.Arn, !GetAtt HubAlarmsRule.Arn]}
+            - !Ref AWS::NoValue
+          # The sender is known by its topic, because SNS has another principal in each opt-in region.
+          - !If
+            - HasRegions
+            - Sid: TakeOtherRegionsAlarms
+              Effect: Allow
+              Principal: "*"
+              Action: sqs:SendMessage
+              Resource: !GetAtt ForwardingDeadLetterQueue.Arn
+              Condition:
+                StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}
+                ArnLike:
+                  aws:SourceArn: !Sub
+                    - arn:${AWS::Partition}:sns:*:${AWS::AccountId}:eks-janitor-${InstallId}-alarms
+                    - InstallId: !Select [2, !Split ["/", !Ref AWS::StackId]]
+            - !Ref AWS::NoValue
 
   # ---- Trail ----
 
@@ -1130,11 +1497,12 @@ Resources:
       EnableLogFileValidation: true
       EventSelectors: [{IncludeManagementEvents: true, ReadWriteType: WriteOnly}]
 
-  # Outlives the stack, under a generated name, like the log groups.
+  # Outlives the stack, under a generated name, like the log groups. It outlives a failed first deployment too:
+  # CloudTrail writes to it at once, and a rollback would fail on a bucket that is not empty.
   TrailBucket:
     Type: AWS::S3::Bucket
     Condition: CreatesTrail
-    DeletionPolicy: RetainExceptOnCreate
+    DeletionPolicy: Retain
     UpdateReplacePolicy: Retain
     Properties:
       BucketEncryption:
@@ -1196,7 +1564,11 @@ Resources:
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1
       TreatMissingData: notBreaching
-      AlarmActions: [!Ref Topic]
+      AlarmActions:
+        - !Ref Topic
+        - !If [HasChat, !Ref ChatTopic, !Ref AWS::NoValue]
+        - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub", !Ref AWS::NoValue]
+        - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub-chat", !Ref AWS::NoValue]
 
   SweeperDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1211,7 +1583,11 @@ Resources:
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1
       TreatMissingData: notBreaching
-      AlarmActions: [!Ref Topic]
+      AlarmActions:
+        - !Ref Topic
+        - !If [HasChat, !Ref ChatTopic, !Ref AWS::NoValue]
+        - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub", !Ref AWS::NoValue]
+        - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub-chat", !Ref AWS::NoValue]
 
   IntakeErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1226,7 +1602,11 @@ Resources:
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1
       TreatMissingData: notBreaching
-      AlarmActions: [!Ref Topic]
+      AlarmActions:
+        - !Ref Topic
+        - !If [HasChat, !Ref ChatTopic, !Ref AWS::NoValue]
+        - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub", !Ref AWS::NoValue]
+        - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub-chat", !Ref AWS::NoValue]
 
   SweeperErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1241,7 +1621,11 @@ Resources:
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1
       TreatMissingData: notBreaching
-      AlarmActions: [!Ref Topic]
+      AlarmActions:
+        - !Ref Topic
+        - !If [HasChat, !Ref ChatTopic, !Ref AWS::NoValue]
+        - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub", !Ref AWS::NoValue]
+        - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub-chat", !Ref AWS::NoValue]
 
   LooksFailingAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1256,7 +1640,11 @@ Resources:
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 3
       TreatMissingData: notBreaching
-      AlarmActions: [!Ref Topic]
+      AlarmActions:
+        - !Ref Topic
+        - !If [HasChat, !Ref ChatTopic, !Ref AWS::NoValue]
+        - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub", !Ref AWS::NoValue]
+        - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub-chat", !Ref AWS::NoValue]
 
   PatrolFailedAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1271,7 +1659,30 @@ Resources:
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1
       TreatMissingData: notBreaching
-      AlarmActions: [!Ref Topic]
+      AlarmActions:
+        - !Ref Topic
+        - !If [HasChat, !Ref ChatTopic, !Ref AWS::NoValue]
+        - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub", !Ref AWS::NoValue]
+        - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub-chat", !Ref AWS::NoValue]
+
+  NoticeFailedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A notice did not reach chat or the hub, or its event was refused. The sweeper's log has the cause.
+      Namespace: EksJanitor
+      MetricName: NoticeFailed
+      Dimensions: [{Name: Deployment, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 3600
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions:
+        - !Ref Topic
+        - !If [HasChat, !Ref ChatTopic, !Ref AWS::NoValue]
+        - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub", !Ref AWS::NoValue]
+        - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub-chat", !Ref AWS::NoValue]
 
   QueueStalledAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1286,44 +1697,72 @@ Resources:
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1800
       TreatMissingData: notBreaching
-      AlarmActions: [!Ref Topic]
+      AlarmActions:
+        - !Ref Topic
+        - !If [HasChat, !Ref ChatTopic, !Ref AWS::NoValue]
+        - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub", !Ref AWS::NoValue]
+        - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub-chat", !Ref AWS::NoValue]
+
+  ForwardingFailedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: Forwards
+    Properties:
+      AlarmDescription: Another region's event did not reach the janitor, or a report the hub. Run eks-janitor doctor.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt ForwardingDeadLetterQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions:
+        - !Ref Topic
+        - !If [HasChat, !Ref ChatTopic, !Ref AWS::NoValue]
+        - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub", !Ref AWS::NoValue]
+        - !If [HasHub, !Sub "arn:${AWS::Partition}:sns:${AWS::Region}:${HubAccountId}:eks-janitor-hub-chat", !Ref AWS::NoValue]
 
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
     Properties:
       DashboardName: !Sub ${AWS::StackName}-${AWS::Region} # Dashboards are global.
-      DashboardBody: !Sub |
-        {"start": "-P7D", "widgets": [
-          {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Health", "alarms": [
-            "${IntakeDeadLettersAlarm.Arn}", "${SweeperDeadLettersAlarm.Arn}", "${IntakeErrorsAlarm.Arn}",
-            "${SweeperErrorsAlarm.Arn}", "${LooksFailingAlarm.Arn}", "${PatrolFailedAlarm.Arn}",
-            "${QueueStalledAlarm.Arn}"]}},
-          {"type": "metric", "width": 12, "height": 6, "properties": {
-            "title": "Jobs", "region": "${AWS::Region}", "stat": "Sum", "period": 3600, "metrics": [
-              ["EksJanitor", "Resolved", "Deployment", "${AWS::StackName}"],
-              ["EksJanitor", "Blocked", "Deployment", "${AWS::StackName}"],
-              ["EksJanitor", "GaveUp", "Deployment", "${AWS::StackName}"],
-              ["EksJanitor", "Retried", "Deployment", "${AWS::StackName}"]]}},
-          {"type": "metric", "width": 12, "height": 6, "properties": {
-            "title": "Removed by kind, and kept", "region": "${AWS::Region}", "stat": "Sum", "period": 3600, "metrics": [
-              [{"id": "removed", "expression": "SEARCH('{EksJanitor,Deployment,Kind} MetricName=\"Removed\" Deployment=\"${AWS::StackName}\"', 'Sum', 3600)"}],
-              ["EksJanitor", "Kept", "Deployment", "${AWS::StackName}"]]}},
-          {"type": "metric", "width": 12, "height": 6, "properties": {
-            "title": "Seconds to resolve", "region": "${AWS::Region}", "period": 3600, "metrics": [
-              ["EksJanitor", "TimeToResolve", "Deployment", "${AWS::StackName}", {"stat": "p50"}],
-              ["EksJanitor", "TimeToResolve", "Deployment", "${AWS::StackName}", {"stat": "Maximum"}]]}},
-          {"type": "metric", "width": 12, "height": 6, "properties": {
-            "title": "Invocations and failures", "region": "${AWS::Region}", "stat": "Sum", "period": 3600, "metrics": [
-              ["AWS/Lambda", "Invocations", "FunctionName", "${IntakeFunction}"],
-              ["AWS/Lambda", "Invocations", "FunctionName", "${SweeperFunction}"],
-              ["AWS/Lambda", "Errors", "FunctionName", "${IntakeFunction}"],
-              ["AWS/Lambda", "Errors", "FunctionName", "${SweeperFunction}"],
-              ["EksJanitor", "LookFailed", "Deployment", "${AWS::StackName}"],
-              ["EksJanitor", "PatrolFailed", "Deployment", "${AWS::StackName}"]]}},
-          {"type": "metric", "width": 12, "height": 6, "properties": {
-            "title": "Monthly cost stopped (USD, estimated)", "region": "${AWS::Region}", "stat": "Sum",
-            "view": "singleValue", "setPeriodToTimeRange": true, "metrics": [
-              ["EksJanitor", "MonthlyCostStopped", "Deployment", "${AWS::StackName}"]]}}]}
+      DashboardBody: !Sub
+        - |
+          {"start": "-P7D", "widgets": [
+            {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Health", "alarms": [
+              "${Alarm}:${IntakeDeadLettersAlarm}", "${Alarm}:${SweeperDeadLettersAlarm}",
+              "${Alarm}:${IntakeErrorsAlarm}", "${Alarm}:${SweeperErrorsAlarm}", "${Alarm}:${LooksFailingAlarm}",
+              "${Alarm}:${PatrolFailedAlarm}", "${Alarm}:${NoticeFailedAlarm}", "${Alarm}:${QueueStalledAlarm}"${MoreAlarms}]}},
+            {"type": "metric", "width": 12, "height": 6, "properties": {
+              "title": "Jobs", "region": "${AWS::Region}", "stat": "Sum", "period": 3600, "metrics": [
+                ["EksJanitor", "Resolved", "Deployment", "${AWS::StackName}"],
+                ["EksJanitor", "Blocked", "Deployment", "${AWS::StackName}"],
+                ["EksJanitor", "GaveUp", "Deployment", "${AWS::StackName}"],
+                ["EksJanitor", "Retried", "Deployment", "${AWS::StackName}"]]}},
+            {"type": "metric", "width": 12, "height": 6, "properties": {
+              "title": "Removed by kind, and kept", "region": "${AWS::Region}", "stat": "Sum", "period": 3600, "metrics": [
+                [{"id": "removed", "expression": "SEARCH('{EksJanitor,Deployment,Kind} MetricName=\"Removed\" Deployment=\"${AWS::StackName}\"', 'Sum', 3600)"}],
+                ["EksJanitor", "Kept", "Deployment", "${AWS::StackName}"]]}},
+            {"type": "metric", "width": 12, "height": 6, "properties": {
+              "title": "Seconds to resolve", "region": "${AWS::Region}", "period": 3600, "metrics": [
+                ["EksJanitor", "TimeToResolve", "Deployment", "${AWS::StackName}", {"stat": "p50"}],
+                ["EksJanitor", "TimeToResolve", "Deployment", "${AWS::StackName}", {"stat": "Maximum"}]]}},
+            {"type": "metric", "width": 12, "height": 6, "properties": {
+              "title": "Invocations and failures", "region": "${AWS::Region}", "stat": "Sum", "period": 3600, "metrics": [
+                ["AWS/Lambda", "Invocations", "FunctionName", "${IntakeFunction}"],
+                ["AWS/Lambda", "Invocations", "FunctionName", "${SweeperFunction}"],
+                ["AWS/Lambda", "Errors", "FunctionName", "${IntakeFunction}"],
+                ["AWS/Lambda", "Errors", "FunctionName", "${SweeperFunction}"],
+                ["EksJanitor", "LookFailed", "Deployment", "${AWS::StackName}"],
+                ["EksJanitor", "PatrolFailed", "Deployment", "${AWS::StackName}"]]}},
+            {"type": "metric", "width": 12, "height": 6, "properties": {
+              "title": "Monthly cost stopped (USD, estimated)", "region": "${AWS::Region}", "stat": "Sum",
+              "view": "singleValue", "setPeriodToTimeRange": true, "metrics": [
+                ["EksJanitor", "MonthlyCostStopped", "Deployment", "${AWS::StackName}"]]}}]}
+        - MoreAlarms: !If [Forwards, !Sub ', "${ForwardingFailedAlarm.Arn}"', ""]
+          # moto, on which the installer is tested, cannot get an alarm's Arn.
+          Alarm: !Sub arn:${AWS::Partition}:cloudwatch:${AWS::Region}:${AWS::AccountId}:alarm
 
 # The eks-janitor command finds the deployment by these keys.
 Outputs:
@@ -1369,3 +1808,21 @@ Outputs:
     Condition: HasRegions
     Description: The StackSet that holds the other regions' rules.
     Value: !Sub ${AWS::StackName}-forwarder
+  ForwarderPrefix:
+    Condition: HasRegions
+    Description: How the names of the other regions' rules, queue and alarm begin.
+    Value: !Sub
+      - eks-janitor-${InstallId}
+      - InstallId: !Select [2, !Split ["/", !Ref AWS::StackId]]
+  ForwardingDeadLetterQueueUrl:
+    Condition: Forwards
+    Description: Reports that did not reach the hub, and the other regions' alarms.
+    Value: !Ref ForwardingDeadLetterQueue
+  ChatTopicArn:
+    Condition: HasChat
+    Description: The topic for notices in Amazon Q Developer's format, and alarms.
+    Value: !Ref ChatTopic
+  HubBusArn:
+    Condition: HasHub
+    Description: The hub's bus, which gets the reports and alarms.
+    Value: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${HubAccountId}:event-bus/eks-janitor-hub

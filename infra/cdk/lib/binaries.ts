@@ -15,11 +15,12 @@ export function findBinary(directory: string, name: string, architecture: string
     }
     return join(directory, name);
   }
-  const zip = join(directory, `${name}.zip`);
-  if (existsSync(zip)) {
+  const zips = [`${name}-${architecture}.zip`, `${name}.zip`].map((file) => join(directory, file));
+  const zip = zips.find((path) => existsSync(path));
+  if (zip !== undefined) {
     return zip;
   }
-  throw new Error(`neither ${bootstrap} nor ${zip} exists; run "make package" or download a release`);
+  throw new Error(`none of ${[bootstrap, ...zips].join(", ")} exists; run "make package" or download a release`);
 }
 
 function machineOf(file: Buffer): number | undefined {

@@ -12,6 +12,7 @@ import { decideConditions } from "./conditions";
 import { type ParameterValue, parameterValues } from "./parameters";
 import { expandPatterns } from "./patterns";
 import type { EksJanitorProps } from "./props";
+import { checkRegions } from "./regions";
 import { readTemplate, type Template } from "./template";
 
 const BINARIES = { IntakeFunction: "intake", SweeperFunction: "sweeper" };
@@ -24,13 +25,10 @@ export class EksJanitor extends Construct {
   constructor(scope: Construct, id: string, props: EksJanitorProps) {
     super(scope, id);
     const { binaries, ...settings } = props;
-    const source = readTemplate();
+    const { Rules: rules, ...source } = readTemplate();
     const parameters = parameterValues(source.Parameters, settings);
     const template = expandPatterns(decideConditions(source, parameters), parameters);
-    const home = Stack.of(this).region;
-    if (settings.regions?.includes(home)) {
-      throw new Error(`regions must not name the stack's own region, ${home}, which is always covered`);
-    }
+    checkRegions(settings, Stack.of(this).region, rules);
 
     const included = include(this, template, parameters);
 

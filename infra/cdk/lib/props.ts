@@ -11,6 +11,11 @@ export interface EksJanitorSettings {
    */
   readonly regions?: readonly string[];
   /**
+   * Those of `regions` that an account must opt in to, such as `af-south-1`.
+   * @default []
+   */
+  readonly optInRegions?: readonly string[];
+  /**
    * The stacks that the janitor may help and retry: a list, or names separated by commas, with `*` and `?` as wildcards.
    * @default "*"
    */
@@ -46,6 +51,31 @@ export interface EksJanitorSettings {
    */
   readonly notificationEmail?: string;
   /**
+   * The notices that mail and the topic's other subscribers get. Alarms always go.
+   * @default "all"
+   */
+  readonly topicNotices?: "all" | "needs-person";
+  /**
+   * A Slack channel for notices and alarms, as `WORKSPACE_ID/CHANNEL_ID`.
+   * @default - none
+   */
+  readonly slackChannel?: string;
+  /**
+   * A Teams channel for notices and alarms, as `TENANT_ID/TEAM_ID/CHANNEL_ID`.
+   * @default - none
+   */
+  readonly teamsChannel?: string;
+  /**
+   * The notices that chat gets. Alarms always go.
+   * @default "needs-person"
+   */
+  readonly chatNotices?: "all" | "needs-person";
+  /**
+   * The account whose hub, in this region, also gets the notices, reports and alarms.
+   * @default - no hub
+   */
+  readonly hubAccountId?: string;
+  /**
    * The ARN of a policy to set as the permissions boundary of every role.
    * @default - no boundary
    */
@@ -68,6 +98,6 @@ export interface EksJanitorSettings {
 }
 
 export interface EksJanitorProps extends EksJanitorSettings {
-  /** A directory that holds `intake/bootstrap` and `sweeper/bootstrap`, or `intake.zip` and `sweeper.zip`. */
+  /** A release's folder, or one that holds `intake/bootstrap` and `sweeper/bootstrap`, or `intake.zip` and `sweeper.zip`. */
   readonly binaries: string;
 }

@@ -42,6 +42,7 @@ if ("Globals" in sam) {
 }
 const plain: Template = {
   Parameters: sam.Parameters,
+  Rules: sam.Rules,
   Conditions: sam.Conditions,
   Resources: Object.fromEntries(
     Object.entries(sam.Resources).map(([logicalId, resource]) => [

@@ -107,7 +107,7 @@ test("the topic takes subscriptions", () => {
 test("a release's zips will do as binaries", () => {
   const binaries = scratch();
   for (const name of ["intake", "sweeper"]) {
-    writeFileSync(join(binaries, `${name}.zip`), name);
+    writeFileSync(join(binaries, name === "intake" ? "intake.zip" : "sweeper-x86_64.zip"), name);
   }
   const functions = Object.values(synthesise({ binaries }).findResources("AWS::Lambda::Function"));
   const keys = functions.map((resource) => (resource.Properties as { Code: { S3Key: string } }).Code.S3Key);
@@ -129,6 +129,7 @@ const BAD_PROPS: [object, RegExp][] = [
   [{ mode: "dry" }, /mode must be one of fix, report; got "dry"/],
   [{ regions: ["Ireland"] }, /regions must be region names.*"Ireland"/],
   [{ regions: ["eu-west-1"] }, /own region, eu-west-1/],
+  [{ regions: ["af-south-1"] }, /af-south-1 in regions is a mistyped name, or an opt-in region/],
   [{ stackNamePattern: "a,,b" }, /stackNamePattern must be up to 10 stack names/],
   [{ clusterNamePattern: [] }, /clusterNamePattern must be up to 10 cluster names/],
   [{ roleNamePattern: "a".repeat(257) }, /roleNamePattern must be up to 10 role names/],
