@@ -1,14 +1,31 @@
-# Needs Rust, a C compiler, Python 3.11 or later, and for `test` Node.js 20.19 or later. The rest is installed in .venv.
+# Needs Rust, a C compiler and Python 3.11 or later. `test`, `generate` and `release` need micromamba too (or set
+# CONDA=mamba or CONDA=conda), and `test` Node.js 20.19 or later. The rest is installed in .venv.
 
 DEV := .venv/bin
 DEPLOY := .venv/deploy/bin
+TOOLS := .venv/conda/bin
+CONDA ?= micromamba
 CONFIG := infra/samconfig.toml
 SAVED_ARCH := $(if $(shell grep -s 'Architecture=[^ ]*arm64' $(CONFIG)),arm64,x86_64)
 ARCH ?= $(SAVED_ARCH)
+LAMBDA_TARGET := $(subst arm64,aarch64,$(ARCH))-unknown-linux-gnu
+COMPILED := $(or $(CARGO_TARGET_DIR),target)
+RELEASE := target/dist
+
+# By default, those of the release's targets that this machine has. Only a Mac can link for macOS.
+ALL_TARGETS := x86_64-unknown-linux-gnu aarch64-unknown-linux-gnu \
+	$(if $(filter Darwin,$(shell uname)),x86_64-apple-darwin aarch64-apple-darwin)
+TARGETS ?= $(filter $(ALL_TARGETS),$(shell rustup target list --installed))
+
+# Zig links against an old glibc, so that the binaries run on Lambda and on any current Linux. Its path is among what
+# Cargo compares before it compiles the SDK again, so links are resolved.
+compile_linux = PATH="$(realpath $(DEPLOY)):$$PATH" cargo zigbuild --release --locked --target $(1).2.26 \
+	--bin intake --bin sweeper $(2)
+compile_macos = cargo build --release --locked --target $(1) $(2)
 
 export SAM_CLI_TELEMETRY := 0
 
-.PHONY: test test-rust test-infra package deploy benchmark
+.PHONY: test test-rust test-infra generate binaries release-folder release package deploy benchmark
 
 test: test-rust test-infra
 
@@ -19,21 +36,42 @@ test-rust: $(DEV)/.installed
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
 	cargo test --workspace --locked
 
-test-infra: $(DEV)/.installed $(DEPLOY)/.installed
-	$(DEV)/ruff check infra tests
-	$(DEV)/ruff format --check infra tests
+test-infra: $(DEV)/.installed $(DEPLOY)/.installed $(TOOLS)/.installed
+	$(DEV)/ruff check action infra tests
+	$(DEV)/ruff format --check action infra tests
 	$(DEV)/mypy
 	$(DEV)/cfn-lint --include-checks I --template infra/template.yaml infra/smoke/template.yaml
 	$(DEPLOY)/sam validate --lint --template infra/template.yaml --region eu-west-1
+	$(TOOLS)/shellcheck .github/workflows/*.sh
+	$(TOOLS)/actionlint -shellcheck $(TOOLS)/shellcheck
 	$(DEV)/python -m pytest --quiet infra/tests
 	cd infra/cdk && npm ci --no-audit --no-fund && npm test
 
-# Leaves target/lambda/<name>/bootstrap for SAM, and target/lambda/<name>.zip for a release.
+# Carries a change of infra/template.yaml into the Terraform module.
+generate: $(DEV)/.installed $(TOOLS)/.installed
+	$(DEV)/python -m infra.derive.terraform
+
+release: binaries
+	$(MAKE) release-folder
+
+binaries: $(DEPLOY)/.installed
+	$(if $(TARGETS),,$(error no target to build: run `rustup target add x86_64-unknown-linux-gnu`))
+	$(foreach target,$(TARGETS), \
+		$(call compile_$(if $(findstring linux,$(target)),linux,macos),$(target),--bin eks-janitor) &&) true
+
+# Apart from `binaries`, so that the workflow can compile each target on a machine of its own.
+release-folder: $(DEV)/.installed $(TOOLS)/.installed
+	rm -rf $(RELEASE)
+	$(DEV)/python -m infra.release $(COMPILED) $(RELEASE) $(TARGETS)
+
+# Leaves target/lambda/<name>/bootstrap for SAM, and target/lambda/<name>.zip.
 package: $(DEPLOY)/.installed
 	$(if $(filter-out x86_64 arm64,$(ARCH)),$(error ARCH must be x86_64 or arm64, not $(ARCH)))
-	PATH="$(CURDIR)/$(DEPLOY):$$PATH" cargo lambda build --release --locked --bin intake --bin sweeper \
-		--lambda-dir target/lambda $(if $(filter arm64,$(ARCH)),--arm64,--x86-64)
+	rustup target list --installed | grep -qx $(LAMBDA_TARGET) || rustup target add $(LAMBDA_TARGET)
+	$(call compile_linux,$(LAMBDA_TARGET))
 	for name in intake sweeper; do \
+		mkdir -p target/lambda/$$name && \
+		cp $(COMPILED)/$(LAMBDA_TARGET)/release/$$name target/lambda/$$name/bootstrap && \
 		$(DEPLOY)/python -m zipfile --create target/lambda/$$name.zip target/lambda/$$name/bootstrap || exit; \
 	done
 
@@ -53,6 +91,13 @@ benchmark: package $(DEV)/.installed
 $(DEV)/.installed: requirements-dev.txt
 $(DEPLOY)/.installed: requirements-deploy.txt
 $(DEV)/.installed $(DEPLOY)/.installed:
-	python3 -m venv $(dir $(@D))
+	test -x $(@D)/pip || python3 -m venv $(dir $(@D))
 	$(@D)/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+$(TOOLS)/.installed: requirements-conda.txt
+	$(if $(shell command -v $(CONDA)),,$(error $(CONDA) is needed to install OpenTofu and the linters from conda-forge. \
+		Install it, or set CONDA=mamba or CONDA=conda))
+	$(CONDA) $(if $(wildcard $(dir $(@D))conda-meta),install,create) --quiet --yes --prefix "$(CURDIR)/$(dir $(@D))" \
+		--override-channels --channel conda-forge --file $<
 	touch $@

@@ -33,15 +33,27 @@ jobs:
       - uses: actions/setup-node@v5
         with:
           node-version: 22
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - uses: Swatinem/rust-cache@v2
       - run: make test
 
   # No cache here: a release is built from the tagged source alone.
-  build:
+  compile:
     if: github.ref_type == 'tag'
     needs: test
-    runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    strategy:
+      matrix:
+        include:
+          - {target: x86_64-unknown-linux-gnu, runner: ubuntu-24.04}
+          - {target: aarch64-unknown-linux-gnu, runner: ubuntu-24.04}
+          - {target: x86_64-apple-darwin, runner: macos-15}
+          - {target: aarch64-apple-darwin, runner: macos-15}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 180
+    env:
+      TARGETS: ${{ matrix.target }}
     steps:
       - uses: actions/checkout@v5
         with:
@@ -50,33 +62,60 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: make package
-      - run: cargo build --release --locked --bin eks-janitor
-      - name: Gather the files
-        run: |
-          mkdir release
-          cp target/lambda/intake.zip target/lambda/sweeper.zip release/
-          tar -czf release/eks-janitor-x86_64-linux.tar.gz -C target/release eks-janitor
-          cd release
-          sha256sum -- *.zip *.tar.gz > SHA256SUMS
+      - run: rustup target add "$TARGETS"
+      - run: make binaries
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.target }}
+          # The wildcard keeps the target's folder in the artifact.
+          path: |
+            target/*/release/eks-janitor
+            target/*/release/intake
+            target/*/release/sweeper
+          if-no-files-found: error
+
+  assemble:
+    needs: compile
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      - uses: actions/download-artifact@v5
+        with:
+          path: target
+          merge-multiple: true
+      - run: make release-folder TARGETS="$(cd target && echo *)"
       - uses: actions/upload-artifact@v4
         with:
           name: release
-          path: release
+          path: target/dist
           if-no-files-found: error
 
-  # Apart from the build, so that no dependency's build script runs with the right to write.
+  # Apart from the build, so that no dependency's build script runs with the right to write or to sign.
   publish:
-    needs: build
+    needs: assemble
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     permissions:
+      attestations: write
       contents: write
+      id-token: write
     steps:
       - uses: actions/download-artifact@v5
         with:
           name: release
           path: release
+      - uses: actions/attest-build-provenance@v3
+        with:
+          subject-path: release/*
       - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --verify-tag --generate-notes release/*
         env:
           GH_TOKEN: ${{ github.token }}

@@ -8,11 +8,14 @@ if [[ "${RUNNER_ENVIRONMENT:-}" != github-hosted ]]; then
 fi
 
 # The SDK needs about 9 GB of memory to compile, which is more than a private repository's runner has.
-sudo rm -rf /usr/local/lib/android /usr/share/dotnet
-sudo fallocate --length 8G /swap-for-rustc
-sudo chmod 600 /swap-for-rustc
-sudo mkswap /swap-for-rustc
-sudo swapon /swap-for-rustc
+# macOS adds swap by itself.
+if [[ "$RUNNER_OS" == Linux ]]; then
+  sudo rm -rf /usr/local/lib/android /usr/share/dotnet
+  sudo fallocate --length 8G /swap-for-rustc
+  sudo chmod 600 /swap-for-rustc
+  sudo mkswap /swap-for-rustc
+  sudo swapon /swap-for-rustc
+fi
 
 rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt
 rustup default 1.95

@@ -1,12 +1,15 @@
-"""A moto server on loopback, which every AWS client of a test points at."""
+"""A moto server on loopback, which every AWS client of a test points at, and a release to install on it."""
 
 import os
 from collections.abc import Iterator
 from http.client import HTTPConnection
+from pathlib import Path
 
 import pytest
 from boto3 import Session
 from moto.server import ThreadedMotoServer
+
+from infra.release import COMMAND, FUNCTIONS, PLATFORMS, assemble
 
 
 @pytest.fixture(scope="session")
@@ -37,3 +40,15 @@ def aws(moto_port: int, monkeypatch: pytest.MonkeyPatch) -> Session:
     assert connection.getresponse().status == 200
     connection.close()
     return Session()
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """A release's folder for every target. Its command runs the script that STAND_IN names."""
+    compiled, folder = tmp_path_factory.mktemp("compiled"), tmp_path_factory.mktemp("release")
+    for target in PLATFORMS:
+        (compiled / target / "release").mkdir(parents=True)
+        for name in (COMMAND, *FUNCTIONS):
+            (compiled / target / "release" / name).write_text(f'#!/bin/sh\n# {name} {target}\nexec $STAND_IN "$@"\n')
+    assemble(compiled, list(PLATFORMS), folder)
+    return folder

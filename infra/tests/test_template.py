@@ -1,93 +1,34 @@
 """What cfn-lint cannot know about the SAM template."""
 
 import json
-import re
-from collections.abc import Iterator
-from fnmatch import fnmatchcase
-from pathlib import Path
-from typing import Any
 
 import pytest
 from cfnlint.api import lint
-from cfnlint.decode import cfn_yaml
-from cfnlint.schema import PROVIDER_SCHEMA_MANAGER
 
-Json = dict[str, Any]
+from infra.derive import source
+from infra.derive.source import Json
+from infra.tests.evaluation import EVERYTHING_ON, Deployed
+from infra.tests.policies import actions, changes, handler_needs, of_type, statement, statements, uncovered
 
-TEXT = (Path(__file__).parents[1] / "template.yaml").read_text()
-RESOURCES: Json = cfn_yaml.loads(TEXT)["Resources"]
-FORWARDER = "".join(RESOURCES["Forwarder"]["Properties"]["TemplateBody"])  # The parser rejects its own str subclass.
+TEXT = (source.INFRA / "template.yaml").read_text()
+TEMPLATE = source.janitor()
+RESOURCES: Json = TEMPLATE["Resources"]
+FORWARDER: str = RESOURCES["Forwarder"]["Properties"]["TemplateBody"]
 CHANGE_POLICIES = [RESOURCES["SweepPolicy"], RESOURCES["RetryPolicy"]]
-
-# What eksctl's stacks contain, and so what a retry must be able to delete.
-RETRIED_TYPES = [
-    "AutoScaling::AutoScalingGroup",
-    "CloudFormation::Stack",
-    "EC2::EIP",
-    "EC2::EgressOnlyInternetGateway",
-    "EC2::InternetGateway",
-    "EC2::LaunchTemplate",
-    "EC2::NatGateway",
-    "EC2::PlacementGroup",
-    "EC2::Route",
-    "EC2::RouteTable",
-    "EC2::SecurityGroup",
-    "EC2::SecurityGroupEgress",
-    "EC2::SecurityGroupIngress",
-    "EC2::Subnet",
-    "EC2::SubnetCidrBlock",
-    "EC2::SubnetRouteTableAssociation",
-    "EC2::TransitGatewayAttachment",
-    "EC2::VPC",
-    "EC2::VPCCidrBlock",
-    "EC2::VPCEndpoint",
-    "EC2::VPCGatewayAttachment",
-    "EKS::AccessEntry",
-    "EKS::Cluster",
-    "EKS::Nodegroup",
-    "IAM::InstanceProfile",
-    "IAM::Role",
-]
-
-
-def of_type(kind: str, resources: Json = RESOURCES) -> dict[str, Json]:
-    return {name: resource["Properties"] for name, resource in resources.items() if resource["Type"] == kind}
-
-
-def statements(node: object) -> Iterator[Json]:
-    """Every policy statement under `node`, in both arms of any condition."""
-    if isinstance(node, dict) and "Effect" in node:
-        yield node
-    elif isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from statements(child)
-
-
-def actions(node: object, effect: str = "Allow") -> set[str]:
-    named = [statement["Action"] for statement in statements(node) if statement["Effect"] == effect]
-    return {action for entry in named for action in ([entry] if isinstance(entry, str) else entry)}
-
-
-def changes(granted: set[str]) -> set[str]:
-    return {action for action in granted if not re.search(":(Describe|Get|List)", action)}
-
-
-def uncovered(needed: set[str], patterns: set[str]) -> set[str]:
-    return {action for action in needed if not any(fnmatchcase(action, pattern) for pattern in patterns)}
-
-
-def statement(sid: str) -> Json:
-    (found,) = (candidate for candidate in statements(RESOURCES) if candidate["Sid"] == sid)
-    return found
+TRIGGERS = {
+    name: rule
+    for name, rule in of_type("AWS::Events::Rule", RESOURCES).items()
+    if RESOURCES[name].get("Condition") != "HasHub"
+}
 
 
 def test_other_regions_forward_what_the_home_region_listens_for() -> None:
     home = {
         name: rule["EventPattern"]
-        for name, rule in of_type("AWS::Events::Rule").items()
+        for name, rule in TRIGGERS.items()
         if "EventPattern" in rule and "EventBusName" not in rule
     }
-    forwarded = of_type("AWS::Events::Rule", cfn_yaml.loads(FORWARDER)["Resources"])
+    forwarded = of_type("AWS::Events::Rule", source.forwarder()["Resources"])
     assert {name: rule["EventPattern"] for name, rule in forwarded.items()} == home
     taken = RESOURCES["ForwardedRule"]["Properties"]["EventPattern"]["source"]
     assert set(taken) == {source for pattern in home.values() for source in pattern["source"]}
@@ -95,18 +36,18 @@ def test_other_regions_forward_what_the_home_region_listens_for() -> None:
 
 def test_the_forwarder_lints_and_its_rule_names_fit() -> None:
     assert lint(FORWARDER) == []
-    for rule in of_type("AWS::Events::Rule", cfn_yaml.loads(FORWARDER)["Resources"]).values():
+    for rule in of_type("AWS::Events::Rule", source.forwarder()["Resources"]).values():
         assert len(rule["Name"]["Fn::Sub"].replace("${InstallId}", "x" * 36)) <= 64
 
 
-@pytest.mark.parametrize("name", of_type("AWS::Events::Rule"))
+@pytest.mark.parametrize("name", TRIGGERS)
 def test_a_rule_may_reach_the_intake_and_its_dead_letters(name: str) -> None:
     arn = {"Fn::GetAtt": [name, "Arn"]}
     (target,) = RESOURCES[name]["Properties"]["Targets"]
     assert target["Arn"] == {"Fn::GetAtt": ["IntakeFunction", "Arn"]}
     assert target["DeadLetterConfig"]["Arn"] == {"Fn::GetAtt": ["IntakeDeadLetterQueue", "Arn"]}
-    assert arn in [permission["SourceArn"] for permission in of_type("AWS::Lambda::Permission").values()]
-    assert json.dumps(arn) in json.dumps(statement("TakeUndeliveredEvents"))
+    assert arn in [permission["SourceArn"] for permission in of_type("AWS::Lambda::Permission", RESOURCES).values()]
+    assert json.dumps(arn) in json.dumps(statement("TakeUndeliveredEvents", RESOURCES))
 
 
 def test_outside_fix_mode_the_functions_change_only_their_own_plumbing() -> None:
@@ -118,13 +59,13 @@ def test_outside_fix_mode_the_functions_change_only_their_own_plumbing() -> None
 def test_the_guardrails_cover_every_change() -> None:
     # vpce:AllowMultiRegion is a permission and not a call.
     granted = changes(actions(CHANGE_POLICIES)) - {"vpce:AllowMultiRegion"}
-    assert uncovered(granted, actions(statement("NeverChangeWhatIsKept"), "Deny")) == set()
-    assert uncovered(granted, actions(statement("NeverLeaveCoveredRegions"), "Deny") | {"iam:*"}) == set()
+    assert uncovered(granted, actions(statement("NeverChangeWhatIsKept", RESOURCES), "Deny")) == set()
+    assert uncovered(granted, actions(statement("NeverLeaveCoveredRegions", RESOURCES), "Deny") | {"iam:*"}) == set()
 
 
 def test_kept_things_stay_readable() -> None:
-    reads = actions(statement("ReadAccount"))
-    assert uncovered(reads, actions(statement("NeverChangeWhatIsKept"), "Deny")) == reads
+    reads = actions(statement("ReadAccount", RESOURCES))
+    assert uncovered(reads, actions(statement("NeverChangeWhatIsKept", RESOURCES), "Deny")) == reads
 
 
 def test_only_cloudformation_can_use_the_retry_rights() -> None:
@@ -132,21 +73,71 @@ def test_only_cloudformation_can_use_the_retry_rights() -> None:
     assert conditions == [{"aws:CalledVia": "cloudformation.amazonaws.com"}] * 4
 
 
-@pytest.mark.parametrize("kind", RETRIED_TYPES)
-def test_a_retry_has_the_rights_that_the_delete_handler_declares(kind: str) -> None:
-    schema = PROVIDER_SCHEMA_MANAGER.get_resource_schema("us-east-1", f"AWS::{kind}").schema
-    needed = set(schema["handlers"]["delete"]["permissions"])
-    granted = [RESOURCES["RetryPolicy"], statement("RetryNodegroups"), statement("ReadAccount")]
-    assert uncovered(needed, actions(granted)) == set()
-
-
-def test_policies_fit_iams_limits() -> None:
+def test_policies_fit_iams_limits_with_the_longest_patterns() -> None:
     def size(document: object) -> int:
-        # An intrinsic is counted as written. The margin is for parameters and names that turn out longer.
-        return len(json.dumps(document, separators=(",", ":"))) + 1000
+        # The margin is for generated names, which are longer than these.
+        return len(json.dumps(document, separators=(",", ":"))) + 300
 
-    assert max(size(policy["PolicyDocument"]) for policy in of_type("AWS::IAM::ManagedPolicy").values()) <= 6144
-    assert max(size(role.get("Policies")) for role in of_type("AWS::IAM::Role").values()) <= 10240
+    longest = ",".join(["x" * 24] * 9 + ["x" * 31])
+    patterns = {name: longest for name in TEMPLATE["Parameters"] if name.endswith("Pattern")}
+    assert {TEMPLATE["Parameters"][name]["MaxLength"] for name in patterns} == {len(longest)}
+    resources = Deployed(TEMPLATE, EVERYTHING_ON | patterns).resources()
+    assert max(size(it["PolicyDocument"]) for it in of_type("AWS::IAM::ManagedPolicy", resources).values()) <= 6144
+    assert max(size(role.get("Policies")) for role in of_type("AWS::IAM::Role", resources).values()) <= 10240
+
+
+def test_a_list_of_patterns_narrows_each_right_whatever_its_spaces() -> None:
+    patterns = {"StackNamePattern": " a-*, b", "ClusterNamePattern": "ci-* ,pr-?", "RoleNamePattern": "x,y "}
+    resources = Deployed(TEMPLATE, patterns).resources()
+
+    def names(sid: str) -> list[str]:
+        return [arn.split(":", 5)[5] for arn in statement(sid, resources)["Resource"]]
+
+    assert names("RetryStacks") == ["stack/a-*/*", "stack/b/*"]
+    assert names("RetryNodegroups") == ["nodegroup/ci-*/*/*", "nodegroup/pr-?/*/*"]
+    assert names("DeleteClustersViaCloudFormation") == ["cluster/ci-*", "cluster/pr-?"]
+    assert names("DetachNodeRolePolicies") == ["role/x", "role/y", "role/*/x", "role/*/y"]
+    variables = resources["SweeperFunction"]["Properties"]["Environment"]["Variables"]
+    assert variables["JANITOR_CLUSTER_NAME_PATTERN"] == "ci-*,pr-?"
+
+
+def test_without_retries_nothing_may_delete_a_stack_or_what_is_in_one() -> None:
+    retries = {"cloudformation:DeleteStack", "eks:DeleteNodegroup", "eks:DeleteCluster", "ec2:DeleteVpc"}
+    assert uncovered(retries, actions(Deployed(TEMPLATE, {}).resources())) == set()
+    assert uncovered(retries, actions(Deployed(TEMPLATE, {"Retry": "false"}).resources())) == retries
+
+
+def test_stacksets_is_trusted_in_each_opt_in_region() -> None:
+    regions = {"Regions": "us-east-1,af-south-1,eu-south-2", "OptInRegions": "af-south-1,eu-south-2"}
+    trusted = statement("TrustStackSets", Deployed(TEMPLATE, regions).resources())["Principal"]["Service"]
+    assert trusted == [f"cloudformation.{place}amazonaws.com" for place in ("", "af-south-1.", "eu-south-2.")]
+
+
+def test_stacksets_may_make_all_that_a_forwarder_holds() -> None:
+    needed = {
+        action for it in source.forwarder()["Resources"].values() for action in handler_needs(it["Type"], "create")
+    }
+    # The forwarder has no key and no delivery logs, which are what these are for.
+    needed = {action for action in needed if not action.startswith(("kms:", "iam:GetRole"))}
+    assert uncovered(needed, actions(RESOURCES["StackSetExecutionRole"])) == set()
+
+
+def test_chat_can_do_nothing_in_the_account() -> None:
+    resources = Deployed(TEMPLATE, EVERYTHING_ON).resources()
+    for channel in ("SlackConfiguration", "TeamsConfiguration"):
+        assert resources[channel]["Properties"]["GuardrailPolicies"] == ["arn:aws:iam::aws:policy/AWSDenyAll"]
+    assert resources["ChatRole"]["Properties"].keys() == {"AssumeRolePolicyDocument", "PermissionsBoundary"}
+
+
+def test_every_alarm_reaches_every_topic_and_the_hubs_bus() -> None:
+    deployed = Deployed(TEMPLATE, EVERYTHING_ON)
+    resources = deployed.resources()
+    alarms = of_type("AWS::CloudWatch::Alarm", resources)
+    topics = statement("SendNotices", resources)["Resource"]
+    assert len(topics) == 4
+    assert [name for name, alarm in alarms.items() if alarm["AlarmActions"] != topics] == []
+    sent_on = resources["HubAlarmsRule"]["Properties"]["EventPattern"]["resources"]
+    assert set(sent_on) == {deployed.arn(name) for name in alarms}
 
 
 def test_every_statement_has_a_sid() -> None:
@@ -156,7 +147,9 @@ def test_every_statement_has_a_sid() -> None:
 def test_every_role_takes_the_boundary() -> None:
     boundary = {"Fn::If": ["HasBoundary", {"Ref": "PermissionsBoundary"}, {"Ref": "AWS::NoValue"}]}
     assert [
-        name for name, role in of_type("AWS::IAM::Role").items() if role.get("PermissionsBoundary") != boundary
+        name
+        for name, role in of_type("AWS::IAM::Role", RESOURCES).items()
+        if role.get("PermissionsBoundary") != boundary
     ] == []
 
 
@@ -171,14 +164,15 @@ def test_no_partition_is_hard_coded() -> None:
 
 
 def test_the_dashboard_is_json_and_shows_every_alarm() -> None:
-    body = json.loads(RESOURCES["Dashboard"]["Properties"]["DashboardBody"]["Fn::Sub"])
-    shown = body["widgets"][0]["properties"]["alarms"]
-    assert set(shown) == {f"${{{name}.Arn}}" for name in of_type("AWS::CloudWatch::Alarm")}
+    for settings in ({}, EVERYTHING_ON):
+        deployed = Deployed(TEMPLATE, settings)
+        resources = deployed.resources()
+        shown = json.loads(resources["Dashboard"]["Properties"]["DashboardBody"])["widgets"][0]["properties"]["alarms"]
+        assert set(shown) == {deployed.arn(name) for name in of_type("AWS::CloudWatch::Alarm", resources)}
 
 
 def test_no_output_or_resource_is_named_like_a_list_parameter() -> None:
     """`sam deploy` resolves such a name to the list, and crashes. `sam validate` does not notice."""
-    template = cfn_yaml.loads(TEXT)
-    lists = {name for name, parameter in template["Parameters"].items() if "List" in parameter["Type"]}
+    lists = {name for name, parameter in TEMPLATE["Parameters"].items() if "List" in parameter["Type"]}
     assert lists
-    assert lists.isdisjoint([*template["Outputs"], *RESOURCES])
+    assert lists.isdisjoint([*TEMPLATE["Outputs"], *RESOURCES])

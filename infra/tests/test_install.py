@@ -1,0 +1,158 @@
+"""install.py, from a release's folder, against moto."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+from boto3 import Session
+from moto.cloudformation import parsing
+from moto.cloudformation.models import Stack
+from moto.ec2.models.availability_zones_and_regions import RegionsAndZonesBackend
+from moto.events.models import EventBus
+
+from infra import install
+
+Install = Callable[..., tuple[int, str]]
+
+pytestmark = pytest.mark.filterwarnings("ignore:Tried to parse .* but it's not supported by moto")
+
+
+@pytest.fixture(autouse=True)
+def moto_as_cloudformation(monkeypatch: pytest.MonkeyPatch) -> None:
+    """moto has no alarms, gives a bus no name, keeps AWS::NoValue in a list, and prints a list as Python does."""
+    evaluate = parsing.clean_json
+
+    def evaluated(node: object, resources: parsing.ResourceMap) -> object:
+        if isinstance(node, dict) and node.get("Fn::GetAtt", [""])[0].endswith("Alarm"):
+            return node["Fn::GetAtt"][0]
+        value = evaluate(node, resources)
+        if isinstance(value, EventBus):
+            return value.name
+        return [item for item in value if item is not None] if isinstance(value, list) else value
+
+    def described(stack: Stack) -> list[dict[str, str]]:
+        values = {k: ",".join(v) if isinstance(v, list) else v for k, v in stack.stack_parameters.items()}
+        return [{"ParameterKey": name, "ParameterValue": value} for name, value in values.items()]
+
+    monkeypatch.setattr(parsing, "clean_json", evaluated)
+    monkeypatch.setattr(Stack, "parameter_list", property(described))
+
+
+@pytest.fixture
+def folder(release: Path, tmp_path: Path) -> Path:
+    return Path(shutil.copytree(release, tmp_path / "release"))
+
+
+@pytest.fixture
+def run(aws: Session, folder: Path, capsys: pytest.CaptureFixture[str]) -> Install:
+    def run(*arguments: str) -> tuple[int, str]:
+        status = install.main(list(arguments), folder)
+        return status, capsys.readouterr().err
+
+    return run
+
+
+@pytest.fixture
+def units(aws: Session) -> dict[str, str]:
+    """An organisation that trusts StackSets."""
+    client = aws.client("organizations")
+    client.create_organization()
+    client.enable_aws_service_access(ServicePrincipal=install.STACK_SETS)
+    ids = {"root": client.list_roots()["Roots"][0]["Id"]}
+    for name, parent in (("dev", "root"), ("prod", "root"), ("sandbox", "dev")):
+        ids[name] = client.create_organizational_unit(ParentId=ids[parent], Name=name)["OrganizationalUnit"]["Id"]
+    return ids
+
+
+def parameters(aws: Session, stack: str) -> dict[str, str]:
+    (found,) = aws.client("cloudformation").describe_stacks(StackName=stack)["Stacks"]
+    return {it["ParameterKey"]: it["ParameterValue"] for it in found["Parameters"]}
+
+
+def assert_refused(aws: Session, outcome: tuple[int, str], cause: str) -> None:
+    assert outcome[0] == 2
+    assert cause in outcome[1]
+    assert aws.client("s3").list_buckets()["Buckets"] == []
+    assert aws.client("cloudformation").list_stacks()["StackSummaries"] == []
+
+
+def test_one_account_is_installed_and_an_update_keeps_its_settings(aws: Session, run: Install) -> None:
+    assert run("account", "Mode=report", "ClusterNamePattern= ci-*, pr-*\r") == (0, "")
+    first = parameters(aws, "eks-janitor")
+    stored = aws.client("s3").list_objects_v2(Bucket=first["CodeBucket"])["Contents"]
+    assert first["CodePrefix"] + "sweeper-x86_64.zip" in [it["Key"] for it in stored]
+
+    assert run("account", "Architecture=arm64") == (0, "")
+    second = parameters(aws, "eks-janitor")
+    assert (second["Mode"], second["ClusterNamePattern"]) == ("report", "ci-*, pr-*")
+    assert second["CodePrefix"] != first["CodePrefix"]
+
+
+def test_an_opt_in_region_is_trusted_until_it_is_gone(
+    aws: Session, run: Install, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    (region,) = (it for it in RegionsAndZonesBackend.regions if it.name == "me-south-1")
+    monkeypatch.setattr(region, "opt_in_status", "opted-in")
+    for regions, trusted in [("us-east-1,me-south-1", "me-south-1"), ("us-east-1", "me-south-1"), ("us-east-1", "")]:
+        assert run("account", f"Regions={regions}") == (0, "")
+        assert parameters(aws, "eks-janitor")["OptInRegions"] == trusted
+
+
+def test_the_hub_is_installed_and_a_unit_moves_to_fix(aws: Session, run: Install, units: dict[str, str]) -> None:
+    arn = f"arn:aws:organizations::123456789012:ou/o-ab12cd34ef/{units['dev']}"
+    assert run("organization", f"OrganizationalUnits={arn}, {units['prod']},") == (0, "")
+    given = parameters(aws, "eks-janitor-hub")
+    assert (given["Mode"], given["OrganizationalUnits"]) == ("report", f"{units['dev']},{units['prod']}")
+
+    status, error = run("organization", f"FixOrganizationalUnits={units['dev']}")
+    assert (status, "is in both" in error) == (2, True)
+    moved = f"OrganizationalUnits={units['prod']}", f"FixOrganizationalUnits={units['dev']}"
+    assert run("organization", *moved) == (0, "")
+    assert parameters(aws, "eks-janitor-hub")["FixOrganizationalUnits"] == units["dev"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("Mode=dry", "Mode must be one of fix, report"),
+        ("mode=report", "there is no setting 'mode'"),
+        ("report", "is not NAME=VALUE"),
+        ("Regions=Ireland", "Regions must be region names"),
+        ("Regions=us-east-7", "no such region"),
+        ("Regions=us-east-1, eu-west-1", "own region"),
+        ("Regions=me-south-1", "has not enabled"),
+        ("StackNamePattern=a,,b", "StackNamePattern must be up to 10"),
+        ("ClusterNamePattern=", "ClusterNamePattern must be up to 10"),
+        ("SlackChannel=#ops", "SlackChannel must be a workspace id"),
+    ],
+)
+def test_a_bad_setting_is_refused_before_anything_is_made(aws: Session, run: Install, setting: str, cause: str) -> None:
+    assert_refused(aws, run("account", setting), cause)
+
+
+def test_bad_units_are_refused_before_anything_is_made(aws: Session, run: Install, units: dict[str, str]) -> None:
+    for given, cause in [
+        ("", "name the OUs"),
+        ("Workloads", "must be ids of OUs"),
+        ("ou-ab12-cd34ef56", "has no OU ou-ab12-cd34ef56"),
+        ("r-nowhere", "is not this organisation's root"),
+        (f"{units['root']},{units['sandbox']}", "is inside"),
+    ]:
+        assert_refused(aws, run("organization", f"OrganizationalUnits={given}"), cause)
+    aws.client("organizations").disable_aws_service_access(ServicePrincipal=install.STACK_SETS)
+    assert_refused(aws, run("organization", f"OrganizationalUnits={units['dev']}"), "activate-organizations-access")
+
+
+def test_a_missing_or_damaged_zip_is_refused_before_anything_is_made(aws: Session, run: Install, folder: Path) -> None:
+    (folder / "sweeper-x86_64.zip").write_bytes(b"cut short")
+    assert_refused(aws, run("account"), "sweeper-x86_64.zip does not match SHA256SUMS")
+    (folder / "intake-x86_64.zip").unlink()
+    assert_refused(aws, run("account"), "intake-x86_64.zip is not in")
+
+
+def test_somebody_elses_stack_is_not_overwritten(aws: Session, run: Install) -> None:
+    body = '{"Resources": {"Queue": {"Type": "AWS::SQS::Queue", "Properties": {"QueueName": "orders"}}}}'
+    aws.client("cloudformation").create_stack(StackName="orders", TemplateBody=body)
+    status, error = run("account", "--stack-name", "orders")
+    assert (status, "is not one that this command or SAM made" in error) == (2, True)
