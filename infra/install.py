@@ -292,7 +292,7 @@ def install_organization(aws: Session, account: str, release: Release, options: 
 
 def main(arguments: list[str], folder: Path) -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("scope", choices=["account", "organization"])
+    parser.add_argument("scope", choices=["account", "organization", "organisation"])
     parser.add_argument("settings", nargs="*", default=[], metavar="NAME=VALUE", help="a parameter of the template")
     parser.add_argument("--region", type=str.strip, help="the janitor's own region")
     parser.add_argument("--profile", type=str.strip)
