@@ -360,6 +360,7 @@ Resources:
                   - ec2:DescribeNatGateways
                   - ec2:DescribeNetworkAcls
                   - ec2:DescribeNetworkInterfaces
+                  - ec2:DescribePlacementGroups
                   - ec2:DescribeRouteTables
                   - ec2:DescribeSecurityGroupRules
                   - ec2:DescribeSecurityGroups

@@ -70,5 +70,6 @@ resource "aws_sqs_queue_policy" "this" {
   queue_url = one(each.value.Queues)
   policy    = jsonencode(each.value.PolicyDocument)
 
-  depends_on = [aws_sqs_queue.this]
+  # One change of a queue's attributes at a time: the provider waits until it reads its own back.
+  depends_on = [aws_sqs_queue.this, aws_sqs_queue_redrive_policy.this]
 }

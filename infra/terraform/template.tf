@@ -304,6 +304,7 @@ locals {
                     "ec2:DescribeNatGateways",
                     "ec2:DescribeNetworkAcls",
                     "ec2:DescribeNetworkInterfaces",
+                    "ec2:DescribePlacementGroups",
                     "ec2:DescribeRouteTables",
                     "ec2:DescribeSecurityGroupRules",
                     "ec2:DescribeSecurityGroups",
