@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use chrono::TimeDelta;
 use janitor_core::error::{CloudResult, ErrorKind};
-use janitor_core::intake::Named;
+use janitor_core::intake::TargetSpec;
 use janitor_core::inventory::Inventory;
 use janitor_core::job::Memory;
 use janitor_core::local::Local;
-use janitor_core::plan::{Brief, NextStep, Plan, plan};
+use janitor_core::plan::{NextStep, Plan, PlanInput, plan, traces};
 use janitor_core::ports::{Clock, Cloud, Regions};
 use janitor_core::report::Report;
 use janitor_core::settings::Settings;
@@ -16,10 +16,9 @@ use janitor_core::target::Target;
 use janitor_core::text::Command;
 
 use crate::failure::Failure;
-use crate::scan;
 
 /// A look fails when something vanishes in the middle of it, which is common during a deletion.
-const MOST_LOOKS: usize = 3;
+const MAX_LOOKS: usize = 3;
 
 #[derive(Clone)]
 pub struct Account<'a> {
@@ -40,7 +39,7 @@ impl Account<'_> {
 
     /// Reads what `judge` asks for. Returns its answer, and all that was read.
     pub async fn observe<T>(&self, judge: impl Fn(&Inventory) -> T) -> CloudResult<(T, Inventory)> {
-        for _ in 1..MOST_LOOKS {
+        for _ in 1..MAX_LOOKS {
             match self.local().observe(&judge).await {
                 Err(error) if matches!(error.kind, ErrorKind::Gone | ErrorKind::Transient) => {}
                 answer => return answer,
@@ -50,11 +49,11 @@ impl Account<'_> {
         self.local().observe(&judge).await
     }
 
-    pub async fn resolve(&self, named: &Named) -> Result<Target, Failure> {
+    pub async fn resolve(&self, named: &TargetSpec) -> Result<Target, Failure> {
         match named.resolve(&*self.clouds.region(&self.region), &self.id).await? {
             // A balancer or an interface can outlast every group with the cluster's tag, and `scan` lists those too.
             Ok(Target::Cluster { name, named, .. }) => {
-                let (mut traces, inventory) = self.observe(scan::traces).await?;
+                let (mut traces, inventory) = self.observe(traces).await?;
                 Failure::of_calls(&inventory.failures)?;
                 Ok(Target::Cluster { vpcs: traces.remove(&name).unwrap_or_else(BTreeSet::new), name, named })
             }
@@ -82,7 +81,7 @@ pub fn nothing_to_help(cause: &str, account: &str, region: &str) -> Failure {
 pub fn first_plan(inventory: &Inventory, target: &Target, settings: &Settings) -> Plan {
     plan(
         inventory,
-        Brief { target, settings, memory: &Memory::default(), opened_at: inventory.read_at, thorough: true },
+        PlanInput { target, settings, memory: &Memory::default(), opened_at: inventory.read_at, thorough: true },
     )
 }
 
@@ -108,24 +107,7 @@ impl Advice<'_> {
 
     /// `aws`, `eksctl` and `eks-janitor` all take `--profile`.
     pub fn command(self, text: &str) -> String {
-        let mut command = Command::new(text);
-        if text.starts_with("eks-janitor fix") {
-            let Settings { terminate_orphan_nodes, remove_unowned_interfaces, vouched_gone, .. } = self.settings;
-            if *terminate_orphan_nodes {
-                command = command.switch("terminate-orphan-nodes");
-            }
-            if *remove_unowned_interfaces {
-                command = command.switch("remove-unowned-interfaces");
-            }
-            let (given, usual) = (self.settings, Settings::default());
-            if given.stack_name_pattern != usual.stack_name_pattern {
-                command = command.flag("stack-name-pattern", &given.stack_name_pattern);
-            }
-            if given.role_name_pattern != usual.role_name_pattern {
-                command = command.flag("role-name-pattern", &given.role_name_pattern);
-            }
-            command = vouched_gone.iter().fold(command, |command, name| command.flag("cluster-is-gone", name));
-        }
-        self.profile.into_iter().fold(command, |command, name| command.flag("profile", name)).to_string()
+        let profile = self.profile.filter(|_| text.split(' ').next() != Some("kubectl"));
+        profile.into_iter().fold(Command::new(text), |command, name| command.flag("profile", name)).to_string()
     }
 }

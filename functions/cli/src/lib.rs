@@ -10,7 +10,6 @@ mod deployed;
 pub mod explain;
 pub mod failure;
 pub mod fix;
-mod items;
 pub mod output;
 pub mod preflight;
 pub mod scan;
@@ -22,7 +21,7 @@ use clap::CommandFactory;
 use connect::Connection;
 use explain::Saved;
 use failure::Failure;
-use janitor_core::intake::Named;
+use janitor_core::intake::TargetSpec;
 use output::{Exit, Output};
 
 pub async fn run(cli: Cli) -> ExitCode {
@@ -94,7 +93,7 @@ async fn explain(cli: &Cli, args: &Explain, output: Output) -> Result<Exit, Fail
 
 async fn fix(cli: &Cli, args: &Fix, output: Output) -> Result<Exit, Failure> {
     let (named, settings) = (args.target.named()?, args.permits.settings()?);
-    let connection = Connection::open(&cli.global, named.as_ref().and_then(Named::region)).await?;
+    let connection = Connection::open(&cli.global, named.as_ref().and_then(TargetSpec::region)).await?;
     let account = connection.account(settings);
     let work = output::while_showing("Reading the account", fix::Work::find(&account, named.as_ref())).await?;
     let terminal = fix::Terminal::new(args.yes, output.layout);

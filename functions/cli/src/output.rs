@@ -6,6 +6,7 @@ use std::time::Duration;
 use comfy_table::{ContentArrangement, Table, presets};
 use console::{Style, Term, style};
 use indicatif::{ProgressBar, ProgressStyle};
+pub use janitor_core::report::paragraph;
 use janitor_core::report::{Layout, Status};
 use janitor_core::text::plain;
 use serde::Serialize;
@@ -77,7 +78,7 @@ pub fn json(value: &impl Serialize) -> String {
     let mut safe = String::with_capacity(json.len() + 1);
     for c in json.chars() {
         match c > '~' && plain(&c.to_string()).len() != c.len_utf8() {
-            true => safe.push_str(&format!("\\u{:04x}", u32::from(c))),
+            true => c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| safe.push_str(&format!("\\u{unit:04x}"))),
             false => safe.push(c),
         }
     }
@@ -104,17 +105,6 @@ pub fn complain(failure: &Failure) {
     // Not wrapped, so that a search of a log finds the whole message.
     let lead = style("error:").for_stderr().red().bold();
     note(&format!("{lead} {}\n{}\n", plain(&failure.cause), plain(&failure.remedy)));
-}
-
-/// Wrapped lines that start with `lead`, and hang below its end. Ids are never broken.
-pub fn paragraph(lead: &str, text: &str, layout: Layout) -> String {
-    let margin = " ".repeat(console::measure_text_width(lead));
-    let options = textwrap::Options::new(layout.width)
-        .initial_indent(lead)
-        .subsequent_indent(&margin)
-        .break_words(false)
-        .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    textwrap::fill(&plain(text), options) + "\n"
 }
 
 /// Columns with no borders, fitted to the width.

@@ -2,8 +2,8 @@
 
 use aws_lambda_events::eventbridge::EventBridgeEvent;
 use janitor_aws::StacksOnly;
-use janitor_aws::function::{Function, variables};
-use janitor_core::error::CloudResult;
+use janitor_aws::function::{Function, metric_line, variables};
+use janitor_core::error::{CloudError, CloudResult};
 use janitor_core::intake::{Coverage, Envelope, Handled, Intake};
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use serde::Deserialize;
@@ -12,27 +12,33 @@ use serde_json::{Value, json};
 #[derive(Deserialize)]
 struct Variables {
     sweeper_role: String,
+    #[serde(default)]
+    deployment: String,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
     let function = Function::start().await.map_err(|error| error.to_string())?;
-    let Variables { sweeper_role } = variables().map_err(|error| error.to_string())?;
+    let Variables { sweeper_role, deployment } = variables().map_err(|error| error.to_string())?;
     let coverage =
         Coverage { account: function.account.clone(), regions: function.regions.clone(), own_role: sweeper_role };
     let intake = Intake { stacks: &StacksOnly(function.aws.clone()), jobs: function.jobs(), coverage: &coverage };
     // The payload is taken as any JSON, because Lambda would retry one that the runtime failed to parse.
-    let handler = |event: LambdaEvent<Value>| async { handle(&intake, event.payload).await.map_err(Error::from) };
+    let handler =
+        |event: LambdaEvent<Value>| async { handle(&intake, &deployment, event.payload).await.map_err(Error::from) };
     lambda_runtime::run(service_fn(handler)).await
 }
 
 /// The reply says what became of the event, for whoever replays one by hand.
-async fn handle(intake: &Intake<'_>, payload: Value) -> CloudResult<Value> {
+async fn handle(intake: &Intake<'_>, deployment: &str, payload: Value) -> CloudResult<Value> {
     let event = match serde_json::from_value(payload) {
         Ok(event) => envelope(event),
         Err(error) => return Ok(ignore("", &format!("it is not an EventBridge event: {error}"))),
     };
-    let handled = intake.handle(&event).await;
+    // A denied patrol is no error of the function's, so the alarm needs a metric of its own.
+    let count_failure =
+        |_: &CloudError| println!("{}", metric_line(deployment, "PatrolFailed", 1.into(), "Count", None));
+    let handled = intake.handle_with(&event, &count_failure).await;
     match handled.inspect_err(|error| tracing::error!(event = event.id, %error, "the event must be delivered again"))? {
         Handled::Ignored(cause) => Ok(ignore(&event.id, &cause)),
         Handled::Passed(targets) => {

@@ -13,13 +13,16 @@ use serde::Deserialize;
 use crate::batch::Sweeper;
 use crate::metrics::Metrics;
 
-/// None has a default, so that a broken deployment fails rather than runs with wider settings.
+/// A deployment that lacks one fails rather than runs with wider settings. The first release's template does not set
+/// the optional ones, and had no such limits.
 #[derive(Deserialize)]
 struct Variables {
     deployment: String,
     mode: Mode,
     stack_name_pattern: String,
+    cluster_name_pattern: Option<String>,
     role_name_pattern: String,
+    retry: Option<bool>,
     terminate_orphan_nodes: bool,
     remove_unowned_interfaces: bool,
 }
@@ -55,14 +58,17 @@ async fn main() -> Result<(), Error> {
     let function = Function::start().await.map_err(|error| error.to_string())?;
     let given: Variables = variables().map_err(|error| error.to_string())?;
     let topics: Topics = variables().map_err(|error| error.to_string())?;
+    let usual = Settings::default();
     let settings = Settings {
         mode: given.mode,
         regions: function.regions.clone(),
         stack_name_pattern: given.stack_name_pattern,
+        cluster_name_pattern: given.cluster_name_pattern.unwrap_or(usual.cluster_name_pattern.clone()),
         role_name_pattern: given.role_name_pattern,
+        retry: given.retry.unwrap_or(usual.retry),
         terminate_orphan_nodes: given.terminate_orphan_nodes,
         remove_unowned_interfaces: given.remove_unowned_interfaces,
-        ..Settings::default()
+        ..usual
     };
     let metrics = Metrics { deployment: given.deployment };
     let engine = Engine {

@@ -1,12 +1,12 @@
 //! CloudWatch metrics, as log lines in the embedded metric format.
 
-use chrono::Utc;
 use itertools::Itertools;
-use janitor_core::engine::{Overseer, Turn};
+use janitor_aws::function::metric_line;
+use janitor_core::engine::{EngineHooks, Turn};
 use janitor_core::error::CloudError;
 use janitor_core::plan::Kind;
 use janitor_core::report::{Outcome, Status};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub struct Metrics {
     /// The name of the janitor's stack.
@@ -38,22 +38,11 @@ impl Metrics {
     }
 
     fn line(&self, sample: &Sample) -> Value {
-        let mut line = json!({"Deployment": self.deployment, sample.name: sample.value});
-        let mut dimensions = vec![vec!["Deployment"]];
-        if let Some(kind) = sample.kind {
-            line["Kind"] = kind.name().into();
-            dimensions.push(vec!["Deployment", "Kind"]);
-        }
-        let metrics = [json!({"Name": sample.name, "Unit": sample.unit})];
-        line["_aws"] = json!({
-            "Timestamp": Utc::now().timestamp_millis(),
-            "CloudWatchMetrics": [{"Namespace": "EksJanitor", "Dimensions": dimensions, "Metrics": metrics}],
-        });
-        line
+        metric_line(&self.deployment, sample.name, sample.value.into(), sample.unit, sample.kind)
     }
 }
 
-impl Overseer for Metrics {
+impl EngineHooks for Metrics {
     fn look_failed(&self, _error: &CloudError) {
         self.record_failure();
     }
@@ -84,6 +73,7 @@ fn samples(turn: &Turn) -> Vec<Sample> {
 #[cfg(test)]
 mod tests {
     use janitor_core::report::Report;
+    use serde_json::json;
 
     use super::*;
 

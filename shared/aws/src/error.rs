@@ -19,9 +19,17 @@ impl<T, E: ProvideErrorMetadata + Error + 'static> Classify<T> for Result<T, Sdk
         self.map_err(|error| match (error.code(), error.raw_response().map(|it| it.status().as_u16())) {
             (Some(code), Some(status)) => answered(action, status, code, error.message().unwrap_or_default()),
             (None, Some(status @ 300..)) => answered(action, status, &format!("HTTP{status}"), "no error code came"),
+            _ if is_timeout(&error) => {
+                CloudError::new(ErrorKind::Transient, action, CloudError::TOO_SLOW, "AWS did not answer in time")
+            }
             _ => unanswered(action, &error, matches!(error, SdkError::ConstructionFailure(_))),
         })
     }
+}
+
+/// AWS took the call, and was too slow over it. A connection that could not be made is no answer at all.
+fn is_timeout<E>(error: &SdkError<E, HttpResponse>) -> bool {
+    matches!(error, SdkError::TimeoutError(_))
 }
 
 pub(crate) fn answered(action: &str, status: u16, code: &str, message: &str) -> CloudError {

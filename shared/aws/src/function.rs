@@ -1,10 +1,12 @@
-//! What both Lambda functions do when they start.
+//! What both Lambda functions do when they start, and how they write a metric.
 
 use std::collections::BTreeSet;
 
 use janitor_core::job::Dispatcher;
+use janitor_core::plan::Kind;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use crate::{Aws, DynamoStore, Options, SqsQueue, SystemClock};
 
@@ -60,4 +62,19 @@ impl Function {
     pub fn jobs(&self) -> Dispatcher<'_> {
         Dispatcher { store: &self.store, queue: &self.queue, clock: &SystemClock }
     }
+}
+
+/// A line of the log that CloudWatch turns into a metric, by deployment and also by `kind`.
+pub fn metric_line(deployment: &str, name: &str, value: Value, unit: &str, kind: Option<Kind>) -> Value {
+    let mut line = json!({"Deployment": deployment, name: value});
+    let mut dimensions = vec![vec!["Deployment"]];
+    if let Some(kind) = kind {
+        line["Kind"] = kind.name().into();
+        dimensions.push(vec!["Deployment", "Kind"]);
+    }
+    line["_aws"] = json!({
+        "Timestamp": chrono::Utc::now().timestamp_millis(),
+        "CloudWatchMetrics": [{"Namespace": "EksJanitor", "Dimensions": dimensions, "Metrics": [{"Name": name, "Unit": unit}]}],
+    });
+    line
 }

@@ -3,6 +3,7 @@
 mod chat;
 mod clock;
 mod cloud;
+mod convert;
 pub mod deployment;
 mod error;
 mod events;
@@ -14,10 +15,10 @@ mod replay;
 mod session;
 mod stacks;
 mod store;
+mod template;
 
 pub use clock::SystemClock;
 pub use notifier::{Audience, Format, Notices, Publisher};
 pub use queue::SqsQueue;
-pub use session::{Aws, Options};
-pub use stacks::StacksOnly;
+pub use session::{Aws, Options, StacksOnly};
 pub use store::DynamoStore;

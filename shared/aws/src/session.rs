@@ -12,10 +12,12 @@ use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{Region, SdkConfig};
 use janitor_core::error::CloudResult;
-use janitor_core::ports::{Cloud, Regions};
+use janitor_core::ports::{Cloud, Regions, Stacks, Store};
 
 use crate::cloud::AwsCloud;
+use crate::convert::in_region;
 use crate::error::{Classify, required};
+use crate::stacks::CloudFormation;
 
 /// What is not given comes from the usual AWS variables and files.
 #[derive(Clone, Debug, Default)]
@@ -29,6 +31,7 @@ pub struct Options {
 pub struct Aws {
     pub(crate) config: SdkConfig,
     clouds: Rc<RefCell<BTreeMap<String, Rc<dyn Cloud>>>>,
+    deployed: Option<Rc<dyn Store>>,
 }
 
 impl Aws {
@@ -61,6 +64,25 @@ impl Aws {
         loader.load().await.into()
     }
 
+    /// For the command, which has no function's deadline to meet: one page of a large listing can take minutes.
+    #[must_use]
+    pub fn with_patient_reads(self) -> Self {
+        let timeouts = TimeoutConfig::builder()
+            .connect_timeout(Duration::from_secs(5))
+            .operation_timeout(Duration::from_secs(180));
+        Self {
+            config: self.config.into_builder().timeout_config(timeouts.build()).build(),
+            clouds: Rc::default(),
+            ..self
+        }
+    }
+
+    /// Its clouds also tell what a deployed janitor has on record in this store.
+    #[must_use]
+    pub fn honouring(self, deployed: impl Store + 'static) -> Self {
+        Self { clouds: Rc::default(), deployed: Some(Rc::new(deployed)), ..self }
+    }
+
     pub fn home_region(&self) -> Option<&str> {
         self.config.region().map(Region::as_ref)
     }
@@ -74,7 +96,10 @@ impl Aws {
 
     pub fn cloud(&self, region: &str) -> Rc<dyn Cloud> {
         let mut clouds = self.clouds.borrow_mut();
-        clouds.entry(region.into()).or_insert_with(|| Rc::new(AwsCloud::new(self.config_in(region)))).clone()
+        clouds
+            .entry(region.into())
+            .or_insert_with(|| Rc::new(AwsCloud::new(self.config_in(region)).honouring(self.deployed.clone())))
+            .clone()
     }
 
     pub(crate) fn config_in(&self, region: &str) -> SdkConfig {
@@ -84,7 +109,7 @@ impl Aws {
 
 impl From<SdkConfig> for Aws {
     fn from(config: SdkConfig) -> Self {
-        Self { config, clouds: Rc::default() }
+        Self { config, clouds: Rc::default(), deployed: None }
     }
 }
 
@@ -94,6 +119,11 @@ impl Regions<dyn Cloud> for Aws {
     }
 }
 
-pub(crate) fn in_region(config: &SdkConfig, region: &str) -> SdkConfig {
-    config.to_builder().region(Region::new(region.to_owned())).build()
+/// Hands out [`Stacks`] and nothing else, so that a binary which uses it links no call that changes the account.
+pub struct StacksOnly(pub Aws);
+
+impl Regions<dyn Stacks> for StacksOnly {
+    fn region(&self, name: &str) -> Rc<dyn Stacks> {
+        Rc::new(CloudFormation(aws_sdk_cloudformation::Client::new(&self.0.config_in(name))))
+    }
 }

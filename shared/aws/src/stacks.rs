@@ -1,26 +1,14 @@
 //! CloudFormation's reads.
 
-use std::rc::Rc;
-
 use async_trait::async_trait;
 use aws_sdk_cloudformation::Client;
-use aws_sdk_cloudformation::types::{self as sdk, StackStatus};
+use aws_sdk_cloudformation::types::{self as sdk, StackStatus, TemplateStage};
 use janitor_core::error::CloudResult;
-use janitor_core::model::{DELETE_COMPLETE, Stack, StackResource};
-use janitor_core::ports::{Regions, Stacks};
+use janitor_core::model::{DELETE_COMPLETE, Stack, StackResource, StackSummary, Template};
+use janitor_core::ports::Stacks;
 
-use crate::Aws;
 use crate::clock::time;
 use crate::error::{Classify, gather, required, unless_gone};
-
-/// Hands out [`Stacks`] and nothing else, so that a binary which uses it links no call that changes the account.
-pub struct StacksOnly(pub Aws);
-
-impl Regions<dyn Stacks> for StacksOnly {
-    fn region(&self, name: &str) -> Rc<dyn Stacks> {
-        Rc::new(CloudFormation(Client::new(&self.0.config_in(name))))
-    }
-}
 
 pub(crate) struct CloudFormation(pub Client);
 
@@ -72,11 +60,38 @@ impl CloudFormation {
         Ok(stacks)
     }
 
+    pub async fn summaries(&self) -> CloudResult<Vec<StackSummary>> {
+        gather("cloudformation:ListStacks", self.0.list_stacks().into_paginator().items().send(), |it| StackSummary {
+            changed_at: [it.creation_time, it.last_updated_time, it.deletion_time].into_iter().filter_map(time).max(),
+            id: it.stack_id.unwrap_or_default(),
+            status: crate::convert::word(it.stack_status),
+        })
+        .await
+    }
+
+    /// After its transforms, whose resources are the ones that the stack lists.
+    pub async fn template(&self, stack: &str) -> CloudResult<Template> {
+        let call = self.0.get_template().stack_name(stack).template_stage(TemplateStage::Processed);
+        Ok(crate::template::read(
+            call.send().await.during("cloudformation:GetTemplate")?.template_body().unwrap_or_default(),
+        ))
+    }
+
+    /// Some of the resources of one stack that has this physical id.
+    async fn resources_beside(&self, id: &str) -> CloudResult<Vec<sdk::StackResource>> {
+        let call = self.0.describe_stack_resources().physical_resource_id(id).send().await;
+        Ok(unless_gone(call.during("cloudformation:DescribeStackResources"))?
+            .and_then(|it| it.stack_resources)
+            .unwrap_or_default())
+    }
+
+    pub async fn stack_listing(&self, id: &str) -> CloudResult<Option<String>> {
+        Ok(self.resources_beside(id).await?.into_iter().find_map(|it| it.stack_id))
+    }
+
     /// CloudFormation looks up by physical id alone, so the stack that it finds may hold a namesake of another type.
     pub async fn stack_owning(&self, kind: &str, id: &str) -> CloudResult<Option<String>> {
-        let call = self.0.describe_stack_resources().physical_resource_id(id).send().await;
-        let Some(reply) = unless_gone(call.during("cloudformation:DescribeStackResources"))? else { return Ok(None) };
-        let resources = reply.stack_resources();
+        let resources = self.resources_beside(id).await?;
         let Some(stack) = resources.first().and_then(|it| it.stack_id()) else { return Ok(None) };
         let mut owns =
             resources.iter().any(|it| it.resource_type() == Some(kind) && it.physical_resource_id() == Some(id));
@@ -98,6 +113,7 @@ fn stack(it: sdk::Stack) -> Stack {
         reason: it.stack_status_reason.unwrap_or_default(),
         protected: it.enable_termination_protection.unwrap_or_default(),
         deletion_began: time(it.deletion_time),
-        tags: crate::cloud::tags(it.tags, |tag| (tag.key, tag.value)),
+        service_role: it.role_arn.filter(|it| !it.is_empty()),
+        tags: crate::convert::tags(it.tags, |tag| (tag.key, tag.value)),
     }
 }

@@ -1,4 +1,4 @@
-//! Jobs, journal pages and answers in one DynamoDB table. Each item holds one versioned JSON document.
+//! Jobs, journal pages, answers and marks in one DynamoDB table. Each item holds one versioned JSON document.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use aws_sdk_dynamodb::operation::query::builders::QueryFluentBuilder;
 use aws_sdk_dynamodb::types::AttributeValue::{self, N, S};
 use chrono::Utc;
 use janitor_core::error::{CloudError, CloudResult, ErrorKind};
-use janitor_core::job::{self, Job, RETENTION};
+use janitor_core::job::{self, Job, Mark, RETENTION};
 use janitor_core::journal::Page;
 use janitor_core::ports::{Saved, Store};
 use janitor_core::report::Report;
@@ -23,6 +23,7 @@ use crate::error::{Classify, gather};
 const JOB: &str = "job#";
 const JOURNAL: &str = "journal#";
 const ANSWER: &str = "answer#";
+const MARK: &str = "mark#";
 
 pub struct DynamoStore {
     client: Client,
@@ -71,6 +72,34 @@ impl DynamoStore {
             .collect()
     }
 
+    /// Writes only if the stored item has the revision before this one.
+    async fn put_revision(
+        &self,
+        partition: String,
+        sort: &str,
+        document: &impl Serialize,
+        revision: u64,
+    ) -> CloudResult<Saved> {
+        // If a reply is lost, the SDK sends the call again, and that must not conflict with itself.
+        let write = S(uuid::Uuid::new_v4().to_string());
+        let put = self
+            .put(partition, sort, document)
+            .item("revision", N(revision.to_string()))
+            .item("writeId", write.clone())
+            .expression_attribute_values(":write", write);
+        let put = match revision {
+            0 | 1 => put.condition_expression("attribute_not_exists(pk) OR writeId = :write"),
+            revision => put
+                .condition_expression("revision = :before OR writeId = :write")
+                .expression_attribute_values(":before", N((revision - 1).to_string())),
+        };
+        match put.send().await.during("dynamodb:PutItem") {
+            Ok(_) => Ok(Saved::Yes),
+            Err(error) if error.code == "ConditionalCheckFailedException" => Ok(Saved::Conflict),
+            Err(error) => Err(error),
+        }
+    }
+
     fn put(&self, partition: String, sort: &str, document: &impl Serialize) -> PutItemFluentBuilder {
         self.client
             .put_item()
@@ -93,24 +122,15 @@ impl Store for DynamoStore {
     }
 
     async fn save(&self, job: &Job) -> CloudResult<Saved> {
-        // If a reply is lost, the SDK sends the call again, and that must not conflict with itself.
-        let write = S(uuid::Uuid::new_v4().to_string());
-        let put = self
-            .put(format!("{JOB}{}", job.key.family), &job.key.member, job)
-            .item("revision", N(job.revision.to_string()))
-            .item("writeId", write.clone())
-            .expression_attribute_values(":write", write);
-        let put = match job.revision {
-            0 | 1 => put.condition_expression("attribute_not_exists(pk) OR writeId = :write"),
-            revision => put
-                .condition_expression("revision = :before OR writeId = :write")
-                .expression_attribute_values(":before", N((revision - 1).to_string())),
-        };
-        match put.send().await.during("dynamodb:PutItem") {
-            Ok(_) => Ok(Saved::Yes),
-            Err(error) if error.code == "ConditionalCheckFailedException" => Ok(Saved::Conflict),
-            Err(error) => Err(error),
-        }
+        self.put_revision(format!("{JOB}{}", job.key.family), &job.key.member, job, job.revision).await
+    }
+
+    async fn mark(&self, name: &str) -> CloudResult<Option<Mark>> {
+        self.get(format!("{MARK}{name}"), "-").await
+    }
+
+    async fn save_mark(&self, name: &str, mark: &Mark) -> CloudResult<Saved> {
+        self.put_revision(format!("{MARK}{name}"), "-", mark, mark.revision).await
     }
 
     async fn write_page(&self, key: &JobKey, page: &Page) -> CloudResult<()> {

@@ -1,5 +1,5 @@
 //! What one look has read. It starts empty: asking it for a fact that it lacks puts that fact on a wish list, which
-//! [`crate::observe`] then reads. So nothing is read unless a verdict depends on it.
+//! the observer then reads. So nothing is read unless a verdict depends on it.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,8 +10,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Time;
 use crate::error::{CloudError, CloudResult};
+use crate::memory::Sighting;
 use crate::model::*;
-use crate::target::{Deletion, JobKey};
+use crate::target::{Deletion, JobKey, Target};
 
 /// Why a fact is not known. Either way, whatever depends on it is kept.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,6 +45,19 @@ impl<K: Ord, V> Table<K, V> {
                 Err(Unknown::NotRead)
             }
         }
+    }
+
+    /// The answer if it has been read, without asking for it.
+    pub(crate) fn peek<Q>(&self, key: &Q) -> Option<&V>
+    where
+        K: std::borrow::Borrow<Q>,
+        Q: Ord + ?Sized,
+    {
+        self.answers.get(key)?.as_ref().ok()
+    }
+
+    pub(crate) fn answers(&self) -> impl Iterator<Item = &V> {
+        self.answers.values().flatten()
     }
 
     pub fn insert(&mut self, key: K, answer: CloudResult<V>) {
@@ -86,7 +100,7 @@ impl<'de, K: Ord + DeserializeOwned, V: DeserializeOwned> Deserialize<'de> for T
     }
 }
 
-/// Each table is named after the method of [`crate::ports::Cloud`] that fills it.
+/// The facts of one look. Each table is named after the method of the `Cloud` port that fills it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Inventory {
     pub account: String,
@@ -98,6 +112,9 @@ pub struct Inventory {
     pub owners: Owners,
     /// The reads that were denied or refused.
     pub failures: Vec<CloudError>,
+    /// Every cluster that this look has seen, also in reads that it has since made again.
+    #[serde(default)]
+    pub sightings: Vec<Sighting>,
 }
 
 impl Inventory {
@@ -109,6 +126,47 @@ impl Inventory {
     pub fn cluster(&self, name: &str) -> Known<Option<&Cluster>> {
         if is_cluster_name(name) { Ok(self.owners.cluster.get(name)?.as_ref()) } else { Ok(None) }
     }
+
+    /// The cluster of this name, if it may live in this VPC.
+    pub(crate) fn cluster_in(&self, name: &str, vpc: &str) -> Known<Option<&Cluster>> {
+        Ok(self.cluster(name)?.filter(|cluster| cluster.may_live_in(vpc)))
+    }
+
+    /// A group of this VPC, from the VPC's listing if that has been read.
+    pub(crate) fn group(&self, vpc: &str, id: &str) -> Known<Option<&Group>> {
+        match self.candidates.groups_in.peek(vpc).and_then(|groups| groups.iter().find(|it| it.id == id)) {
+            Some(group) => Ok(Some(group)),
+            None => self.subjects.groups.find(id),
+        }
+    }
+
+    pub(crate) fn balancers_in(&self, vpc: &str) -> Known<impl Iterator<Item = &Balancer> + use<'_>> {
+        let (candidates, vpc) = (&self.candidates, Some(vpc.to_owned()));
+        let (classic, v2) = (candidates.classic_balancers_in.get(&vpc), candidates.v2_balancers_in.get(&vpc));
+        Ok(classic?.iter().chain(v2?))
+    }
+
+    pub(crate) fn target_groups_in(&self, vpc: &str) -> Known<&Vec<TargetGroup>> {
+        self.candidates.target_groups_in.get(&Some(vpc.to_owned()))
+    }
+
+    /// The root above a stack, which may be the stack itself.
+    pub(crate) fn root_of(&self, name_or_id: &str) -> Known<Option<&Stack>> {
+        match self.subjects.stack.get(name_or_id)? {
+            Some(Stack { root: Some(root), .. }) => Ok(self.subjects.stack.get(root)?.as_ref()),
+            stack => Ok(stack.as_ref()),
+        }
+    }
+
+    /// `None` if the template does not show the resource.
+    pub(crate) fn declaration(&self, stack: &str, logical_id: &str) -> Known<Option<Declaration>> {
+        Ok(self.subjects.template.get(stack)?.get(logical_id).copied())
+    }
+
+    /// The stored job of a target.
+    pub(crate) fn job_of(&self, target: &Target) -> Known<JobState> {
+        self.owners.jobs.get(&target.key(&self.region)).copied()
+    }
 }
 
 /// What is being deleted, and what is only ever named.
@@ -117,6 +175,12 @@ impl Inventory {
 pub struct Subjects {
     pub stack: Table<String, Option<Stack>>,
     pub stack_resources: Table<String, Vec<StackResource>>,
+    /// As `stack_resources`, but empty for a stack that CloudFormation has forgotten.
+    pub deleted_stack_resources: Table<String, Vec<StackResource>>,
+    pub template: Table<String, Template>,
+    /// By region and physical id.
+    pub stack_listing: Table<(String, String), Option<String>>,
+    pub stack_summaries: Table<(), Vec<StackSummary>>,
     /// By type and physical id.
     pub stack_owning: Table<(String, String), Option<String>>,
     pub all_stacks: Table<(), Vec<Stack>>,
@@ -124,6 +188,10 @@ pub struct Subjects {
     pub groups: Table<String, Vec<Group>>,
     pub subnets: Table<String, Vec<Subnet>>,
     pub subnets_in: Table<String, Vec<Subnet>>,
+    pub subnets_in_range: Table<String, Vec<Subnet>>,
+    pub rules: Table<String, Vec<Rule>>,
+    pub regional_nat_gateways_in: Table<String, Vec<String>>,
+    pub databases: Table<(), Vec<Database>>,
     pub gateways: Table<String, Vec<Gateway>>,
     pub fixtures_in: Table<String, Vec<Fixture>>,
     pub volumes_of: Table<String, Vec<Volume>>,
@@ -159,6 +227,10 @@ pub struct Owners {
     pub backends: Table<String, Vec<Backend>>,
     pub balancer_is_protected: Table<String, bool>,
     pub vpcs: Table<String, Vec<Vpc>>,
+    pub kept_vpcs: Table<(), Vec<String>>,
+    /// By type and physical id.
+    pub vpcs_of: Table<(String, String), Option<Vec<String>>>,
+    pub resource_tags: Table<ResourceName, Tags>,
     pub ec2_kept: Table<String, Vec<String>>,
     pub scaling_group_tags: Table<String, Tags>,
     pub role_tags: Table<String, Tags>,
@@ -169,6 +241,16 @@ pub struct Owners {
     pub cluster: Table<String, Option<Cluster>>,
     /// By VPC, from the job store.
     pub deletions: Table<String, Vec<DeletionJob>>,
+    /// From the job store too.
+    pub jobs: Table<JobKey, JobState>,
+}
+
+/// Any job, as other jobs see it. The default is that of a job that does not exist.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobState {
+    pub open: bool,
+    /// When somebody last made a call to delete its target that AWS refused.
+    pub refused_at: Option<Time>,
 }
 
 /// A deleted cluster's job, as other jobs see it.
@@ -177,4 +259,9 @@ pub struct DeletionJob {
     pub key: JobKey,
     pub deletion: Deletion,
     pub open: bool,
+    /// When `DeleteCluster` was called, and by whom, if CloudTrail said so.
+    #[serde(default)]
+    pub called_at: Option<Time>,
+    #[serde(default)]
+    pub called_by: Option<String>,
 }

@@ -7,14 +7,16 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use chrono::TimeDelta;
 
-use crate::engine::{Engine, Invocation, Overseer};
+use crate::dispatch::{Cause, Dispatcher};
+use crate::engine::{Engine, EngineHooks, Invocation};
 use crate::error::CloudResult;
 use crate::inventory::Inventory;
-use crate::job::{Cause, Dispatcher, Job, Memory, Ticket};
-use crate::journal::Page;
+use crate::memory::Memory;
 use crate::observe::Observer;
-use crate::plan::{Brief, plan};
+use crate::plan::{PlanInput, plan};
 use crate::ports::{Clock, Cloud, Notifier, Queue, Regions, Saved, Store};
+use crate::record::{Job, Mark, Ticket};
+use crate::report::journal::Page;
 use crate::report::{Closing, Report};
 use crate::settings::Settings;
 use crate::target::{JobKey, Target};
@@ -38,15 +40,15 @@ impl Local<'_> {
     }
 
     /// Runs the target's job to its end.
-    pub async fn run(&self, target: &Target, overseer: &dyn Overseer) -> CloudResult<Report> {
+    pub async fn run(&self, target: &Target, overseer: &dyn EngineHooks) -> CloudResult<Report> {
         let (store, outbox) = (MemoryStore::default(), Outbox::default());
         let jobs = Dispatcher { store: &store, queue: &outbox, clock: self.clock };
         let engine =
             Engine { clouds: self, jobs, notifier: &outbox, overseer, account: self.account, settings: self.settings };
         jobs.wake(self.region, target, &Cause::Request { id: "local".into(), dry_run: false }).await?;
         loop {
-            let (ticket, delay) =
-                outbox.0.borrow_mut().pop_front().expect("an open job always has a ticket on its way");
+            // The newest makes every earlier one stale.
+            let (ticket, delay) = outbox.0.borrow_mut().pop_back().expect("an open job always has a ticket on its way");
             self.clock.sleep(delay).await;
             if let Some(report) = engine.sweep(&ticket, Invocation { id: "local", deadline: None }).await?.report {
                 return Ok(report);
@@ -57,8 +59,9 @@ impl Local<'_> {
 
 /// What a new job would find and do. Pure, so it also explains a saved inventory.
 pub fn explain(inventory: &Inventory, target: &Target, settings: &Settings) -> Report {
-    let brief = Brief { target, settings, memory: &Memory::default(), opened_at: inventory.read_at, thorough: true };
-    let plan = plan(inventory, brief);
+    let input =
+        PlanInput { target, settings, memory: &Memory::default(), opened_at: inventory.read_at, thorough: true };
+    let plan = plan(inventory, input);
     Closing::of_plan(target, &plan, inventory.read_at).report(&plan, inventory)
 }
 
@@ -92,6 +95,7 @@ pub struct MemoryStore {
     pub jobs: RefCell<BTreeMap<JobKey, Job>>,
     pub pages: RefCell<BTreeMap<(JobKey, u64), Page>>,
     pub answers: RefCell<BTreeMap<String, Report>>,
+    pub marks: RefCell<BTreeMap<String, Mark>>,
 }
 
 #[async_trait(?Send)]
@@ -130,5 +134,18 @@ impl Store for MemoryStore {
     async fn write_answer(&self, request: &str, report: &Report) -> CloudResult<()> {
         self.answers.borrow_mut().insert(request.into(), report.clone());
         Ok(())
+    }
+
+    async fn mark(&self, name: &str) -> CloudResult<Option<Mark>> {
+        Ok(self.marks.borrow().get(name).cloned())
+    }
+
+    async fn save_mark(&self, name: &str, mark: &Mark) -> CloudResult<Saved> {
+        let mut marks = self.marks.borrow_mut();
+        if marks.get(name).map_or(0, |stored| stored.revision) + 1 != mark.revision {
+            return Ok(Saved::Conflict);
+        }
+        marks.insert(name.into(), mark.clone());
+        Ok(Saved::Yes)
     }
 }

@@ -137,36 +137,95 @@ pub struct Service<'a> {
     pub listing: Option<(&'static str, &'static str)>,
 }
 
-/// How the description starts, the owner in words, the prefix of its id, the command that lists it, and its id flag.
-const SERVICES: [(&str, &str, &str, &str, &str); 9] = [
-    ("RDSNetworkInterface", "an RDS database", "", "rds describe-db-instances", ""),
-    ("Network interface for DBProxy", "an RDS proxy", "", "rds describe-db-proxies", ""),
-    ("EFS mount target for", "an EFS file system", "fs", "efs describe-mount-targets", "file-system-id"),
-    ("Interface for NAT Gateway", "a NAT gateway", "nat", "ec2 describe-nat-gateways", "nat-gateway-ids"),
-    (
+/// The services whose interfaces have a next step of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ServiceKind {
+    Database,
+    FileSystem,
+    NatGateway,
+    TransitAttachment,
+    Other,
+}
+
+struct KnownService {
+    /// How the description of its interfaces starts.
+    description: &'static str,
+    kind: ServiceKind,
+    owner: &'static str,
+    /// Of the owner's id, where the description holds that.
+    id_prefix: &'static str,
+    /// As [`Service::listing`].
+    listing: (&'static str, &'static str),
+}
+
+const fn service(description: &'static str, owner: &'static str, listing: &'static str) -> KnownService {
+    KnownService { description, kind: ServiceKind::Other, owner, id_prefix: "", listing: (listing, "") }
+}
+
+impl KnownService {
+    const fn with_id(self, kind: ServiceKind, id_prefix: &'static str, flag: &'static str) -> Self {
+        Self { kind, id_prefix, listing: (self.listing.0, flag), ..self }
+    }
+}
+
+const SERVICES: &[KnownService] = &[
+    KnownService {
+        kind: ServiceKind::Database,
+        ..service("RDSNetworkInterface", "an RDS database", "rds describe-db-instances")
+    },
+    service("Network interface for DBProxy", "an RDS proxy", "rds describe-db-proxies"),
+    service("EFS mount target for", "an EFS file system", "efs describe-mount-targets").with_id(
+        ServiceKind::FileSystem,
+        "fs",
+        "file-system-id",
+    ),
+    service("[Do not detach or untag] Amazon FSx", "an FSx file system", "fsx describe-file-systems").with_id(
+        ServiceKind::Other,
+        "fs",
+        "file-system-ids",
+    ),
+    service("Interface for NAT Gateway", "a NAT gateway", "ec2 describe-nat-gateways").with_id(
+        ServiceKind::NatGateway,
+        "nat",
+        "nat-gateway-ids",
+    ),
+    service(
         "Network Interface for Transit Gateway Attachment",
         "a transit gateway attachment",
-        "tgw-attach",
         "ec2 describe-transit-gateway-vpc-attachments",
-        "transit-gateway-attachment-ids",
-    ),
-    ("ElastiCache", "an ElastiCache cluster", "", "elasticache describe-cache-clusters", ""),
-    ("RedshiftNetworkInterface", "a Redshift cluster", "", "redshift describe-clusters", ""),
-    ("Route 53 Resolver", "a Route 53 Resolver endpoint", "", "route53resolver list-resolver-endpoints", ""),
-    ("arn:aws:ecs:", "an ECS task", "", "ecs list-clusters", ""),
+    )
+    .with_id(ServiceKind::TransitAttachment, "tgw-attach", "transit-gateway-attachment-ids"),
+    service("ElastiCache", "an ElastiCache cluster", "elasticache describe-cache-clusters"),
+    service("RedshiftNetworkInterface", "a Redshift cluster", "redshift describe-clusters"),
+    service("Route 53 Resolver", "a Route 53 Resolver endpoint", "route53resolver list-resolver-endpoints"),
+    service("CloudFront configured ENI", "a CloudFront VPC origin", "cloudfront list-vpc-origins"),
+    service("arn:aws:ecs:", "an ECS task", "ecs list-clusters"),
 ];
+
+fn known_service(interface: &Interface) -> Option<&'static KnownService> {
+    SERVICES.iter().find(|service| interface.description.starts_with(service.description))
+}
+
+pub(crate) fn service_kind(interface: &Interface) -> ServiceKind {
+    known_service(interface).map_or(ServiceKind::Other, |service| service.kind)
+}
+
+/// The id with this prefix in an interface's description.
+pub(crate) fn described_id<'a>(interface: &'a Interface, prefix: &str) -> Option<&'a str> {
+    interface.description.split([' ', '(', ')']).find(|word| is_id(prefix, word))
+}
 
 /// Descriptions decide, because the VPC CNI also puts its tags on interfaces that it merely finds on its node.
 pub fn of_interface(interface: &Interface) -> InterfaceMaker<'_> {
     let description = interface.description.as_str();
-    let word = |prefix: &str| description.split([' ', '(', ')']).find(|word| is_id(prefix, word));
+    let word = |prefix: &str| described_id(interface, prefix);
     let of_a_service =
         interface.requester_managed || interface.attachment.as_ref().is_some_and(|a| a.instance.is_none());
 
     if let Some(network) = pod_network(interface) {
         return InterfaceMaker::PodNetwork(network);
     }
-    if let Some(cluster) = description.strip_prefix("Amazon EKS ") {
+    if let Some(cluster) = control_plane_of(interface) {
         return InterfaceMaker::ControlPlane { cluster };
     }
     if let Some(path) = description.strip_prefix("ELB ").filter(|_| of_a_service) {
@@ -178,14 +237,19 @@ pub fn of_interface(interface: &Interface) -> InterfaceMaker<'_> {
     if interface.kind == "lambda" || description.starts_with("AWS Lambda VPC ENI") {
         return InterfaceMaker::Lambda;
     }
-    if let Some((_, owner, prefix, command, flag)) = SERVICES.iter().find(|row| description.starts_with(row.0)) {
-        return InterfaceMaker::Service(Service { owner, id: word(prefix), listing: Some((command, flag)) });
+    if let Some(KnownService { owner, id_prefix, listing, .. }) = known_service(interface) {
+        return InterfaceMaker::Service(Service { owner, id: word(id_prefix), listing: Some(*listing) });
     }
     let ordinary = matches!(interface.kind.as_str(), "interface" | "efa" | "efa-only");
     if interface.instance().is_none() && (of_a_service || interface.operator.is_some() || !ordinary) {
         return InterfaceMaker::Service(Service { owner: "an AWS service", id: None, listing: None });
     }
     InterfaceMaker::Unknown
+}
+
+/// The cluster whose control plane made this interface.
+pub(crate) fn control_plane_of(interface: &Interface) -> Option<&str> {
+    interface.description.strip_prefix("Amazon EKS ")
 }
 
 fn pod_network(interface: &Interface) -> Option<PodNetwork> {
@@ -275,6 +339,11 @@ pub fn of_group(group: &Group) -> GroupMaker {
 /// The EKS cluster whose own group this is.
 pub fn eks_cluster_of(group: &Group) -> Option<&str> {
     group.tags.get(EKS_CLUSTER_TAG)
+}
+
+/// EKS makes this group for a nodegroup with SSH access. Only the nodegroup says whose it is.
+pub(crate) fn is_remote_access_group(group: &Group) -> bool {
+    group.name.starts_with("eks-remoteAccess-")
 }
 
 pub fn is_guardduty_endpoint(endpoint: &Endpoint) -> bool {

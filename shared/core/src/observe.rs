@@ -2,16 +2,25 @@
 
 use std::collections::BTreeMap;
 
+use chrono::TimeDelta;
 use futures::{StreamExt, stream};
 
 use crate::Time;
 use crate::error::{CloudError, CloudResult, ErrorKind};
-use crate::inventory::{DeletionJob, Inventory, Owners, Table};
-use crate::ports::{Cloud, MOST_IDS, Store};
-use crate::target::{JobKey, Target};
+use crate::inventory::{DeletionJob, Inventory, JobState, Owners, Table};
+use crate::memory::Sighting;
+use crate::model::MAX_IDS;
+use crate::ports::{Clock, Cloud, Store};
+use crate::record::Job;
+use crate::target::{Deletion, JobKey, Target};
 
 const READS_AT_ONCE: usize = 6;
+/// If the listings have taken this long, the evidence for keeping is read again after them.
+const SLOW_LISTINGS: TimeDelta = TimeDelta::seconds(10);
+/// So that reads which are slow themselves cannot make a look go on for ever.
+const MAX_REFRESHES: usize = 2;
 
+/// Fills an [`Inventory`] through the ports.
 pub struct Observer<'a> {
     pub cloud: &'a dyn Cloud,
     pub store: &'a dyn Store,
@@ -24,31 +33,79 @@ impl Observer<'_> {
     pub async fn observe<T>(&self, inventory: &mut Inventory, judge: impl Fn(&Inventory) -> T) -> CloudResult<T> {
         loop {
             let answer = judge(inventory);
-            let mut round = Round::default();
-            self.read_subjects(inventory, &mut round).await?;
-            let before = round.reads;
-            self.read_candidates(inventory, &mut round).await?;
-            if round.reads > before {
-                // An owner that appeared since it was last read may have made these candidates.
-                inventory.owners = Owners::default();
-            } else if round.reads == 0 {
-                self.read_owners(inventory, &mut round).await?;
-            }
-            for failure in round.failures {
-                if inventory.failures.iter().all(|known| known.action != failure.action) {
-                    inventory.failures.push(failure);
-                }
-            }
-            if round.reads == 0 {
+            if self.read_wanted(inventory).await? == Read::Nothing {
                 return Ok(answer);
             }
         }
+    }
+
+    /// The same for a look that may be acted on. Also returns the time since which all its evidence was read.
+    pub(crate) async fn observe_in_time<T>(
+        &self,
+        inventory: &mut Inventory,
+        judge: impl Fn(&Inventory) -> T,
+        clock: &dyn Clock,
+        deadline: Option<Time>,
+    ) -> CloudResult<(T, Time)> {
+        let (mut evidence_at, mut refreshes) = (inventory.read_at, 0);
+        loop {
+            let answer = judge(inventory);
+            let (read, now) = (self.read_wanted(inventory).await?, clock.now());
+            if read == Read::Nothing {
+                return Ok((answer, evidence_at));
+            }
+            if deadline.is_some_and(|deadline| now >= deadline) {
+                let message = "AWS answered too slowly for one look to fit in the function's time";
+                return Err(CloudError::new(
+                    ErrorKind::Transient,
+                    "reading the account",
+                    CloudError::TOO_SLOW,
+                    message,
+                ));
+            }
+            if read == Read::Listings && now >= evidence_at + SLOW_LISTINGS && refreshes < MAX_REFRESHES {
+                inventory.owners = Owners::default();
+                (inventory.subjects.stack, inventory.subjects.nodegroup) = Default::default();
+                (evidence_at, refreshes) = (now, refreshes + 1);
+            }
+        }
+    }
+
+    async fn read_wanted(&self, inventory: &mut Inventory) -> CloudResult<Read> {
+        let mut round = Round::default();
+        self.read_subjects(inventory, &mut round).await?;
+        let subjects = round.reads;
+        self.read_candidates(inventory, &mut round).await?;
+        let mut read = Read::Listings;
+        if round.reads > subjects {
+            // An owner that appeared since it was last read may have made these candidates.
+            inventory.owners = Owners::default();
+        } else if round.reads == 0 {
+            let outcome = self.read_owners(inventory, &mut round).await;
+            note_sightings(inventory);
+            outcome?;
+            read = if round.reads == 0 { Read::Nothing } else { Read::Owners };
+        } else if round.reads <= READS_AT_ONCE {
+            read = Read::Owners;
+        }
+        for failure in round.failures {
+            if inventory.failures.iter().all(|known| known.action != failure.action) {
+                inventory.failures.push(failure);
+            }
+        }
+        Ok(read)
     }
 
     async fn read_subjects(&self, inventory: &mut Inventory, round: &mut Round) -> CloudResult<()> {
         let (it, cloud) = (&mut inventory.subjects, self.cloud);
         round.each(&mut it.stack, async |id| cloud.stack(id).await).await?;
         round.each(&mut it.stack_resources, async |id| cloud.stack_resources(id).await).await?;
+        round
+            .each(&mut it.deleted_stack_resources, async |id| unless_forgotten(cloud.stack_resources(id).await))
+            .await?;
+        round.each(&mut it.template, async |stack| unless_forgotten(cloud.template(stack).await)).await?;
+        round.each(&mut it.stack_listing, async |(region, id)| cloud.stack_listing(region, id).await).await?;
+        round.each(&mut it.stack_summaries, async |()| cloud.stack_summaries().await).await?;
         round.each(&mut it.stack_owning, async |(kind, id)| cloud.stack_owning(kind, id).await).await?;
         round.each(&mut it.all_stacks, async |()| cloud.all_stacks().await).await?;
         round.each(&mut it.nodegroup, async |id| cloud.nodegroup(id).await).await?;
@@ -56,6 +113,11 @@ impl Observer<'_> {
         round.batched(&mut it.subnets, async |ids| cloud.subnets(ids).await, |x| one(&x.id)).await?;
         round.batched(&mut it.gateways, async |ids| cloud.gateways(ids).await, |x| one(&x.id)).await?;
         round.each(&mut it.subnets_in, async |vpc| cloud.subnets_in(vpc).await).await?;
+        round.each(&mut it.subnets_in_range, async |range| cloud.subnets_in_range(range).await).await?;
+        round.batched(&mut it.rules, async |ids| cloud.rules(ids).await, |x| one(&x.id)).await?;
+        round.each(&mut it.regional_nat_gateways_in, async |vpc| cloud.regional_nat_gateways_in(vpc).await).await?;
+        // It only puts a name to an interface's owner, so a notice does without it.
+        round.each(&mut it.databases, async |()| Ok(cloud.databases().await.unwrap_or_default())).await?;
         round.each(&mut it.fixtures_in, async |vpc| cloud.fixtures_in(vpc).await).await?;
         round.each(&mut it.volumes_of, async |cluster| cloud.volumes_of(cluster).await).await?;
         round.each(&mut it.enabled_regions, async |()| cloud.enabled_regions().await).await
@@ -78,13 +140,18 @@ impl Observer<'_> {
 
     async fn read_owners(&self, inventory: &mut Inventory, round: &mut Round) -> CloudResult<()> {
         let (it, cloud) = (&mut inventory.owners, self.cloud);
+        round.each(&mut it.instances_using, async |(region, arn)| cloud.instances_using(region, arn).await).await?;
+        // A region that the organisation forbids is a finding, and no fault in the caller's rights.
+        round.failures.retain(|it| !it.is_forbidden_by_organisation() || it.action != "ec2:DescribeInstances");
         round.batched(&mut it.instances, async |ids| cloud.instances(ids).await, |x| one(&x.id)).await?;
         round.each(&mut it.instances_in, async |vpc| cloud.instances_in(vpc.as_deref()).await).await?;
-        round.each(&mut it.instances_using, async |(region, arn)| cloud.instances_using(region, arn).await).await?;
         round.each(&mut it.instance_is_protected, async |id| cloud.instance_is_protected(id).await).await?;
         round.each(&mut it.backends, async |id| cloud.backends(id).await).await?;
         round.each(&mut it.balancer_is_protected, async |arn| cloud.balancer_is_protected(arn).await).await?;
         round.batched(&mut it.vpcs, async |ids| cloud.vpcs(ids).await, |x| one(&x.id)).await?;
+        round.each(&mut it.kept_vpcs, async |()| cloud.kept_vpcs().await).await?;
+        round.each(&mut it.vpcs_of, async |(kind, id)| cloud.vpcs_of(kind, id).await).await?;
+        round.each(&mut it.resource_tags, async |resource| cloud.resource_tags(resource).await).await?;
         round.batched(&mut it.ec2_kept, async |ids| cloud.ec2_kept(ids).await, one).await?;
         round.each(&mut it.scaling_group_tags, async |name| cloud.scaling_group_tags(name).await).await?;
         round.each(&mut it.role_tags, async |name| cloud.role_tags(name).await).await?;
@@ -94,17 +161,55 @@ impl Observer<'_> {
         round.each(&mut it.cluster_names, async |()| cloud.cluster_names().await).await?;
         round.each(&mut it.cluster, async |name| cloud.cluster(name).await).await?;
         let (region, now) = (&inventory.region, inventory.read_at);
+        round.each(&mut it.jobs, async |key| self.job_state(key, now).await).await?;
         round.each(&mut it.deletions, async |vpc| self.deletions(region, vpc, now).await).await
     }
 
-    pub(crate) async fn deletions(&self, region: &str, vpc: &str, now: Time) -> CloudResult<Vec<DeletionJob>> {
-        let jobs = self.store.family(&JobKey::family_of_deletions(region, vpc)).await?;
-        let records = jobs.into_iter().filter_map(|job| match (job.is_running(now), job.target) {
-            (open, Target::DeletedCluster(deletion)) => Some(DeletionJob { key: job.key, deletion, open }),
-            _ => None,
-        });
-        Ok(records.collect())
+    async fn job_state(&self, key: &JobKey, now: Time) -> CloudResult<JobState> {
+        let state = |job: Job| JobState { open: job.is_running(now), refused_at: job.refused_at.and(job.called_at) };
+        Ok(self.store.job(key).await?.map(state).unwrap_or_default())
     }
+
+    pub(crate) async fn deletions(&self, region: &str, vpc: &str, now: Time) -> CloudResult<Vec<DeletionJob>> {
+        let family = JobKey::family_of_deletions(region, vpc);
+        // The command waits for no job of a deployed janitor's.
+        let deployed = self.cloud.deployed_jobs(&family).await?.into_iter().map(|job| Job { open: false, ..job });
+        let jobs = self.store.family(&family).await?.into_iter().chain(deployed);
+        Ok(jobs.filter_map(|job| deletion_job(job, now)).collect())
+    }
+}
+
+/// The record of the call, with what its job has learned since.
+fn deletion_job(job: Job, now: Time) -> Option<DeletionJob> {
+    let (open, memory) = (job.is_running(now), job.work.memory);
+    let Target::DeletedCluster(called) = job.target else { return None };
+    let (keep, stack) = (called.keep || memory.cluster_said_keep, called.stack.or(memory.cluster_stack));
+    let deletion = Deletion { keep, stack, ..called };
+    Some(DeletionJob { key: job.key, deletion, open, called_at: job.called_at, called_by: job.called_by })
+}
+
+fn note_sightings(inventory: &mut Inventory) {
+    let clusters = inventory.owners.cluster.answers().flatten();
+    for seen in clusters.filter_map(|cluster| Sighting::of(cluster, inventory.read_at)) {
+        if !inventory.sightings.contains(&seen) {
+            inventory.sightings.push(seen);
+        }
+    }
+}
+
+/// CloudFormation forgets a stack 90 days after its deletion.
+fn unless_forgotten<T: Default>(answer: CloudResult<T>) -> CloudResult<T> {
+    answer.or_else(|error| if error.kind == ErrorKind::Gone { Ok(T::default()) } else { Err(error) })
+}
+
+/// What one round has read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Read {
+    Nothing,
+    /// Candidates, or a search through many stacks.
+    Listings,
+    /// Evidence: owners, or a few look-ups.
+    Owners,
 }
 
 fn one<T>(key: &T) -> &[T] {
@@ -144,7 +249,7 @@ impl Round {
         read: impl AsyncFn(&[String]) -> CloudResult<Vec<V>>,
         keys_of: impl Fn(&V) -> &[String],
     ) -> CloudResult<()> {
-        for keys in table.take_wanted().chunks(MOST_IDS) {
+        for keys in table.take_wanted().chunks(MAX_IDS) {
             let found = read(keys).await;
             self.note(&found)?;
             let mut by_key: BTreeMap<&String, Vec<V>> = BTreeMap::new();

@@ -6,16 +6,15 @@ use async_trait::async_trait;
 use chrono::TimeDelta;
 
 use crate::Time;
-use crate::error::CloudResult;
-use crate::job::{Job, Ticket};
-use crate::journal::Page;
+use crate::error::{CloudError, CloudResult, ErrorKind};
 use crate::model::*;
+/// The most ids that a method of [`Cloud`] is given at once. It is never given none.
+pub use crate::model::{MAX_IDS, MAX_IDS as MOST_IDS};
 use crate::plan::{Removal, Retry};
+use crate::record::{Job, Mark, Ticket};
 use crate::report::Report;
+use crate::report::journal::Page;
 use crate::target::JobKey;
-
-/// The most ids that a method of [`Cloud`] is given at once, and it is never given none. EC2's filters take 200.
-pub const MOST_IDS: usize = 200;
 
 /// The reads that intake needs. They stand apart so that its binary holds no code that can change anything.
 #[async_trait(?Send)]
@@ -91,9 +90,65 @@ pub trait Cloud: Stacks {
     /// Empty if there is no such instance profile.
     async fn profile_tags(&self, name: &str) -> CloudResult<Tags>;
 
-    /// The only two ways to change the account. Their arguments can come from the planner alone.
+    /// A stack that has a resource with this physical id, of any type. If several have, CloudFormation picks one.
+    async fn stack_listing(&self, _region: &str, _id: &str) -> CloudResult<Option<String>> {
+        unsupported("cloudformation:DescribeStackResources")
+    }
+
+    async fn stack_summaries(&self) -> CloudResult<Vec<StackSummary>> {
+        unsupported("cloudformation:ListStacks")
+    }
+
+    async fn template(&self, _stack: &str) -> CloudResult<Template> {
+        unsupported("cloudformation:GetTemplate")
+    }
+
+    /// Empty if there is no such resource.
+    async fn resource_tags(&self, _resource: &ResourceName) -> CloudResult<Tags> {
+        unsupported("tag:GetResources")
+    }
+
+    /// The ids of those with the keep tag.
+    async fn kept_vpcs(&self) -> CloudResult<Vec<String>> {
+        unsupported("ec2:DescribeVpcs")
+    }
+
+    /// The VPCs that a stack's resource is in, by its type and physical id. `None` if that id does not tell.
+    async fn vpcs_of(&self, _kind: &str, _id: &str) -> CloudResult<Option<Vec<String>>> {
+        Ok(None)
+    }
+
+    async fn rules(&self, _ids: &[String]) -> CloudResult<Vec<Rule>> {
+        unsupported("ec2:DescribeSecurityGroupRules")
+    }
+
+    /// Those that lie in one of a VPC's address ranges, given by the id of its association.
+    async fn subnets_in_range(&self, _association: &str) -> CloudResult<Vec<Subnet>> {
+        unsupported("ec2:DescribeVpcs")
+    }
+
+    /// The ids of the NAT gateways that are in no subnet, and so have no interface to show them.
+    async fn regional_nat_gateways_in(&self, _vpc: &str) -> CloudResult<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    async fn databases(&self) -> CloudResult<Vec<Database>> {
+        Ok(Vec::new())
+    }
+
+    /// For the command: the jobs of one family that a deployed janitor has on record.
+    async fn deployed_jobs(&self, _family: &str) -> CloudResult<Vec<Job>> {
+        Ok(Vec::new())
+    }
+
+    /// The only two ways to change the account. Their arguments can come from the gate alone.
     async fn remove(&self, removal: &Removal) -> CloudResult<()>;
     async fn retry(&self, retry: &Retry, token: &str) -> CloudResult<()>;
+}
+
+/// The answer of a port that lacks a read. Whatever depends on it is kept.
+fn unsupported<T>(action: &str) -> CloudResult<T> {
+    Err(CloudError::new(ErrorKind::Refused, action, "Unsupported", "this port cannot make that read"))
 }
 
 /// Hands out one region's [`Cloud`] or [`Stacks`].
@@ -114,6 +169,16 @@ pub trait Store {
     async fn pages(&self, key: &JobKey, first: u64) -> CloudResult<Vec<Page>>;
     /// Keeps a report for whoever sent this request and waits for it.
     async fn write_answer(&self, request: &str, report: &Report) -> CloudResult<()>;
+
+    /// A store that keeps no marks leaves each job to pace itself and to send its own notice.
+    async fn mark(&self, _name: &str) -> CloudResult<Option<Mark>> {
+        Ok(None)
+    }
+
+    /// On the same condition as [`Store::save`].
+    async fn save_mark(&self, _name: &str, _mark: &Mark) -> CloudResult<Saved> {
+        Ok(Saved::Yes)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

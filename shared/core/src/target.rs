@@ -8,6 +8,7 @@ use crate::Time;
 use crate::model::{NodegroupId, name_of};
 use crate::text::Command;
 
+/// The one thing that a job helps to delete, or cleans up after.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Target {
@@ -40,6 +41,10 @@ pub enum Target {
     /// An internet gateway that could not be detached.
     Gateway {
         id: String,
+    },
+    /// A live cluster that EKS refused to delete. Its job only names a failed nodegroup that is to blame.
+    RefusedCluster {
+        name: String,
     },
     /// A request that cannot be served. As a job it is answered once, however often it is delivered.
     BadRequest {
@@ -93,6 +98,7 @@ impl Target {
             }
             Self::Nodegroup { id, created_at } => (format!("{region}/nodegroup/{id}"), born(created_at).to_string()),
             Self::Cluster { name, .. } => (format!("{region}/cluster/{name}"), "-".into()),
+            Self::RefusedCluster { name } => (format!("{region}/refused-cluster/{name}"), "-".into()),
             Self::Stack { id }
             | Self::SecurityGroup { id }
             | Self::Subnet { id }
@@ -103,13 +109,36 @@ impl Target {
         JobKey { family, member }
     }
 
+    /// The name, if it is a cluster.
+    pub fn cluster(&self) -> Option<&str> {
+        match self {
+            Self::DeletedCluster(Deletion { name, .. })
+            | Self::Cluster { name, .. }
+            | Self::RefusedCluster { name } => Some(name),
+            _ => None,
+        }
+    }
+
+    /// The id, if it is one of the EC2 resources that a refused call can name.
+    pub(crate) fn network_resource(&self) -> Option<&str> {
+        match self {
+            Self::SecurityGroup { id } | Self::Subnet { id } | Self::Vpc { id } | Self::Gateway { id } => Some(id),
+            _ => None,
+        }
+    }
+
     /// How a person would call it.
     pub fn title(&self) -> String {
         match self {
             Self::Stack { id } => name_of(id).to_owned(),
-            Self::DeletedCluster(Deletion { name, .. }) | Self::Cluster { name, .. } => format!("cluster {name}"),
+            Self::DeletedCluster(Deletion { name, .. })
+            | Self::Cluster { name, .. }
+            | Self::RefusedCluster { name } => format!("cluster {name}"),
             Self::Nodegroup { id, .. } => format!("nodegroup {id}"),
-            Self::SecurityGroup { id } | Self::Subnet { id } | Self::Vpc { id } | Self::Gateway { id } => id.clone(),
+            Self::SecurityGroup { id } => format!("security group {id}"),
+            Self::Subnet { id } => format!("subnet {id}"),
+            Self::Vpc { id } => format!("VPC {id}"),
+            Self::Gateway { id } => format!("internet gateway {id}"),
             Self::BadRequest { .. } => "request".into(),
         }
     }
@@ -117,13 +146,15 @@ impl Target {
     /// `eks-janitor fix` for this target, where the command line can name it.
     pub fn fix_command(&self, region: &str) -> Option<Command> {
         let (flag, value) = match self {
-            Self::Stack { id } => ("stack", name_of(id)),
-            Self::DeletedCluster(Deletion { name, .. }) | Self::Cluster { name, .. } => ("cluster", name.as_str()),
-            Self::SecurityGroup { id } => ("security-group", id.as_str()),
-            Self::Subnet { id } => ("subnet", id.as_str()),
-            Self::Vpc { id } => ("vpc", id.as_str()),
-            Self::Nodegroup { .. } | Self::Gateway { .. } | Self::BadRequest { .. } => return None,
+            Self::Stack { id } => ("stack", name_of(id).to_owned()),
+            Self::DeletedCluster(Deletion { name, .. }) | Self::Cluster { name, .. } => ("cluster", name.clone()),
+            Self::Nodegroup { id, .. } => ("nodegroup", id.to_string()),
+            Self::SecurityGroup { id } => ("security-group", id.clone()),
+            Self::Subnet { id } => ("subnet", id.clone()),
+            // The flag takes a gateway's id for its VPC.
+            Self::Vpc { id } | Self::Gateway { id } => ("vpc", id.clone()),
+            Self::RefusedCluster { .. } | Self::BadRequest { .. } => return None,
         };
-        Some(Command::new("eks-janitor fix").flag(flag, value).flag("region", region))
+        Some(Command::new("eks-janitor fix").flag(flag, &value).flag("region", region))
     }
 }

@@ -2,19 +2,41 @@
 
 use std::fmt;
 
-/// Escapes whatever could start a new line, move a cursor or reorder what a reader sees.
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
+
+/// Escapes whatever could start a new line, move a cursor, reorder what a reader sees, or pass for a blank.
 pub fn plain(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        let invisible =
-            matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if c.is_control() || invisible { safe.extend(c.escape_default()) } else { safe.push(c) }
+        if c.is_control() || is_invisible(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
     }
     safe
 }
 
-pub fn shorten(text: &str, most_chars: usize) -> String {
-    match text.char_indices().nth(most_chars) {
+fn is_invisible(c: char) -> bool {
+    use GeneralCategory::*;
+    // Unicode files these under letters, marks and symbols, but they are drawn blank or not at all.
+    let is_blank = matches!(c, '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}' | '\u{180b}'..='\u{180f}')
+        || matches!(c, '\u{2800}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{ffa0}' | '\u{e0100}'..='\u{e01ef}');
+    let is_layout =
+        || matches!(c.general_category(), Format | SpaceSeparator | LineSeparator | ParagraphSeparator | Unassigned);
+    !c.is_ascii() && (is_blank || is_layout())
+}
+
+/// [`plain`], with each run of spaces as one, so that the text cannot lay itself out like a line of ours.
+pub fn inline(text: &str) -> String {
+    plain(text).split(' ').filter(|word| !word.is_empty()).join(" ")
+}
+
+/// A name or description, shortened, in quotes that it cannot close.
+pub(crate) fn quoted(text: &str, max_chars: usize) -> String {
+    format!("\"{}\"", shorten(text, max_chars).replace('\\', r"\\").replace('"', r#"\""#))
+}
+
+pub fn shorten(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
         Some((end, _)) => format!("{}...", &text[..end]),
         None => text.to_owned(),
     }
@@ -25,7 +47,29 @@ pub fn count(n: usize, one: &str, many: &str) -> String {
     format!("{n} {}", if n == 1 { one } else { many })
 }
 
+/// A reason for a program (`code`, which is stable) and for a person.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Wording {
+    pub code: &'static str,
+    pub text: String,
+}
+
+/// What a person can do now, and the command that does it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NextStep {
+    pub advice: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+}
+
+impl NextStep {
+    pub fn new(advice: impl Into<String>, command: Option<Command>) -> Self {
+        Self { advice: advice.into(), command: command.map(|command| command.to_string()) }
+    }
+}
+
 /// A shell command that can be pasted: every value is quoted, and none can pass for a flag.
+#[derive(Clone, Debug)]
 pub struct Command(String);
 
 impl Command {
@@ -44,6 +88,13 @@ impl Command {
         let quoted = shlex::try_quote(&value).expect("`plain` leaves no NUL");
         let joint = if value.starts_with('-') { '=' } else { ' ' };
         Self(format!("{} --{name}{joint}{quoted}", self.0))
+    }
+
+    /// A flag that takes several ids.
+    #[must_use]
+    pub(crate) fn list<'a>(self, name: &str, ids: impl IntoIterator<Item = &'a str>) -> Self {
+        let word = |id| shlex::try_quote(plain(id).trim_start_matches('-')).expect("`plain` leaves no NUL").to_string();
+        Self(format!("{} --{name} {}", self.0, ids.into_iter().map(word).join(" ")))
     }
 
     #[must_use]
@@ -65,6 +116,13 @@ mod tests {
     #[test]
     fn control_characters_are_shown_and_not_obeyed() {
         assert_eq!(plain("a\r\nb\u{1b}[2J\u{202e}é"), r"a\r\nb\u{1b}[2J\u{202e}é");
+    }
+
+    #[test]
+    fn blanks_cannot_lay_text_out() {
+        assert_eq!(inline(" a      KEPT  b "), "a KEPT b");
+        assert_eq!(inline("a\u{a0}\u{2800}\u{3164}\u{feff}\u{e0041}b"), r"a\u{a0}\u{2800}\u{3164}\u{feff}\u{e0041}b");
+        assert_eq!(quoted("a\": gone \"b", 20), r#""a\": gone \"b""#);
     }
 
     #[test]

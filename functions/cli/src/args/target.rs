@@ -1,7 +1,7 @@
 //! The flags that name a target.
 
 use clap::Args;
-use janitor_core::intake::Named;
+use janitor_core::intake::TargetSpec;
 
 use super::clean;
 use crate::failure::Failure;
@@ -27,7 +27,7 @@ pub struct TargetFlags {
 }
 
 impl TargetFlags {
-    pub fn named(&self) -> Result<Option<Named>, Failure> {
+    pub fn named(&self) -> Result<Option<TargetSpec>, Failure> {
         let flags = [
             ("stack", &self.stack),
             ("cluster", &self.cluster),
@@ -38,20 +38,20 @@ impl TargetFlags {
         flags.into_iter().find_map(|(key, value)| Some(named(key, value.as_deref()?))).transpose()
     }
 
-    pub fn required(&self) -> Result<Named, Failure> {
+    pub fn required(&self) -> Result<TargetSpec, Failure> {
         self.named()?.ok_or_else(|| Failure::new("no target was given", "Run the command with --help to list them."))
     }
 }
 
 /// `key` is as in a request. An id of another kind is refused with the flag that takes it.
-pub fn named(key: &str, text: &str) -> Result<Named, Failure> {
+pub fn named(key: &str, text: &str) -> Result<TargetSpec, Failure> {
     let text = clean(text);
-    let fits = |key: &str| Named::parse(key, text).is_ok();
+    let fits = |key: &str| TargetSpec::parse(key, text).is_ok();
     // An EC2 id is also a well-formed name, so those flags come first.
     let by_id = [("securityGroup", "security-group"), ("subnet", "subnet"), ("vpc", "vpc")];
     let by_arn = [("stack", "stack"), ("cluster", "cluster")].into_iter().filter(|_| text.starts_with("arn:"));
     let its_flag = by_id.into_iter().chain(by_arn).find(|(other, _)| fits(other)).filter(|(other, _)| *other != key);
-    match (Named::parse(key, text), its_flag) {
+    match (TargetSpec::parse(key, text), its_flag) {
         (Ok(named), None) => Ok(named),
         (Ok(_), Some((_, flag))) => {
             Err(Failure::new(format!("{text:?} is an EC2 id, not a {key}'s name"), format!("It goes with --{flag}.")))

@@ -16,8 +16,8 @@ use serde::Serialize;
 use crate::account::Advice;
 use crate::args::{Deployed, Global};
 use crate::failure::Failure;
-use crate::items;
 use crate::output::{Answer, Exit, Output, paragraph, while_showing};
+use janitor_core::report;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -240,7 +240,7 @@ impl Answer for Diagnosis {
             };
             let place = if *region == self.region { String::new() } else { format!(" in {region}") };
             text += &paragraph(&format!("{label}  "), &format!("{name}{place}: {}", finding.detail), layout);
-            text.extend(finding.next.iter().map(|step| items::step("         ", step, layout)));
+            text.extend(finding.next.iter().map(|step| report::render_step("         ", step, layout)));
         }
         text
     }

@@ -15,8 +15,8 @@ use serde::Serialize;
 
 use crate::args::{self, Global};
 use crate::failure::Failure;
-use crate::items;
 use crate::output::{Answer, Exit, Output, paragraph, while_showing};
+use janitor_core::report;
 
 const JOURNALS_AT_ONCE: usize = 6;
 
@@ -94,7 +94,10 @@ impl PastJob {
         };
         // Notices that are cut for size point here, so no id is left out.
         paragraph(&self.at.format("%Y-%m-%d %H:%MZ  ").to_string(), &headline, layout)
-            + &items::list(&self.changes.iter().map(told).collect_vec(), Layout { most_ids: usize::MAX, ..layout })
+            + &report::list_items(
+                &self.changes.iter().map(told).collect_vec(),
+                Layout { most_ids: usize::MAX, ..layout },
+            )
     }
 }
 

@@ -4,12 +4,12 @@ mod mermaid;
 mod saved;
 
 use janitor_core::error::CloudError;
-use janitor_core::intake::Named;
+use janitor_core::intake::TargetSpec;
 use janitor_core::inventory::Inventory;
 use janitor_core::job::FORMAT_VERSION;
 use janitor_core::local::explain;
 use janitor_core::report::{Layout, Outcome, Report};
-pub use saved::{MOST_BYTES, Saved};
+pub use saved::{MAX_BYTES, MAX_BYTES as MOST_BYTES, Saved};
 use serde::Serialize;
 
 use crate::account::{Account, Advice, nothing_to_help};
@@ -17,7 +17,7 @@ use crate::failure::Failure;
 use crate::output::{Answer, Exit};
 
 /// Reads all that an explanation needs. The rest is done on the result, so that a saved one is explained alike.
-pub async fn read(account: &Account<'_>, named: &Named) -> Result<Saved, Failure> {
+pub async fn read(account: &Account<'_>, named: &TargetSpec) -> Result<Saved, Failure> {
     let (target, settings) = (account.resolve(named).await?, account.settings.clone());
     let (_, inventory) = account.observe(|inventory| explain(inventory, &target, &settings)).await?;
     Ok(Saved { version: FORMAT_VERSION, target, settings, inventory })

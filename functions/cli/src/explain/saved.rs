@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
 
-pub const MOST_BYTES: u64 = 64 << 20;
+pub const MAX_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Saved {
@@ -27,7 +27,7 @@ impl Saved {
     pub fn write(&self, path: &Path) -> Result<(), Failure> {
         let failure = |cause| format!("the inventory was not saved to {}: {cause}", path.display());
         let json = serde_json::to_string(self).expect("an inventory has only strings as keys") + "\n";
-        if json.len() as u64 > MOST_BYTES {
+        if json.len() as u64 > MAX_BYTES {
             return Err(Failure::new(failure(too_large()), "Explain one subnet or security group instead."));
         }
         fs::write(path, json).map_err(|error| Failure::new(failure(error.to_string()), "Give --save another path."))
@@ -48,14 +48,14 @@ impl Saved {
 }
 
 fn too_large() -> String {
-    format!("it is larger than {} MiB", MOST_BYTES >> 20)
+    format!("it is larger than {} MiB", MAX_BYTES >> 20)
 }
 
 fn read_at_most(path: &Path) -> io::Result<Vec<u8>> {
     let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let mut bytes = Vec::new();
-    match source.take(MOST_BYTES + 1).read_to_end(&mut bytes)? as u64 {
-        ..=MOST_BYTES => Ok(bytes),
+    match source.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 {
+        ..=MAX_BYTES => Ok(bytes),
         _ => Err(io::Error::other(too_large())),
     }
 }

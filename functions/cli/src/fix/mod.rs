@@ -8,13 +8,13 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use janitor_core::error::CloudError;
-use janitor_core::intake::Named;
+use janitor_core::intake::TargetSpec;
 use janitor_core::inventory::Inventory;
 use janitor_core::job::FORMAT_VERSION;
 use janitor_core::local::Local;
 use janitor_core::model::resource_type;
 use janitor_core::plan::{Phase, Tree};
-use janitor_core::report::{Closing, How, Layout, Outcome, Report};
+use janitor_core::report::{CloseReason, Closing, Layout, Outcome, Report};
 use janitor_core::target::Target;
 pub use operator::{Consent, Operator, Terminal};
 use overseer::{Change, Supervision};
@@ -45,7 +45,8 @@ impl Preview {
         let plan = first_plan(inventory, target, &account.settings);
         let closing = Closing::of_plan(target, &plan, inventory.read_at);
         let mut report = account.advice().complete(closing.report(&plan, inventory));
-        let unstarted = account.advice().complete(Closing { how: How::Stopped, ..closing }.report(&plan, inventory));
+        let unstarted =
+            account.advice().complete(Closing { how: CloseReason::Stopped, ..closing }.report(&plan, inventory));
         let changes = Change::announced_by(&plan);
         // "Nothing was changed. To do it: fix" would be an odd thing for `fix` to say.
         report.next.clear();
@@ -69,7 +70,7 @@ impl Preview {
 
 impl Work {
     /// With no name, all that a scan of the region finds.
-    pub async fn find(account: &Account<'_>, named: Option<&Named>) -> Result<Self, Failure> {
+    pub async fn find(account: &Account<'_>, named: Option<&TargetSpec>) -> Result<Self, Failure> {
         let Some(named) = named else {
             let (previews, inventory) = account.observe(|inventory| previews_of_all(inventory, account)).await?;
             return Failure::of_calls(&inventory.failures).map(|()| Self(previews));

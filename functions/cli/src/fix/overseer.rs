@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
-use janitor_core::engine::Overseer;
+use janitor_core::engine::EngineHooks;
 use janitor_core::error::{CloudError, ErrorKind};
 use janitor_core::plan::{Action, Finding, Kind, Pending, Phase, Plan, Refusal, Verdict};
 use janitor_core::report::{Item, Layout, Status};
@@ -13,11 +13,11 @@ use janitor_core::target::Target;
 use super::{Consent, Operator, Stop};
 use crate::account::Account;
 use crate::failure::needs_sign_in;
-use crate::items;
 use crate::output::paragraph;
+use janitor_core::report;
 
 /// The sweeper would go on for two hours. A person would rather be told.
-const MOST_FAILED_LOOKS: u32 = 10;
+const MAX_FAILED_LOOKS: u32 = 10;
 
 /// What an operator consents to: a kind of change, since one removal uncovers more of the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,7 +86,7 @@ impl<'a> Supervision<'a> {
         let new =
             plan.findings.iter().filter(|finding| is_new(finding)).map(|finding| self.item(finding)).collect_vec();
         self.say(&format!("{}: this was not in the plan.", self.target.title()));
-        self.operator.tell(&items::list(&new, self.operator.layout()));
+        self.operator.tell(&report::list_items(&new, self.operator.layout()));
         if changes.contains(&Change::Retry) && !confirmed.contains(&Change::Retry) {
             self.say("The deletion would be retried once its way is clear.");
         }
@@ -107,7 +107,7 @@ impl<'a> Supervision<'a> {
         let doing = match waiting.first() {
             _ if plan.retry.is_some() => "waiting for AWS to take up the retry".to_owned(),
             _ if plan.acts() => "making changes".to_owned(),
-            Some(first) => format!("waiting for {} ({})", items::tally(&waiting), first.reason),
+            Some(first) => format!("waiting for {} ({})", report::tally(&waiting), first.reason),
             None if plan.phase == Phase::Running => "waiting for AWS to finish the deletion".into(),
             None => "nothing more to do".into(),
         };
@@ -115,7 +115,7 @@ impl<'a> Supervision<'a> {
     }
 }
 
-impl Overseer for Supervision<'_> {
+impl EngineHooks for Supervision<'_> {
     fn approves(&self, plan: &Plan) -> bool {
         self.failed_looks.set(0);
         self.errors.replace(plan.findings.iter().filter_map(failed_call).collect());
@@ -144,7 +144,7 @@ impl Overseer for Supervision<'_> {
             _ => "removing",
         };
         let (time, ids) = (self.account.clock.now().format("%H:%M:%S "), items.iter().map(|item| &item.id).join(" "));
-        self.operator.tell(&paragraph(&time.to_string(), &format!("{verb} {}: {ids}", items::tally(items)), layout));
+        self.operator.tell(&paragraph(&time.to_string(), &format!("{verb} {}: {ids}", report::tally(items)), layout));
         for command in items.iter().filter_map(|item| item.restore.as_deref()) {
             self.operator.tell(&format!("         to restore: {}\n", self.account.advice().command(command)));
         }
@@ -154,7 +154,7 @@ impl Overseer for Supervision<'_> {
         self.failed_looks.set(self.failed_looks.get() + 1);
         self.errors.replace(vec![error.clone()]);
         self.operator.status(&format!("{}: looking again, because {error}", self.target.title()));
-        if needs_sign_in(error) || self.failed_looks.get() >= MOST_FAILED_LOOKS {
+        if needs_sign_in(error) || self.failed_looks.get() >= MAX_FAILED_LOOKS {
             self.stop.ask();
         }
     }

@@ -4,7 +4,7 @@ mod forecast;
 mod teardown;
 
 use itertools::Itertools;
-use janitor_core::intake::Named;
+use janitor_core::intake::TargetSpec;
 use janitor_core::inventory::{Inventory, Known};
 use janitor_core::job::FORMAT_VERSION;
 use janitor_core::model::resource_type;
@@ -15,8 +15,8 @@ use teardown::Teardown;
 
 use crate::account::{Account, nothing_to_help};
 use crate::failure::Failure;
-use crate::items;
 use crate::output::{Answer, Exit, paragraph};
+use janitor_core::report;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,7 +37,7 @@ pub struct Preflight {
     pub volumes: Vec<LeftVolume>,
 }
 
-pub async fn run(account: &Account<'_>, cluster: &Named, with_vpc: bool) -> Result<Preflight, Failure> {
+pub async fn run(account: &Account<'_>, cluster: &TargetSpec, with_vpc: bool) -> Result<Preflight, Failure> {
     let (name, Account { id, region, .. }) = (cluster.name(), account);
     // This refuses the ARN of another account's cluster, which may have a namesake here.
     cluster.resolve(&*account.clouds.region(region), id).await?.map_err(|cause| nothing_to_help(&cause, id, region))?;
@@ -114,7 +114,7 @@ impl Answer for Preflight {
             ("The janitor would wait for", &self.waits),
         ] {
             if !items.is_empty() {
-                text += &format!("\n{title}\n{}", items::list(items, layout));
+                text += &format!("\n{title}\n{}", report::list_items(items, layout));
             }
         }
         if !self.volumes.is_empty() {

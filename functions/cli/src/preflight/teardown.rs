@@ -123,7 +123,10 @@ impl Teardown {
     fn end_cluster(&self, then: &mut Inventory) {
         let (name, deletion) = (&self.cluster.name, self.deletion());
         let key = Target::DeletedCluster(deletion.clone()).key(&then.region);
-        then.owners.deletions.insert(self.vpc.clone(), Ok(vec![DeletionJob { key, deletion, open: false }]));
+        then.owners.deletions.insert(
+            self.vpc.clone(),
+            Ok(vec![DeletionJob { key, deletion, open: false, called_at: None, called_by: None }]),
+        );
         then.owners.cluster.insert(name.clone(), Ok(None));
         self.nodegroups.iter().for_each(|it| then.subjects.nodegroup.insert(it.id.clone(), Ok(None)));
 

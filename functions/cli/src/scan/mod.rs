@@ -6,9 +6,10 @@ mod table;
 use futures::{StreamExt, stream};
 use janitor_core::error::CloudError;
 use janitor_core::job::FORMAT_VERSION;
+pub use janitor_core::plan::traces;
 use janitor_core::report::Layout;
 use serde::Serialize;
-pub use survey::{Row, State, survey, traces};
+pub use survey::{Row, State, survey};
 
 use crate::account::Account;
 use crate::failure::Failure;

@@ -1,12 +1,12 @@
 //! Finds the targets of one region, and has the planner judge each.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use janitor_core::inventory::Inventory;
 use janitor_core::local::explain;
-use janitor_core::makers::{self, InterfaceMaker, Owner};
-use janitor_core::model::{DELETE_FAILED, Stack, Tags, resource_type};
-use janitor_core::plan::{Plan, Refusal, Tree, Verdict};
+use janitor_core::makers::{self};
+use janitor_core::model::{DELETE_FAILED, Stack, resource_type};
+use janitor_core::plan::{Plan, Refusal, Tree, Verdict, traces};
 use janitor_core::report::{Closing, Report};
 use janitor_core::settings::Settings;
 use janitor_core::target::Target;
@@ -39,27 +39,6 @@ pub struct Row {
     pub report: Report,
 }
 
-/// The VPCs in which something bears each cluster's name, whether the cluster lives or not.
-pub fn traces(inventory: &Inventory) -> BTreeMap<String, BTreeSet<String>> {
-    let (candidates, mut traces) = (&inventory.candidates, BTreeMap::<String, BTreeSet<String>>::new());
-    let mut note = |tags: &Tags, vpc: &str| {
-        if let Some(name) = Owner::of(tags).cluster().filter(|name| !name.is_empty() && !vpc.is_empty()) {
-            traces.entry(name.into()).or_default().insert(vpc.into());
-        }
-    };
-    candidates.cluster_groups.get(&()).into_iter().flatten().for_each(|it| note(&it.tags, &it.vpc));
-    let balancers = [candidates.classic_balancers_in.get(&None), candidates.v2_balancers_in.get(&None)];
-    balancers.into_iter().flatten().flatten().for_each(|it| note(&it.tags, &it.vpc));
-    candidates.target_groups_in.get(&None).into_iter().flatten().for_each(|it| note(&it.tags, &it.vpc));
-    let detached = candidates.detached_interfaces.get(&()).into_iter().flatten();
-    let leaks = detached.filter(|it| matches!(makers::of_interface(it), InterfaceMaker::PodNetwork(_)));
-    leaks.for_each(|it| note(&it.tags, &it.vpc));
-    let nodes =
-        inventory.owners.instances_in.get(&None).into_iter().flatten().filter(|it| makers::is_karpenter_node(it));
-    nodes.for_each(|it| note(&it.tags, it.vpc.as_deref().unwrap_or_default()));
-    traces
-}
-
 /// What could not be read is left out, and is among the inventory's failures.
 pub fn survey(inventory: &Inventory, advice: Advice<'_>) -> Vec<Row> {
     let stacks = inventory.subjects.all_stacks.get(&()).into_iter().flatten();
@@ -87,7 +66,7 @@ fn stack_row(inventory: &Inventory, stack: &Stack, advice: Advice<'_>) -> Option
     };
     let blockers = || report.items.iter().find_map(|item| item.cluster.as_deref());
     let cluster = makers::eksctl_cluster(&stack.tags).or_else(own).or_else(blockers).map(str::to_owned);
-    let command = target.fix_command(&inventory.region).map(|fix| advice.command(&fix.to_string()));
+    let command = advice.settings.fix_command(&target, &inventory.region).map(|fix| advice.command(&fix.to_string()));
     Some(Row { cluster, state, command, report })
 }
 
@@ -100,7 +79,7 @@ fn cluster_row(inventory: &Inventory, name: String, mut vpcs: BTreeSet<String>, 
     // Nobody named it, so an empty VPC is no proof.
     let target = Target::Cluster { name: name.clone(), vpcs, named: false };
     let report_of = |plan: &Plan| Closing::of_plan(&target, plan, inventory.read_at).report(plan, inventory);
-    let fix = target.fix_command(&inventory.region)?;
+    let fix = advice.settings.fix_command(&target, &inventory.region)?;
 
     // Some leftovers are looked for only once their cluster counts as dead, so the planner is also asked "what if".
     let vouched = Settings { vouched_gone: [name.clone()].into(), ..advice.settings.clone() };

@@ -6,8 +6,8 @@ use janitor_core::target::Target;
 use janitor_core::text::{count, plain};
 
 use super::{Row, Scan, State};
-use crate::items::tally;
 use crate::output::{paragraph, table};
+use janitor_core::report::tally;
 
 pub fn render(scan: &Scan, layout: Layout) -> String {
     let mut text = paragraph("", &headline(scan), layout);

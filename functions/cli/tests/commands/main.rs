@@ -12,7 +12,7 @@ use clap::Parser;
 use eks_janitor::account::Account;
 use eks_janitor::args::{self, Cli, Command};
 use eks_janitor::output::Answer;
-use janitor_core::intake::Named;
+use janitor_core::intake::TargetSpec;
 use janitor_core::report::Layout;
 use janitor_sim::build::EksctlCluster;
 use janitor_sim::{ACCOUNT_ID, HOME_REGION, World};
@@ -28,7 +28,7 @@ fn account<'a>(world: &'a World, flags: &[&str]) -> Account<'a> {
     Account { clouds: world, clock: world, id: ACCOUNT_ID.into(), region: HOME_REGION.into(), profile: None, settings }
 }
 
-fn named(key: &str, text: &str) -> Named {
+fn named(key: &str, text: &str) -> TargetSpec {
     args::named(key, text).unwrap()
 }
 

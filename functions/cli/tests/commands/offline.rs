@@ -6,7 +6,7 @@ use std::process::{Command, Output, Stdio};
 
 use clap::{CommandFactory, Parser};
 use eks_janitor::args::Cli;
-use eks_janitor::explain::{self, MOST_BYTES};
+use eks_janitor::explain::{self, MAX_BYTES};
 use eks_janitor::output::Answer;
 use janitor_core::report::{Layout, Report};
 use serde_json::Value;
@@ -98,7 +98,7 @@ async fn a_file_that_is_cut_short_newer_too_large_or_missing_is_refused() {
         fs::write(&path, text).unwrap();
         assert_refused(&args, cause, remedy);
     }
-    fs::File::create(&path).unwrap().set_len(MOST_BYTES * 100).unwrap();
+    fs::File::create(&path).unwrap().set_len(MAX_BYTES * 100).unwrap();
     assert_refused(&args, "larger than 64 MiB", "explain --save");
     folder.close().unwrap();
     assert_refused(&args, "No such file", "explain --save");

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use eks_janitor::account::Account;
 use eks_janitor::failure::Failure;
 use eks_janitor::fix::{Consent, Fixed, Operator, Stop, Work};
-use janitor_core::intake::Named;
+use janitor_core::intake::TargetSpec;
 use janitor_core::report::Layout;
 
 pub struct Scripted {
@@ -32,7 +32,7 @@ impl Scripted {
         Self::new(Consent::Askable, answers)
     }
 
-    pub async fn fix(&self, account: &Account<'_>, named: Option<&Named>) -> Result<Fixed, Failure> {
+    pub async fn fix(&self, account: &Account<'_>, named: Option<&TargetSpec>) -> Result<Fixed, Failure> {
         Work::find(account, named).await?.run(account, self, &self.stop).await
     }
 }

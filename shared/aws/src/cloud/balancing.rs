@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use janitor_core::error::CloudResult;
 use janitor_core::model::{Backend, Balancer, Tags, TargetGroup};
 
-use super::{tags, word};
+use crate::clock::time;
+use crate::convert::{tags, word};
 use crate::error::{Classify, gather};
 
 const TAGGED_PER_CALL: usize = 20;
@@ -24,6 +25,7 @@ impl Classic {
             vpc: it.vpc_id.unwrap_or_default(),
             kind: Balancer::CLASSIC.into(),
             groups: it.security_groups.unwrap_or_default(),
+            created_at: time(it.created_time),
             tags: Tags::default(),
         })
         .await?;
@@ -57,6 +59,7 @@ impl V2 {
             vpc: it.vpc_id.unwrap_or_default(),
             kind: word(it.r#type),
             groups: it.security_groups.unwrap_or_default(),
+            created_at: time(it.created_time),
             tags: Tags::default(),
         })
         .await?;

@@ -1,11 +1,20 @@
 //! Every call that changes the account.
 
-use janitor_core::error::CloudResult;
+use std::time::Duration;
+
+use aws_config::retry::RetryConfig;
+use janitor_core::error::{CloudError, CloudResult, ErrorKind};
 use janitor_core::model::Rule;
 use janitor_core::plan::{Action, RetrySubject};
 
 use super::AwsCloud;
 use crate::error::{Classify, answered};
+
+/// However patient the reads are, a change is not left to land long after its evidence was read.
+pub(super) async fn promptly(change: impl Future<Output = CloudResult<()>>) -> CloudResult<()> {
+    let late = || CloudError::new(ErrorKind::Transient, "a change", CloudError::TOO_SLOW, "AWS did not answer in time");
+    tokio::time::timeout(Duration::from_secs(15), change).await.unwrap_or_else(|_| Err(late()))
+}
 
 pub(super) async fn remove(cloud: &AwsCloud, action: &Action) -> CloudResult<()> {
     let ec2 = &cloud.ec2().0;
@@ -76,19 +85,22 @@ async fn delete_endpoint(ec2: &aws_sdk_ec2::Client, id: &str) -> CloudResult<()>
     Err(answered(action, 200, code.unwrap_or("Unsuccessful"), message.unwrap_or_default()))
 }
 
+/// Each is sent once. If the SDK tried again, a throttled second try could hide that the first was made.
 pub(super) async fn retry(cloud: &AwsCloud, subject: &RetrySubject, token: &str) -> CloudResult<()> {
     match subject {
         RetrySubject::Stack(id) => {
             let call = cloud.cloudformation().0.delete_stack().stack_name(id).client_request_token(token);
-            match call.send().await.during("cloudformation:DeleteStack") {
-                // The SDK sent it again after a lost reply, and the first one arrived.
+            let once = aws_sdk_cloudformation::Config::builder().retry_config(RetryConfig::disabled());
+            match call.customize().config_override(once).send().await.during("cloudformation:DeleteStack") {
+                // A call with this token has arrived before.
                 Err(error) if error.code.starts_with("TokenAlreadyExists") => Ok(()),
                 answer => answer.map(drop),
             }
         }
         RetrySubject::Nodegroup(id) => {
             let call = cloud.eks().0.delete_nodegroup().cluster_name(&id.cluster).nodegroup_name(&id.name);
-            call.send().await.during("eks:DeleteNodegroup").map(drop)
+            let once = aws_sdk_eks::Config::builder().retry_config(RetryConfig::disabled());
+            call.customize().config_override(once).send().await.during("eks:DeleteNodegroup").map(drop)
         }
     }
 }

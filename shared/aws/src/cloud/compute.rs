@@ -5,7 +5,7 @@ use janitor_core::error::CloudResult;
 use janitor_core::model::{Instance, Tags, Volume};
 
 use super::ec2::{Ec2, PAGE, operator, tags};
-use super::word;
+use crate::convert::word;
 use crate::error::{Classify, gather};
 
 impl Ec2 {
@@ -53,5 +53,7 @@ fn instances(reservation: Reservation) -> Vec<Instance> {
 pub(super) async fn scaling_group_tags(client: &aws_sdk_autoscaling::Client, name: &str) -> CloudResult<Tags> {
     let filter = aws_sdk_autoscaling::types::Filter::builder().name("auto-scaling-group").values(name).build();
     let items = client.describe_tags().filters(filter).into_paginator().items().send();
-    Ok(super::tags(Some(gather("autoscaling:DescribeTags", items, |it| (it.key, it.value)).await?), |pair| pair))
+    Ok(crate::convert::tags(Some(gather("autoscaling:DescribeTags", items, |it| (it.key, it.value)).await?), |pair| {
+        pair
+    }))
 }

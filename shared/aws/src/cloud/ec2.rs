@@ -52,7 +52,7 @@ pub(super) fn filter_by(name: &str, patterns: impl IntoIterator<Item = String>) 
 }
 
 pub(super) fn tags(list: Option<Vec<Tag>>) -> Tags {
-    super::tags(list, |tag| (tag.key, tag.value))
+    crate::convert::tags(list, |tag| (tag.key, tag.value))
 }
 
 /// The service that manages a resource, if one does.

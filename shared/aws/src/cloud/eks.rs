@@ -5,8 +5,8 @@ use std::convert::identity;
 use janitor_core::error::CloudResult;
 use janitor_core::model::{Cluster, Nodegroup, NodegroupId};
 
-use super::word;
 use crate::clock::time;
+use crate::convert::word;
 use crate::error::{Classify, gather, required, unless_gone};
 
 pub(super) struct Eks(pub aws_sdk_eks::Client);

@@ -5,7 +5,7 @@ use janitor_core::error::CloudResult;
 use janitor_core::model::{Fixture, FixtureKind};
 
 use super::ec2::{Ec2, filter};
-use super::word;
+use crate::convert::word;
 use crate::error::{Classify, gather};
 
 /// EC2 goes on listing a connection in these states for a while, though it holds nothing.
@@ -28,6 +28,14 @@ impl Ec2 {
         ];
         let fixtures = by_kind.map(|(kind, ids)| ids.into_iter().flatten().map(move |id| Fixture { id, kind }));
         Ok(fixtures.into_iter().flatten().collect())
+    }
+
+    pub async fn regional_nat_gateways_in(&self, vpc: &str) -> CloudResult<Vec<String>> {
+        let items = self.0.describe_nat_gateways().filter(filter("vpc-id", [vpc])).into_paginator().items().send();
+        let ids = gather("ec2:DescribeNatGateways", items, |it| {
+            it.nat_gateway_id.filter(|_| word(it.availability_mode) == "regional" && is_live(it.state))
+        });
+        Ok(ids.await?.into_iter().flatten().collect())
     }
 
     async fn route_tables(&self, vpc: &str) -> Ids {

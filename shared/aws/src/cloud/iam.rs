@@ -47,7 +47,7 @@ impl Iam {
 }
 
 fn tags(list: Option<Vec<sdk::Tag>>) -> Tags {
-    super::tags(list, |tag| (Some(tag.key), Some(tag.value)))
+    crate::convert::tags(list, |tag| (Some(tag.key), Some(tag.value)))
 }
 
 /// Everyone whom a URL-encoded trust policy allows. Conditions and denials only narrow that, so they are not read.

@@ -3,26 +3,31 @@
 mod balancing;
 mod change;
 mod compute;
+mod databases;
 mod ec2;
 mod eks;
 mod fixtures;
 mod iam;
+mod location;
 mod network;
+mod resource_tags;
 #[cfg(test)]
 mod tests;
 
 use std::cell::OnceCell;
+use std::rc::Rc;
 
 use async_trait::async_trait;
 use aws_config::SdkConfig;
 use ec2::{Ec2, filter, filter_by};
-use janitor_core::error::CloudResult;
+use janitor_core::error::{CloudResult, ErrorKind};
+use janitor_core::job::Job;
 use janitor_core::makers::{CLUSTER_NAME_TAGS, CLUSTER_TAG_PREFIX};
 use janitor_core::model::*;
 use janitor_core::plan::{Removal, Retry};
-use janitor_core::ports::{Cloud, Stacks};
+use janitor_core::ports::{Cloud, Stacks, Store};
 
-use crate::session::in_region;
+use crate::convert::in_region;
 use crate::stacks::CloudFormation;
 
 /// Each client is made at its first use, since most looks need only one or two.
@@ -34,12 +39,17 @@ pub(crate) struct AwsCloud {
     classic: OnceCell<balancing::Classic>,
     v2: OnceCell<balancing::V2>,
     iam: OnceCell<iam::Iam>,
+    deployed: Option<Rc<dyn Store>>,
 }
 
 impl AwsCloud {
     pub fn new(config: SdkConfig) -> Self {
         let (cloudformation, ec2, eks, classic, v2, iam) = Default::default();
-        Self { config, cloudformation, ec2, eks, classic, v2, iam }
+        Self { config, cloudformation, ec2, eks, classic, v2, iam, deployed: None }
+    }
+
+    pub fn honouring(self, deployed: Option<Rc<dyn Store>>) -> Self {
+        Self { deployed, ..self }
     }
 
     fn cloudformation(&self) -> &CloudFormation {
@@ -94,7 +104,7 @@ impl Cloud for AwsCloud {
     }
 
     async fn vpcs(&self, ids: &[String]) -> CloudResult<Vec<Vpc>> {
-        self.ec2().vpcs(filter("vpc-id", ids)).await
+        self.ec2().vpcs(Some(filter("vpc-id", ids))).await
     }
 
     async fn subnets(&self, ids: &[String]) -> CloudResult<Vec<Subnet>> {
@@ -235,21 +245,66 @@ impl Cloud for AwsCloud {
         self.iam().profile_tags(name).await
     }
 
+    async fn stack_listing(&self, region: &str, id: &str) -> CloudResult<Option<String>> {
+        CloudFormation(aws_sdk_cloudformation::Client::new(&in_region(&self.config, region))).stack_listing(id).await
+    }
+
+    async fn stack_summaries(&self) -> CloudResult<Vec<StackSummary>> {
+        self.cloudformation().summaries().await
+    }
+
+    async fn template(&self, stack: &str) -> CloudResult<Template> {
+        self.cloudformation().template(stack).await
+    }
+
+    async fn resource_tags(&self, resource: &ResourceName) -> CloudResult<Tags> {
+        resource_tags::read(self, resource).await
+    }
+
+    async fn kept_vpcs(&self) -> CloudResult<Vec<String>> {
+        // Not by a filter on the tag's key, because filters mind case and the keep tag does not.
+        Ok(self.ec2().vpcs(None).await?.into_iter().filter(|it| it.tags.say_keep()).map(|it| it.id).collect())
+    }
+
+    async fn vpcs_of(&self, kind: &str, id: &str) -> CloudResult<Option<Vec<String>>> {
+        match kind {
+            resource_type::SCALING_GROUP => {
+                self.ec2().vpcs_of_scaling_group(&aws_sdk_autoscaling::Client::new(&self.config), id).await.map(Some)
+            }
+            _ => self.ec2().vpcs_of(id).await,
+        }
+    }
+
+    async fn rules(&self, ids: &[String]) -> CloudResult<Vec<Rule>> {
+        self.ec2().rules(filter("security-group-rule-id", ids)).await
+    }
+
+    async fn subnets_in_range(&self, association: &str) -> CloudResult<Vec<Subnet>> {
+        self.ec2().subnets_in_range(association).await
+    }
+
+    async fn regional_nat_gateways_in(&self, vpc: &str) -> CloudResult<Vec<String>> {
+        self.ec2().regional_nat_gateways_in(vpc).await
+    }
+
+    async fn databases(&self) -> CloudResult<Vec<Database>> {
+        databases::all(&aws_sdk_rds::Client::new(&self.config)).await
+    }
+
+    async fn deployed_jobs(&self, family: &str) -> CloudResult<Vec<Job>> {
+        let Some(store) = &self.deployed else { return Ok(Vec::new()) };
+        match store.family(family).await {
+            // The command honours only a deployment that the operator may read.
+            Err(error) if matches!(error.kind, ErrorKind::Denied | ErrorKind::Gone) => Ok(Vec::new()),
+            answer => answer,
+        }
+    }
+
     async fn remove(&self, removal: &Removal) -> CloudResult<()> {
-        change::remove(self, removal.action()).await
+        change::promptly(change::remove(self, removal.action())).await
     }
 
     async fn retry(&self, retry: &Retry, token: &str) -> CloudResult<()> {
-        change::retry(self, retry.subject(), token).await
+        change::promptly(change::retry(self, retry.subject(), token)).await
     }
-}
-
-/// Each service has a tag type of its own.
-pub(crate) fn tags<Tag>(list: Option<Vec<Tag>>, split: fn(Tag) -> (Option<String>, Option<String>)) -> Tags {
-    list.into_iter().flatten().map(split).filter_map(|(key, value)| Some((key?, value.unwrap_or_default()))).collect()
-}
-
-/// One of the SDK's enums in AWS's own spelling, which the enums do not always have a variant for.
-fn word(value: Option<impl AsRef<str>>) -> String {
-    value.map(|it| it.as_ref().to_owned()).unwrap_or_default()
 }

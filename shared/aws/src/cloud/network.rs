@@ -9,21 +9,25 @@ use janitor_core::error::CloudResult;
 use janitor_core::model::*;
 
 use super::ec2::{Ec2, PAGE, operator, tags};
-use super::word;
+use crate::convert::word;
 use crate::error::gather;
 
 impl Ec2 {
-    pub async fn vpcs(&self, filter: Filter) -> CloudResult<Vec<Vpc>> {
-        gather("ec2:DescribeVpcs", self.0.describe_vpcs().filters(filter).into_paginator().items().send(), |it| {
-            // A range that was given up may now be a peer's.
-            let is_own = |state: Option<&aws_sdk_ec2::types::VpcCidrBlockState>| {
-                word(state.and_then(|it| it.state())) == "associated"
-            };
-            let v4 = it.cidr_block_association_set().iter().filter(|it| is_own(it.cidr_block_state()));
-            let v6 = it.ipv6_cidr_block_association_set().iter().filter(|it| is_own(it.ipv6_cidr_block_state()));
-            let ranges = chain!([it.cidr_block()], v4.map(|it| it.cidr_block()), v6.map(|it| it.ipv6_cidr_block()));
-            Vpc { ranges: networks(ranges), id: it.vpc_id.unwrap_or_default(), tags: tags(it.tags) }
-        })
+    pub async fn vpcs(&self, filter: Option<Filter>) -> CloudResult<Vec<Vpc>> {
+        gather(
+            "ec2:DescribeVpcs",
+            self.0.describe_vpcs().set_filters(filter.map(|it| vec![it])).into_paginator().items().send(),
+            |it| {
+                // A range that was given up may now be a peer's.
+                let is_own = |state: Option<&aws_sdk_ec2::types::VpcCidrBlockState>| {
+                    word(state.and_then(|it| it.state())) == "associated"
+                };
+                let v4 = it.cidr_block_association_set().iter().filter(|it| is_own(it.cidr_block_state()));
+                let v6 = it.ipv6_cidr_block_association_set().iter().filter(|it| is_own(it.ipv6_cidr_block_state()));
+                let ranges = chain!([it.cidr_block()], v4.map(|it| it.cidr_block()), v6.map(|it| it.ipv6_cidr_block()));
+                Vpc { ranges: networks(ranges), id: it.vpc_id.unwrap_or_default(), tags: tags(it.tags) }
+            },
+        )
         .await
     }
 
@@ -132,7 +136,7 @@ fn interface(it: NetworkInterface) -> Interface {
 }
 
 /// From addresses and CIDR blocks.
-fn networks<'a>(texts: impl Iterator<Item = Option<&'a str>>) -> Vec<IpNet> {
+pub(super) fn networks<'a>(texts: impl Iterator<Item = Option<&'a str>>) -> Vec<IpNet> {
     let parse = |text: &str| text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
     texts.flatten().filter_map(parse).unique().collect()
 }

@@ -4,43 +4,39 @@ use chrono::TimeDelta;
 use futures::future::join_all;
 use itertools::Itertools;
 
-use super::Shift;
+use super::LeasedJob;
+use super::budget::batch_size;
 use crate::Time;
 use crate::error::{CloudResult, ErrorKind};
-use crate::job::FORMAT_VERSION;
-use crate::journal::{CallResult, Entry, Page};
+use crate::format::FORMAT_VERSION;
 use crate::model::DELETE_FAILED;
-use crate::plan::{Finding, Kind, Plan, Removal, Retry, RetrySubject};
+use crate::plan::{Finding, Plan, Removal, Retry, RetrySubject, Stuck};
 use crate::report::Item;
+use crate::report::journal::{CallResult, Entry, Page};
 
-/// No call is made on a plan older than this.
+/// No call is made on evidence older than this.
 const PLAN_LIFE: TimeDelta = TimeDelta::seconds(30);
 /// Left before the deadline for the last calls to be answered and recorded.
 const WIND_DOWN: TimeDelta = TimeDelta::seconds(30);
-const CALLS_AT_ONCE: usize = 10;
 
-// EC2 allows the account 100 interface deletions at once and then 5 a second, and 50 at once of most other changes.
-// Live clusters draw on the same budget, so a job stays below both numbers.
-const CALL_EVERY: TimeDelta = TimeDelta::milliseconds(220);
-const BURST_OF_INTERFACES: i32 = 80;
-const BURST_OF_OTHERS: i32 = 30;
+impl LeasedJob<'_> {
+    /// The time from which no call may be made on evidence that was read since `evidence_at`.
+    pub(super) fn stop_calls_at(&self, evidence_at: Time) -> Time {
+        self.invocation.deadline.map(|it| it - WIND_DOWN).into_iter().fold(evidence_at + PLAN_LIFE, Time::min)
+    }
 
-impl Shift<'_> {
-    pub(super) async fn act(&mut self, plan: &Plan, planned_at: Time) -> CloudResult<()> {
-        let stop_at = self
-            .invocation
-            .deadline
-            .map_or(planned_at + PLAN_LIFE, |deadline| (planned_at + PLAN_LIFE).min(deadline - WIND_DOWN));
+    pub(super) async fn act(&mut self, plan: &Plan, stop_at: Time) -> CloudResult<()> {
         if let Some(retry) = &plan.retry {
             return self.retry(retry, stop_at).await;
         }
         // Proves that the lease is still held, and stores any evidence that the removals are about to destroy.
         self.write(|_| {}).await?;
         let removals = plan.removals().sorted_by_key(|(finding, _)| finding.thing.kind).collect_vec();
-        let batches =
-            removals.chunk_by(|a, b| a.0.thing.kind == b.0.thing.kind).flat_map(|kind| kind.chunks(CALLS_AT_ONCE));
+        let batches = removals
+            .chunk_by(|a, b| a.0.thing.kind == b.0.thing.kind)
+            .flat_map(|alike| alike.chunks(batch_size(alike[0].0.thing.kind)));
         for (number, batch) in (Page::first_number(self.job.revision)..).zip(batches) {
-            if !self.wait_for_budget(batch, stop_at).await || !self.remove(plan, batch, number, stop_at).await? {
+            if !self.wait_for_budget(batch, stop_at).await? || !self.remove(plan, batch, number, stop_at).await? {
                 break;
             }
         }
@@ -51,18 +47,10 @@ impl Shift<'_> {
         self.now() < stop_at && !self.engine.overseer.wants_stop()
     }
 
-    async fn wait_for_budget(&mut self, batch: &[(&Finding, &Removal)], stop_at: Time) -> bool {
-        let (kind, now) = (batch[0].0.thing.kind, self.now());
-        let burst = if kind == Kind::Interface { BURST_OF_INTERFACES } else { BURST_OF_OTHERS };
-        let owed_until = self.job.work.paced_until.get(&kind).map_or(now, |time| now.max(*time));
-        let paid_at = owed_until + CALL_EVERY * batch.len() as i32;
-        let allowed_at = paid_at - CALL_EVERY * burst;
-        if allowed_at >= stop_at {
-            return false;
-        }
+    async fn wait_for_budget(&mut self, batch: &[(&Finding, &Removal)], stop_at: Time) -> CloudResult<bool> {
+        let Some(allowed_at) = self.book(batch[0].0.thing.kind, batch.len(), stop_at).await? else { return Ok(false) };
         self.engine.jobs.clock.sleep((allowed_at - self.now()).max(TimeDelta::zero())).await;
-        self.job.work.paced_until.insert(kind, paid_at);
-        self.may_call(stop_at)
+        Ok(self.may_call(stop_at))
     }
 
     /// Returns whether to go on with the next batch.
@@ -88,8 +76,8 @@ impl Shift<'_> {
             let answers = join_all(batch.iter().map(|(_, removal)| self.cloud.remove(removal))).await;
             for ((entry, answer), (_, removal)) in page.entries.iter_mut().zip(answers).zip(batch) {
                 self.record(entry, answer, removal.action().may_linger_in_use());
-                // Throttled, most likely: leave the budget to others.
-                go_on &= entry.result != CallResult::Unconfirmed;
+                // AWS is throttling or struggling: leave the budget to others.
+                go_on &= !matches!(entry.result, CallResult::Unconfirmed | CallResult::NotMade);
             }
         } else {
             page.entries.iter_mut().for_each(|entry| entry.result = CallResult::NotMade);
@@ -133,7 +121,7 @@ impl Shift<'_> {
         })
     }
 
-    async fn open_page(&self, number: u64, stuck: Vec<crate::plan::Stuck>, items: &[Item]) -> CloudResult<Page> {
+    async fn open_page(&self, number: u64, stuck: Vec<Stuck>, items: &[Item]) -> CloudResult<Page> {
         let entries = items.iter().map(|item| Entry { item: item.clone(), result: CallResult::Unconfirmed }).collect();
         let page = Page { version: FORMAT_VERSION, number, at: self.now(), stuck, entries };
         self.engine.jobs.store.write_page(&self.job.key, &page).await?;
@@ -149,6 +137,9 @@ impl Shift<'_> {
             return;
         };
         tracing::warn!(id, %error, "the call failed");
+        if error.is_throttling() {
+            entry.result = CallResult::NotMade;
+        }
         if error.kind == ErrorKind::Transient {
             return;
         }

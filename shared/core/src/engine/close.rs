@@ -1,13 +1,22 @@
 //! Ends a job, with a notice if there is something to say that has not been said.
 
+use chrono::TimeDelta;
+
 use super::pace::digest;
-use super::{Next, Shift};
+use super::{LeasedJob, Next};
 use crate::error::{CloudError, CloudResult};
 use crate::inventory::Inventory;
-use crate::job::LastNotice;
-use crate::journal::Page;
-use crate::plan::{Phase, Plan};
-use crate::report::{Closing, How, Report};
+use crate::plan::{Finding, Phase, Plan, Verdict};
+use crate::ports::Saved;
+use crate::record::{LastNotice, Mark};
+use crate::report::journal::Page;
+use crate::report::{CloseReason, Closing, Report};
+use crate::target::Target;
+
+/// A blocker that one job has told of is not news from another for this long.
+const TOLD_FOR: TimeDelta = TimeDelta::hours(2);
+/// More blockers than this are put on record as one set.
+const MAX_TOLD_SINGLY: usize = 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Ending {
@@ -20,22 +29,33 @@ pub(super) enum Ending {
     Stopped,
 }
 
-impl Shift<'_> {
+impl LeasedJob<'_> {
     pub(super) async fn close(&mut self, plan: &Plan, mut inventory: Inventory, ending: Ending) -> CloudResult<Next> {
         let pages = self.untold_pages().await?;
         let has_changes = pages.iter().flat_map(|page| &page.entries).any(|entry| entry.result.may_have_changed());
-        let findings = digest(plan.findings.iter(), if plan.retry.is_some() { "retry" } else { "" });
-        let is_in_the_way = !plan.findings.is_empty() || plan.retry.is_some() || ending == Ending::GaveUp;
-        let is_news = is_in_the_way && plan.phase != Phase::Foreign && findings != self.job.work.told;
+        let is_due_a_retry = plan.retry.is_some() || plan.retry_is_off;
+        let findings = digest(plan.findings.iter(), if is_due_a_retry { "retry" } else { "" });
+        let is_in_the_way = !plan.findings.is_empty() || is_due_a_retry || ending == Ending::GaveUp;
+        let mut is_news = is_in_the_way && plan.phase != Phase::Foreign && findings != self.job.work.told;
+        if is_news && self.job.requests.is_empty() {
+            // That a stack or a nodegroup is stuck is news even if its blockers are not.
+            let is_stuck_itself = matches!(self.job.target, Target::Stack { .. } | Target::Nodegroup { .. });
+            is_news = self.is_first_to_tell(plan).await? || is_stuck_itself;
+            if !is_news {
+                self.job.work.told.clone_from(&findings);
+            }
+        }
         if !has_changes && !is_news && self.job.requests.is_empty() {
             return self.finish(None, findings).await;
         }
         let how = match ending {
-            Ending::Settled { is_first_look: true } if !has_changes && plan.phase == Phase::Finished => How::NotFound,
-            Ending::Stopped => How::Stopped,
-            _ if !self.may_act() => How::Planned,
-            Ending::GaveUp => How::GaveUp,
-            Ending::Settled { .. } => How::Settled,
+            Ending::Settled { is_first_look: true } if !has_changes && plan.phase == Phase::Finished => {
+                CloseReason::NotFound
+            }
+            Ending::Stopped => CloseReason::Stopped,
+            _ if !self.may_act() => CloseReason::Planned,
+            Ending::GaveUp => CloseReason::GaveUp,
+            Ending::Settled { .. } => CloseReason::Settled,
         };
         let closing = Closing { was_refused: self.job.refused_at.is_some(), ..self.closing(how, &pages) };
         match self.observer().observe(&mut inventory, |inventory| closing.report(plan, inventory)).await {
@@ -52,15 +72,34 @@ impl Shift<'_> {
         }
     }
 
+    /// Claims the blockers for this job's notice, and returns whether any was unclaimed. One balancer can hold every
+    /// subnet and the gateway of a destroy, each of which has a job.
+    async fn is_first_to_tell(&self, plan: &Plan) -> CloudResult<bool> {
+        let is_cause = |it: &&Finding| !matches!(&it.verdict, Verdict::Keep(refusal) if refusal.follows_from_another());
+        let causes: Vec<_> = plan.findings.iter().filter(is_cause).collect();
+        let sets = causes.chunks(if causes.len() > MAX_TOLD_SINGLY { causes.len() } else { 1 });
+        let (store, now, mut is_first) = (self.engine.jobs.store, self.now(), causes.is_empty());
+        for set in sets {
+            let name = format!("{}/told/{}", self.job.region, digest(set.iter().copied(), ""));
+            let told = store.mark(&name).await?;
+            if told.as_ref().is_none_or(|it| it.by == self.job.key || now >= it.at + TOLD_FOR) {
+                is_first |=
+                    store.save_mark(&name, &Mark::after(told.as_ref(), now, &self.job.key)).await? == Saved::Yes;
+            }
+        }
+        Ok(is_first)
+    }
+
     /// For a job that could not read the account.
-    pub(super) async fn close_blind(&mut self, error: &CloudError) -> CloudResult<Next> {
+    pub(super) async fn close_blind(&mut self, inventory: &Inventory, error: &CloudError) -> CloudResult<Next> {
         let pages = self.untold_pages().await?;
-        let report = self.closing(How::GaveUp, &pages).blind_report(&self.job.region, self.now(), error);
+        let report =
+            self.closing(CloseReason::GaveUp, &pages).blind_report(inventory, self.engine.settings, self.now(), error);
         let is_news = error.action != self.job.work.told || !pages.is_empty() || !self.job.requests.is_empty();
         self.finish(is_news.then_some(report), error.action.clone()).await
     }
 
-    fn closing<'a>(&'a self, how: How, pages: &'a [Page]) -> Closing<'a> {
+    fn closing<'a>(&'a self, how: CloseReason, pages: &'a [Page]) -> Closing<'a> {
         Closing { target: &self.job.target, how, pages, opened_at: self.job.opened_at, was_refused: false }
     }
 
@@ -72,7 +111,8 @@ impl Shift<'_> {
     async fn finish(&mut self, report: Option<Report>, findings: String) -> CloudResult<Next> {
         let (store, generation) = (self.engine.jobs.store, self.job.generation);
         let mut answered = Vec::new();
-        if let Some(report) = report {
+        if let Some(mut report) = report {
+            report.begun_by = self.job.called_by.clone().or(report.begun_by);
             // An event came during this look. Its own look will have the last word, in the one notice.
             if store.job(&self.job.key).await?.is_some_and(|stored| stored.generation != generation) {
                 self.write(|job| job.lease = None).await?;

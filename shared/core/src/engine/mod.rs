@@ -1,30 +1,44 @@
 //! One turn of one job: take its lease, look, act, and then close it or ask for another look.
 
 mod act;
+mod budget;
 mod close;
 mod pace;
+mod probe;
 
 use chrono::TimeDelta;
 
 use crate::Time;
+use crate::dispatch::Dispatcher;
 use crate::error::{CloudError, CloudResult, ErrorKind};
 use crate::inventory::Inventory;
-use crate::job::{Dispatcher, Job, Lease, Ticket};
 use crate::observe::Observer;
-use crate::plan::{Brief, Phase, Plan, plan};
+use crate::plan::{Phase, Plan, PlanInput, plan};
 use crate::ports::{Cloud, Notifier, Regions};
-use crate::probe::Watch;
+use crate::record::{Job, Lease, Ticket};
 use crate::report::{Item, Report};
 use crate::settings::{Mode, Settings};
+use crate::watch::Watch;
+pub use EngineHooks as Overseer;
 use close::Ending;
 
 /// Longer than the sweeper's timeout, so that a lease never ends under a function that still runs.
 const LEASE: TimeDelta = TimeDelta::seconds(100);
 
+/// Left of the function's time after a look, for its calls or its notice.
+const AFTER_LOOK: TimeDelta = TimeDelta::seconds(15);
+/// After so many looks in a row whose evidence was too old to act on, the job says so.
+const MAX_SLOW_LOOKS: u32 = 5;
+
 /// Whoever runs the engine, and may watch it or stop it. The defaults are for running unattended.
-pub trait Overseer {
+pub trait EngineHooks {
     /// Called after each full look. A plan that is not approved is not acted on, and ends the job.
     fn approves(&self, _plan: &Plan) -> bool {
+        true
+    }
+
+    /// Asked when there is nothing to do but wait. With `false` the job closes, and reports what it has found.
+    fn keeps_waiting(&self, _plan: &Plan) -> bool {
         true
     }
 
@@ -39,15 +53,17 @@ pub trait Overseer {
     fn look_failed(&self, _error: &CloudError) {}
 }
 
+/// The hooks of a job that nobody watches.
 pub struct Unattended;
 
-impl Overseer for Unattended {}
+impl EngineHooks for Unattended {}
 
+/// Runs jobs, one turn at a time.
 pub struct Engine<'a> {
     pub clouds: &'a dyn Regions<dyn Cloud>,
     pub jobs: Dispatcher<'a>,
     pub notifier: &'a dyn Notifier,
-    pub overseer: &'a dyn Overseer,
+    pub overseer: &'a dyn EngineHooks,
     pub account: &'a str,
     pub settings: &'a Settings,
 }
@@ -71,7 +87,7 @@ pub struct Turn {
 }
 
 /// A job whose lease this invocation holds.
-struct Shift<'a> {
+struct LeasedJob<'a> {
     engine: &'a Engine<'a>,
     invocation: Invocation<'a>,
     cloud: &'a dyn Cloud,
@@ -91,17 +107,17 @@ impl Engine<'_> {
     pub async fn sweep(&self, ticket: &Ticket, invocation: Invocation<'_>) -> CloudResult<Turn> {
         let Some((job, watch)) = self.take_lease(ticket, invocation.id).await? else { return Ok(Turn::default()) };
         let cloud = self.clouds.region(&job.region);
-        let mut shift = Shift { engine: self, invocation, cloud: &*cloud, job, turn: Turn::default() };
-        let outcome = match shift.work(watch).await {
-            Ok(Next::LookAgain(delay, watch)) => shift.hand_over(delay, watch).await,
+        let mut leased = LeasedJob { engine: self, invocation, cloud: &*cloud, job, turn: Turn::default() };
+        let outcome = match leased.work(watch).await {
+            Ok(Next::LookAgain(delay, watch)) => leased.hand_over(delay, watch).await,
             Ok(Next::Closed) => Ok(()),
             Err(error) => Err(error),
         };
         if outcome.is_err() {
             // So that the redelivery need not outwait the lease. If this fails too, it must.
-            let _ = shift.write(|job| job.lease = None).await;
+            let _ = leased.write(|job| job.lease = None).await;
         }
-        outcome.map(|()| shift.turn)
+        outcome.map(|()| leased.turn)
     }
 
     async fn take_lease(&self, ticket: &Ticket, holder: &str) -> CloudResult<Option<(Job, Option<Watch>)>> {
@@ -127,7 +143,7 @@ impl Engine<'_> {
     }
 }
 
-impl Shift<'_> {
+impl LeasedJob<'_> {
     fn now(&self) -> Time {
         self.engine.jobs.clock.now()
     }
@@ -143,49 +159,84 @@ impl Shift<'_> {
     #[tracing::instrument(name = "job", skip_all, fields(target = %self.job.target.title(), key = %self.job.key))]
     async fn work(&mut self, watch: Option<Watch>) -> CloudResult<Next> {
         if let Some(watch) = watch.filter(|watch| !self.is_due_a_look(watch) && !self.engine.overseer.wants_stop())
-            && !self.sees_a_change(&watch).await
+            && !self.sees_a_change(&watch).await?
         {
             return Ok(Next::LookAgain(self.delay_for(&watch), Some(watch)));
         }
         let mut inventory = Inventory::new(self.engine.account, &self.job.region, self.now());
-        match self.look(&mut inventory).await {
-            Ok(plan) => self.follow(plan, inventory).await,
+        let looked = self.look(&mut inventory).await;
+        self.share_keep_tags(&inventory).await?;
+        match looked {
+            Ok((plan, evidence_at)) => self.follow(plan, inventory, evidence_at).await,
             Err(error) => {
                 tracing::warn!(%error, "the look failed");
                 self.engine.overseer.look_failed(&error);
+                inventory.sightings.iter().for_each(|seen| self.job.work.memory.note_sighting(seen));
+                self.job.work.slow_looks += u32::from(error.code == CloudError::TOO_SLOW);
                 let blind_since = self.job.work.progress_at.max(self.job.opened_at);
-                if self.engine.overseer.wants_stop() || self.now() >= blind_since + pace::PATIENCE {
-                    return self.close_blind(&error).await;
+                let has_given_up =
+                    self.now() >= blind_since + pace::PATIENCE || self.job.work.slow_looks >= MAX_SLOW_LOOKS;
+                if self.engine.overseer.wants_stop() || has_given_up {
+                    return self.close_blind(&inventory, &error).await;
                 }
                 Ok(Next::LookAgain(self.moving_delay(), None))
             }
         }
     }
 
-    async fn look(&self, inventory: &mut Inventory) -> CloudResult<Plan> {
+    /// Returns the plan, and the time since which its evidence was read.
+    async fn look(&self, inventory: &mut Inventory) -> CloudResult<(Plan, Time)> {
         let Job { target, region, dry_run, opened_at, work, .. } = &self.job;
         // A dry run shows what the real job would do, so it borrows that job's memory.
         let real_job = if *dry_run { self.engine.jobs.store.job(&target.key(region)).await? } else { None };
         let memory = real_job.as_ref().map_or(&work.memory, |job| &job.work.memory);
-        let brief =
-            Brief { target, settings: self.engine.settings, memory, opened_at: *opened_at, thorough: !self.may_act() };
-        self.observer().observe(inventory, |inventory| plan(inventory, brief)).await
+        let input = PlanInput {
+            target,
+            settings: self.engine.settings,
+            memory,
+            opened_at: *opened_at,
+            thorough: !self.may_act(),
+        };
+        let deadline = self.invocation.deadline.map(|time| time - AFTER_LOOK);
+        self.observer()
+            .observe_in_time(inventory, |inventory| plan(inventory, input), self.engine.jobs.clock, deadline)
+            .await
     }
 
-    async fn follow(&mut self, mut plan: Plan, inventory: Inventory) -> CloudResult<Next> {
+    /// A keep tag goes with its cluster, so one that any job sees on an ending cluster is put on record for all.
+    async fn share_keep_tags(&self, inventory: &Inventory) -> CloudResult<()> {
+        for seen in inventory.sightings.iter().filter(|it| it.keep && it.ending_at.is_some()) {
+            self.engine.jobs.record_keep_tag(&self.job.region, seen).await?;
+        }
+        Ok(())
+    }
+
+    async fn follow(&mut self, mut plan: Plan, inventory: Inventory, evidence_at: Time) -> CloudResult<Next> {
         let is_first_look = self.job.work.looked_at.is_none();
+        let stop_at = self.stop_calls_at(evidence_at);
+        let is_too_slow = plan.acts() && self.may_act() && self.now() >= stop_at;
+        self.job.work.slow_looks = if is_too_slow { self.job.work.slow_looks + 1 } else { 0 };
+        if self.job.work.slow_looks >= MAX_SLOW_LOOKS {
+            plan.keep_as_too_slow();
+        }
         let progressed = self.note_look(&plan, inventory.read_at);
         let (findings, removals) = (plan.findings.len(), plan.removals().count());
         tracing::info!(phase = ?plan.phase, findings, removals, retry = plan.retry.is_some(), "looked");
         if self.engine.overseer.wants_stop() || !self.engine.overseer.approves(&plan) {
             return self.close(&plan, inventory, Ending::Stopped).await;
         }
-        let is_running =
-            plan.phase == Phase::Running || (plan.phase == Phase::Stopped && self.job.work.was_being_refused);
         let will_act = plan.acts() && self.may_act();
         // Where nothing may be removed, what waits for a removal would wait for ever.
         let has_waits = plan.has_waits() && (self.may_act() || !plan.acts());
-        if self.job.dry_run || !(is_running || will_act || has_waits) {
+        let is_refused = plan.phase == Phase::Stopped && self.job.work.was_being_refused;
+        if is_refused && !will_act && !has_waits && self.has_been_the_same_for_long() {
+            // With nothing found in the way, the refusals are all that there is to tell.
+            let ending = if plan.findings.is_empty() { Ending::GaveUp } else { Ending::Settled { is_first_look } };
+            return self.close(&plan, inventory, ending).await;
+        }
+        let is_busy = will_act
+            || ((plan.phase == Phase::Running || is_refused || has_waits) && self.engine.overseer.keeps_waiting(&plan));
+        if self.job.dry_run || !is_busy {
             return self.close(&plan, inventory, Ending::Settled { is_first_look }).await;
         }
         if self.may_act() {
@@ -193,8 +244,8 @@ impl Shift<'_> {
                 self.engine.jobs.nudge(key).await?;
             }
         }
-        if will_act {
-            self.act(&plan, inventory.read_at).await?;
+        if will_act && !is_too_slow {
+            self.act(&plan, stop_at).await?;
         }
         if self.now() >= self.job.work.progress_at + pace::PATIENCE {
             return self.close(&plan, inventory, Ending::GaveUp).await;
@@ -216,7 +267,7 @@ impl Shift<'_> {
         .await
     }
 
-    /// Stores this shift's work, with `change`, on top of whatever events have written meanwhile.
+    /// Stores this turn's work, with `change`, on top of whatever events have written meanwhile.
     async fn write(&mut self, change: impl Fn(&mut Job)) -> CloudResult<()> {
         let written = self.engine.jobs.update(&self.job.key, |stored, _| {
             let mut job = stored.filter(|job| job.lease.as_ref().is_some_and(|it| it.holder == self.invocation.id))?;

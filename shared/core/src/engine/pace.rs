@@ -4,22 +4,26 @@ use chrono::TimeDelta;
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
-use super::{Next, Shift};
+use super::{LeasedJob, Next};
 use crate::Time;
 use crate::plan::{Finding, Plan, Verdict};
-use crate::probe::{Probe, Watch};
+use crate::watch::{Probe, Watch};
 
 /// With no progress for this long, a job gives up.
 pub(super) const PATIENCE: TimeDelta = TimeDelta::hours(2);
 /// Probes see only what the last look found, so a full one is made at least this often.
 const FULL_LOOK_EVERY: TimeDelta = TimeDelta::minutes(15);
-/// Terraform tries every few seconds, and CloudTrail may be late. After this much silence it has stopped.
-const REFUSALS_END_AFTER: TimeDelta = TimeDelta::minutes(2);
-const STILL_DELAY: TimeDelta = TimeDelta::seconds(60);
+/// Somebody who has been refused for this long, with the same findings, is told without waiting for them to stop.
+const TELL_AFTER: TimeDelta = TimeDelta::minutes(20);
+pub(super) const STILL_DELAY: TimeDelta = TimeDelta::seconds(60);
 
-impl Shift<'_> {
+impl LeasedJob<'_> {
     fn is_being_refused(&self) -> bool {
-        self.job.refused_at.is_some_and(|time| self.now() < time + REFUSALS_END_AFTER)
+        self.job.is_being_refused(self.now())
+    }
+
+    pub(super) fn has_been_the_same_for_long(&self) -> bool {
+        self.now() >= self.job.work.findings_at + TELL_AFTER
     }
 
     /// Returns whether anything has moved since the look before.
@@ -33,6 +37,10 @@ impl Shift<'_> {
         if progressed {
             (work.progress, work.progress_at) = (progress, at);
         }
+        let findings = digest(plan.findings.iter(), "");
+        if findings != work.findings {
+            (work.findings, work.findings_at) = (findings, at);
+        }
         (work.looked_at, work.probed_at, work.was_being_refused) = (Some(at), at, was_being_refused);
         work.memory = plan.memory.clone();
         progressed
@@ -40,26 +48,15 @@ impl Shift<'_> {
 
     pub(super) fn is_due_a_look(&self, watch: &Watch) -> bool {
         let (work, now) = (&self.job.work, self.now());
-        let timers =
-            [work.looked_at.map(|time| time + FULL_LOOK_EVERY), Some(work.progress_at + PATIENCE), watch.look_by];
+        let tell_at =
+            Some(work.findings_at + TELL_AFTER).filter(|time| work.was_being_refused && work.looked_at < Some(*time));
+        let timers = [
+            work.looked_at.map(|time| time + FULL_LOOK_EVERY),
+            Some(work.progress_at + PATIENCE),
+            tell_at,
+            watch.look_by,
+        ];
         timers.into_iter().flatten().any(|time| now >= time) || (work.was_being_refused && !self.is_being_refused())
-    }
-
-    /// A probe that fails counts as a change, and leaves it to the full look to say why.
-    pub(super) async fn sees_a_change(&mut self, watch: &Watch) -> bool {
-        let (now, work) = (self.now(), &mut self.job.work);
-        let still_every = if watch.moving.0.is_empty() { STILL_DELAY } else { STILL_DELAY * 3 };
-        let mut still = None;
-        if now + TimeDelta::seconds(5) >= work.probed_at + still_every {
-            still = watch.still.0.iter().cycle().nth(work.probes_made % watch.still.0.len().max(1));
-            (work.probed_at, work.probes_made) = (now, work.probes_made + 1);
-        }
-        for probe in watch.moving.0.iter().chain(still) {
-            if probe.has_changed(&self.observer(), &self.job.region, now).await != Ok(false) {
-                return true;
-            }
-        }
-        false
     }
 
     pub(super) fn next_look(&self, watch: Watch, acted: bool, has_waits: bool, progressed: bool) -> Next {
@@ -67,7 +64,7 @@ impl Shift<'_> {
             let retried = self.job.work.memory.retried_at >= self.job.work.looked_at;
             return Next::LookAgain(TimeDelta::seconds(if retried { 15 } else { 1 }), None);
         }
-        if acted || (has_waits && watch.moving.0.is_empty()) {
+        if acted || (has_waits && watch.moving.0.is_empty() && watch.look_by.is_none()) {
             return Next::LookAgain(self.moving_delay(), None);
         }
         let delay = self.delay_for(&watch);

@@ -1,14 +1,26 @@
 //! Reads the triggers. AWS may leave out any field, so each is optional, and unknown ones are ignored.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Coverage, request};
+use super::request;
 use crate::Time;
-use crate::job::Cause;
+use crate::dispatch::{Cause, TriggerCall};
 use crate::model::{Arn, DELETE_FAILED, DELETE_IN_PROGRESS, NodegroupId, Tags, is_cluster_name, is_id, resource_type};
 use crate::target::{Deletion, Target};
 use crate::text::shorten;
+
+/// Whose events count.
+#[derive(Clone, Debug)]
+pub struct Coverage {
+    pub account: String,
+    /// The home region too.
+    pub regions: BTreeSet<String>,
+    /// The name of the role whose calls are the janitor's own.
+    pub own_role: String,
+}
 
 /// An EventBridge event.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -75,6 +87,13 @@ impl Envelope {
         }
     }
 
+    /// When and by whom, if the event is CloudTrail's. A retry's calls have the janitor's name, and it began nothing.
+    pub(super) fn call(&self, coverage: &Coverage) -> TriggerCall {
+        let caller = self.detail["userIdentity"]["arn"].as_str();
+        let by = caller.filter(|arn| Arn::parse(arn).is_some_and(|arn| arn.name() != coverage.own_role));
+        TriggerCall { at: time(&self.detail["eventTime"]), by: by.map(|arn| shorten(arn, 200)) }
+    }
+
     fn stack_change(&self, wanted: &str) -> Result<Hint, String> {
         let change =
             StackChange::deserialize(&self.detail).map_err(|error| format!("the detail is malformed: {error}"))?;
@@ -119,6 +138,14 @@ impl Envelope {
             Ok(Hint::Job(target(id.into()), Cause::RefusedCall))
         };
         match (self.source.as_str(), name) {
+            ("aws.eks", "DeleteCluster")
+                if call.error_code.as_deref() == Some("ResourceInUseException")
+                    && !invoked_by.starts_with("cloudformation.") =>
+            {
+                let name = call.request_parameters["name"].as_str().filter(|name| is_cluster_name(name));
+                let target = Target::RefusedCluster { name: name.ok_or("DeleteCluster names no cluster")?.into() };
+                Ok(Hint::Job(target, Cause::RefusedCall))
+            }
             ("aws.eks", _) if call.error_code.is_some() => Err(format!("{name} failed, so nothing is being deleted")),
             ("aws.eks", "DeleteCluster") => {
                 call.deleted_cluster().ok_or("DeleteCluster's response names no cluster and VPC".into())

@@ -3,32 +3,22 @@
 mod event;
 mod request;
 
-use std::collections::BTreeSet;
-
 use chrono::TimeDelta;
-pub use event::Envelope;
 use event::Hint;
-pub use request::{DETAIL_TYPE as REQUEST_DETAIL_TYPE, Named, Request, SOURCE};
+pub use event::{Coverage, Envelope};
+use request::deleting_root;
+pub use request::{DETAIL_TYPE as REQUEST_DETAIL_TYPE, Request, SOURCE, TargetSpec, TargetSpec as Named};
 
-use crate::error::{CloudResult, ErrorKind};
-use crate::job::{Cause, Dispatcher};
-use crate::model::{Arn, Stack};
+use crate::dispatch::{Cause, Dispatcher};
+use crate::error::{CloudError, CloudResult, ErrorKind};
+use crate::model::Stack;
 use crate::ports::{Regions, Stacks};
 use crate::target::Target;
 
 /// The patrol takes up stacks that failed within this time.
 const PATROL_COVERS: TimeDelta = TimeDelta::hours(24);
 
-/// Whose events count.
-#[derive(Clone, Debug)]
-pub struct Coverage {
-    pub account: String,
-    /// The home region too.
-    pub regions: BTreeSet<String>,
-    /// The name of the role whose calls are the janitor's own.
-    pub own_role: String,
-}
-
+/// Routes each event to the job of its target.
 pub struct Intake<'a> {
     pub stacks: &'a dyn Regions<dyn Stacks>,
     pub jobs: Dispatcher<'a>,
@@ -46,13 +36,21 @@ pub enum Handled {
 impl Intake<'_> {
     /// An error is a passing failure: deliver the event again.
     pub async fn handle(&self, event: &Envelope) -> CloudResult<Handled> {
+        self.handle_with(event, &|_| {}).await
+    }
+
+    /// The same, and calls `patrol_failed` for each region or stack that a patrol had to leave out.
+    pub async fn handle_with(&self, event: &Envelope, patrol_failed: &dyn Fn(&CloudError)) -> CloudResult<Handled> {
         let region = event.region.as_str();
         match event.hint(self.coverage) {
             Err(cause) => Ok(Handled::Ignored(cause)),
-            Ok(Hint::Job(target, cause)) => self.pass(region, target, &cause).await,
+            Ok(Hint::Job(target, cause)) => {
+                self.jobs.wake_for(region, &target, &cause, &event.call(self.coverage)).await?;
+                Ok(Handled::Passed(vec![target]))
+            }
             Ok(Hint::Stack(id, cause)) => self.stack_event(region, id, &cause).await,
             Ok(Hint::Request) => self.request(event).await,
-            Ok(Hint::Patrol) => self.patrol().await,
+            Ok(Hint::Patrol) => self.patrol(patrol_failed).await,
         }
     }
 
@@ -99,49 +97,36 @@ impl Intake<'_> {
         }
     }
 
-    /// One region's failure does not keep the others from their patrol.
-    async fn patrol(&self) -> CloudResult<Handled> {
-        let (mut woken, mut failure) = (Vec::new(), None);
+    /// One region or stack that cannot be read keeps no other from its patrol.
+    async fn patrol(&self, patrol_failed: &dyn Fn(&CloudError)) -> CloudResult<Handled> {
+        let (mut woken, mut passing_failure) = (Vec::new(), None);
+        let mut note = |region: &str, error: CloudError| {
+            tracing::error!(region, %error, "the patrol failed");
+            patrol_failed(&error);
+            if error.kind == ErrorKind::Transient {
+                passing_failure = Some(error);
+            }
+        };
         for region in &self.coverage.regions {
-            if let Err(error) = self.patrol_region(region, &mut woken).await {
-                tracing::error!(region, %error, "the patrol failed");
-                failure = Some(error).filter(|error| error.kind == ErrorKind::Transient).or(failure);
+            let stacks = self.stacks.region(region);
+            let failed = stacks.failed_stacks().await.map_err(|error| note(region, error)).unwrap_or_default();
+            for stack in failed.into_iter().filter(|stack| stack.root.is_none()) {
+                woken.extend(self.take_up(&*stacks, region, stack).await.unwrap_or_else(|error| {
+                    note(region, error);
+                    None
+                }));
             }
         }
-        failure.map_or(Ok(Handled::Passed(woken)), Err)
+        passing_failure.map_or(Ok(Handled::Passed(woken)), Err)
     }
 
-    async fn patrol_region(&self, region: &str, woken: &mut Vec<Target>) -> CloudResult<()> {
-        let (stacks, since) = (self.stacks.region(region), self.jobs.clock.now() - PATROL_COVERS);
-        for stack in stacks.failed_stacks().await?.into_iter().filter(|stack| stack.root.is_none()) {
-            // The deletion time may be that of the first attempt, so an old one is checked against the failures.
-            let is_recent = stack.deletion_began >= Some(since)
-                || stacks
-                    .stack_resources(&stack.id)
-                    .await?
-                    .iter()
-                    .any(|it| it.has_failed() && it.changed_at >= Some(since));
-            let target = Target::Stack { id: stack.id };
-            if is_recent && self.jobs.wake(region, &target, &Cause::Patrol).await? {
-                woken.push(target);
-            }
-        }
-        Ok(())
+    /// Wakes the job of a stack that failed lately, and returns its target.
+    async fn take_up(&self, stacks: &dyn Stacks, region: &str, stack: Stack) -> CloudResult<Option<Target>> {
+        let since = Some(self.jobs.clock.now() - PATROL_COVERS);
+        // The deletion time may be that of the first attempt, so an old one is checked against the failures.
+        let is_recent = stack.deletion_began >= since
+            || stacks.stack_resources(&stack.id).await?.iter().any(|it| it.has_failed() && it.changed_at >= since);
+        let target = Target::Stack { id: stack.id };
+        Ok((is_recent && self.jobs.wake(region, &target, &Cause::Patrol).await?).then_some(target))
     }
-}
-
-/// The root above a stack if somebody is deleting that, and otherwise why there is nothing to help.
-async fn deleting_root(stacks: &dyn Stacks, name_or_id: &str) -> CloudResult<Result<Stack, String>> {
-    let mut found = stacks.stack(name_or_id).await?;
-    if let Some(root) = found.as_ref().and_then(|stack| stack.root.clone()) {
-        found = stacks.stack(&root).await?;
-    }
-    Ok(match found {
-        Some(stack) if stack.is_being_deleted() => Ok(stack),
-        Some(stack) => Err(format!(
-            "stack {} is {}, and only a deletion that is running or has failed is helped",
-            stack.name, stack.status
-        )),
-        None => Err(format!("stack {} does not exist", Arn::parse(name_or_id).map_or(name_or_id, |arn| arn.name()))),
-    })
 }

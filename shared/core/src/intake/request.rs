@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::error::CloudResult;
-use crate::model::{Arn, is_cluster_name, is_id};
+use crate::model::{Arn, Stack, is_cluster_name, is_id};
 use crate::ports::Stacks;
 use crate::target::Target;
 use crate::text::shorten;
@@ -15,17 +15,17 @@ pub const SOURCE: &str = "eks-janitor";
 pub const DETAIL_TYPE: &str = "Cleanup Requested";
 
 const KEYS: [&str; 5] = ["stack", "cluster", "securityGroup", "subnet", "vpc"];
-const MOST_CHARS: usize = 400;
+const MAX_CHARS: usize = 400;
 
-/// Checked for its form, and not yet for whether it exists.
+/// A target as somebody named it: checked for its form, and not yet for whether it exists.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Named {
+pub struct TargetSpec {
     key: &'static str,
     /// As given, but trimmed.
     value: String,
 }
 
-impl Named {
+impl TargetSpec {
     /// `key` is one of `stack`, `cluster`, `securityGroup`, `subnet` and `vpc`. `text` is a name, an id or an ARN.
     pub fn parse(key: &str, text: &str) -> Result<Self, String> {
         let key = KEYS
@@ -53,7 +53,7 @@ impl Named {
             _ => is_id(key, name),
         };
         let is_its_arn = named.arn().is_none_or(|arn| arn.service == service && arn.resource.starts_with(resource));
-        if is_well_formed && is_its_arn && named.value.len() <= MOST_CHARS {
+        if is_well_formed && is_its_arn && named.value.len() <= MAX_CHARS {
             Ok(named)
         } else {
             Err(format!("{:?} is not {expected}", shorten(&named.value, 80)))
@@ -81,7 +81,7 @@ impl Named {
         let id = self.name().to_owned();
         Ok(Ok(match self.key {
             "stack" => {
-                return Ok(super::deleting_root(stacks, &self.value).await?.map(|root| Target::Stack { id: root.id }));
+                return Ok(deleting_root(stacks, &self.value).await?.map(|root| Target::Stack { id: root.id }));
             }
             "cluster" => Target::Cluster { name: id, vpcs: BTreeSet::new(), named: true },
             "securityGroup" => Target::SecurityGroup { id },
@@ -94,7 +94,7 @@ impl Named {
 /// The detail of a `Cleanup Requested` event.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
-    pub named: Named,
+    pub named: TargetSpec,
     pub region: Option<String>,
     pub dry_run: bool,
 }
@@ -110,7 +110,7 @@ impl Request {
             match key.as_str() {
                 "dryRun" => dry_run = value.as_bool().ok_or("dryRun must be true or false")?,
                 "region" => region = Some(shorten(text()?.trim(), 40)),
-                key if KEYS.contains(&key) => targets.push(Named::parse(key, text()?)?),
+                key if KEYS.contains(&key) => targets.push(TargetSpec::parse(key, text()?)?),
                 key => {
                     return Err(format!(
                         "unknown key {:?}: give one of {keys}, and optionally region and dryRun",
@@ -133,4 +133,20 @@ impl Request {
         }
         detail
     }
+}
+
+/// The root above a stack if somebody is deleting that, and otherwise why there is nothing to help.
+pub(super) async fn deleting_root(stacks: &dyn Stacks, name_or_id: &str) -> CloudResult<Result<Stack, String>> {
+    let mut found = stacks.stack(name_or_id).await?;
+    if let Some(root) = found.as_ref().and_then(|stack| stack.root.clone()) {
+        found = stacks.stack(&root).await?;
+    }
+    Ok(match found {
+        Some(stack) if stack.is_being_deleted() => Ok(stack),
+        Some(stack) => Err(format!(
+            "stack {} is {}, and only a deletion that is running or has failed is helped",
+            stack.name, stack.status
+        )),
+        None => Err(format!("stack {} does not exist", Arn::parse(name_or_id).map_or(name_or_id, |arn| arn.name()))),
+    })
 }

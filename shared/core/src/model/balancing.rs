@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Tags;
+use crate::Time;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Balancer {
@@ -10,6 +11,8 @@ pub struct Balancer {
     /// `classic`, or ELB's own word: `application`, `network`, `gateway`.
     pub kind: String,
     pub groups: Vec<String>,
+    #[serde(default)]
+    pub created_at: Option<Time>,
     pub tags: Tags,
 }
 

@@ -86,6 +86,11 @@ impl Nodegroup {
         self.status == "DELETING"
     }
 
+    /// It will not change until somebody deletes it.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.status == "CREATE_FAILED" || self.failed_to_delete()
+    }
+
     pub fn failed_to_delete(&self) -> bool {
         self.status == "DELETE_FAILED"
     }
@@ -116,4 +121,14 @@ pub struct Volume {
     pub size_gib: i32,
     pub attached: bool,
     pub tags: Tags,
+}
+
+/// An RDS instance, with what it takes to tell which interfaces are its own.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Database {
+    pub id: String,
+    /// Its Aurora cluster, which is what has the security groups.
+    pub cluster: Option<String>,
+    pub subnets: Vec<String>,
+    pub groups: Vec<String>,
 }

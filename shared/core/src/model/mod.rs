@@ -15,6 +15,9 @@ pub use network::*;
 use serde::{Deserialize, Serialize};
 pub use stack::*;
 
+/// The most ids that are asked about in one call. EC2's filters take 200.
+pub const MAX_IDS: usize = 200;
+
 /// Wins over every proof, whatever its value.
 pub const KEEP_TAG: &str = "eks-janitor/keep";
 
@@ -32,7 +35,12 @@ impl Tags {
 
     /// In any case and with stray spaces: whoever typed it meant "keep".
     pub fn say_keep(&self) -> bool {
-        self.0.keys().any(|key| key.trim().eq_ignore_ascii_case(KEEP_TAG))
+        self.keep_key().is_some()
+    }
+
+    /// The keep tag as it was typed.
+    pub(crate) fn keep_key(&self) -> Option<&str> {
+        self.0.keys().map(String::as_str).find(|key| key.trim().eq_ignore_ascii_case(KEEP_TAG))
     }
 
     /// The id, or else the name, of the stack that made the resource.
@@ -85,4 +93,9 @@ impl<'a> Arn<'a> {
 /// The name inside an ARN, or the text itself.
 pub fn name_of(name_or_arn: &str) -> &str {
     Arn::parse(name_or_arn).map_or(name_or_arn, |arn| arn.name())
+}
+
+/// EKS's only mark of identity is the creation time, which events and replies round differently.
+pub fn is_another_incarnation(created_at: Option<crate::Time>, recorded: Option<crate::Time>) -> bool {
+    created_at.zip(recorded).is_some_and(|(a, b)| (a - b).abs() > chrono::TimeDelta::seconds(1))
 }

@@ -1,129 +1,70 @@
 //! The planner: a pure function from inventory, settings and time to verdicts.
 //!
-//! `scope` finds what a job is about, `walk` follows the chain of holders from there, `rules` judges each holder,
-//! and `retry` decides whether the deletion may be asked for again.
+//! `scope` finds what a job is about, and `walk` follows the chain of blockers from there. For each, one of the
+//! `rules` may prove it dead. Only then does the `gate`, which knows every veto, let it be removed.
+//!
+//! The modules are declared in layers, and each uses only those above it.
 
-mod advice;
-mod findings;
 mod reasons;
-mod retry;
-mod rules;
-mod scope;
+
+mod hold;
+
+mod input;
+
+mod candidate;
+
 mod thing;
+
+mod tree;
+
+mod retriable;
+
+mod ownership;
+
+mod gate;
+
+mod scope;
+
+mod rules;
+
 mod verdict;
+
 mod walk;
 
-use std::collections::BTreeSet;
+mod traces;
 
-pub use advice::NextStep;
-pub use reasons::{Evidence, Pending, Proof, Refusal, Wording};
-pub use retry::{MOST_RETRIES, RETRIABLE_TYPES, Retry, RetrySubject};
-pub use scope::tree::Tree;
-use serde::{Deserialize, Serialize};
+pub use candidate::Action;
+pub use gate::{Removal, Retry, RetrySubject};
+pub use input::{Phase, PlanInput, PlanInput as Brief, Stuck};
+pub use reasons::{Evidence, Pending, Proof, Refusal};
+pub use retriable::RETRIABLE_TYPES;
+pub use rules::{MAX_RETRIES, MAX_RETRIES as MOST_RETRIES};
+pub(crate) use thing::Detail;
 pub use thing::{Kind, Thing};
-pub use verdict::{Action, Removal, Verdict};
+pub use traces::traces;
+pub use tree::Tree;
+pub use verdict::{Finding, Plan, Verdict};
 
-use crate::Time;
 use crate::inventory::Inventory;
-use crate::job::Memory;
-use crate::probe::Watch;
-use crate::settings::Settings;
-use crate::target::{JobKey, Target};
-
-/// What the planner is asked.
-#[derive(Clone, Copy, Debug)]
-pub struct Brief<'a> {
-    pub target: &'a Target,
-    pub settings: &'a Settings,
-    pub memory: &'a Memory,
-    /// When the job last opened.
-    pub opened_at: Time,
-    /// A person will read this very plan, so name even what no action depends on yet.
-    pub thorough: bool,
-}
-
-/// The state of the deletion that the job is helping.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Phase {
-    Running,
-    /// It failed, or nobody is known to be running it.
-    Stopped,
-    /// The target is gone.
-    Finished,
-    /// The target is alive and nobody is deleting it. Holds the cause, for whoever asked.
-    NoDeletion(String),
-    /// Not the janitor's business, or another job's: silent unless somebody asked.
-    Foreign,
-}
-
-/// A resource whose deletion is, or would be, held up.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stuck {
-    pub id: String,
-    /// Its logical id in the stack, or its kind.
-    pub label: String,
-}
-
-#[derive(Clone, Debug)]
-pub struct Finding {
-    pub thing: Thing,
-    pub verdict: Verdict,
-    /// The id of the [`Stuck`] resource under which it was found. `None` if it only prevents the retry.
-    pub under: Option<String>,
-    /// Ids of all that it holds directly. The first is its parent in the chain.
-    pub holds: Vec<String>,
-}
-
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Plan {
-    pub phase: Phase,
-    pub stuck: Vec<Stuck>,
-    pub findings: Vec<Finding>,
-    /// Present only when there are no findings.
-    pub retry: Option<Retry>,
-    /// A retry is due once the findings are gone, and none of them is kept.
-    pub retry_follows: bool,
-    pub watch: Watch,
-    /// Other jobs that have a removal to make on this job's behalf.
-    pub nudge: BTreeSet<JobKey>,
-    /// The brief's memory, with what this look adds.
-    pub memory: Memory,
-}
-
-impl Plan {
-    pub fn removals(&self) -> impl Iterator<Item = (&Finding, &Removal)> {
-        self.findings.iter().filter_map(|finding| match &finding.verdict {
-            Verdict::Remove(removal) => Some((finding, removal)),
-            Verdict::Wait(_) | Verdict::Keep(_) => None,
-        })
-    }
-
-    pub fn has_waits(&self) -> bool {
-        self.findings.iter().any(|finding| matches!(finding.verdict, Verdict::Wait(_)))
-    }
-
-    pub fn has_keeps(&self) -> bool {
-        self.findings.iter().any(|finding| matches!(finding.verdict, Verdict::Keep(_)))
-    }
-
-    /// Whether applying it would change the account.
-    pub fn acts(&self) -> bool {
-        self.retry.is_some() || self.removals().next().is_some()
-    }
-}
+pub use crate::text::{NextStep, Wording};
 
 /// Judges `inventory` as of the time it was read. Whatever depends on a fact that it lacks is kept.
-pub fn plan(inventory: &Inventory, brief: Brief<'_>) -> Plan {
-    let scope = scope::Scope::of(inventory, brief);
-    let judge = rules::Judge { inventory, brief, scope: &scope };
-    let mut found = findings::Findings::new(&judge);
-    for root in &scope.roots {
-        found.walk(root);
-    }
-    if brief.thorough || (scope.phase != Phase::Running && found.is_settled()) {
-        found.walk_fixtures();
-    }
-    let retry = found.decide_retry();
-    found.into_plan(retry)
+pub fn plan(inventory: &Inventory, input: PlanInput<'_>) -> Plan {
+    let mut memory = input.memory.clone();
+    inventory.sightings.iter().for_each(|seen| memory.note_sighting(seen));
+    let input = PlanInput { memory: &memory, ..input };
+
+    let mut scope = scope::Scope::of(inventory, input);
+    let vacated = rules::RuleContext::new(inventory, input, &scope).vpcs_of_dead_target();
+    scope.add_what_goes_with_cluster(inventory, input, &vacated);
+
+    let rules = rules::RuleContext::new(inventory, input, &scope);
+    let gate = gate::Gate::new(rules.owners, input.settings, &scope.on_behalf_of);
+    walk::Walk { inventory, input, scope: &scope, rules: &rules, gate: &gate }.plan()
+}
+
+/// The ids of the stacks that made a cluster of this name in this VPC. Empty if they cannot be read.
+pub(crate) fn stacks_of_cluster(inventory: &Inventory, input: PlanInput<'_>, name: &str, vpc: &str) -> Vec<String> {
+    let owners = ownership::Ownership { inventory, input, tree: None };
+    owners.stacks_of_cluster(name, Some(vpc)).into_iter().flatten().map(str::to_owned).collect()
 }

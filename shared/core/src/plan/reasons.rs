@@ -1,23 +1,11 @@
-//! Every reason that a verdict can have, and its words.
+//! Every reason that a verdict can have. Their words are in `report`.
 
 use std::collections::BTreeSet;
 
-use itertools::Itertools;
-
 use crate::Time;
-use crate::model::{KEEP_TAG, NodegroupId};
+use crate::model::NodegroupId;
 
-/// A reason for a program (`code`, which is stable) and for a person.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Wording {
-    pub code: &'static str,
-    pub text: String,
-}
-
-macro_rules! say {
-    ($code:literal, $($text:tt)+) => { Wording { code: $code, text: format!($($text)+) } };
-}
-
+/// Why a thing is dead.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Proof {
     NodeTerminated(String),
@@ -37,33 +25,15 @@ pub enum Evidence {
     EksGroup,
     EmptyVpc,
     Vouched,
+    /// This job saw the cluster in the VPC.
+    Sighted,
 }
 
 impl Proof {
     pub const CLUSTER_DEAD: &str = "cluster-dead";
-
-    pub fn wording(&self) -> Wording {
-        match self {
-            Self::NodeTerminated(node) => say!("node-terminated", "its node {node} is terminated"),
-            Self::NodeForgotten(node) => say!("node-forgotten", "EC2 no longer knows its node {node}"),
-            Self::ClusterDead { name, evidence } => {
-                let how = match evidence {
-                    Evidence::DeleteClusterRecord => "its DeleteCluster call is on record",
-                    Evidence::StackResource => "this stack deleted it",
-                    Evidence::EksGroup => "EKS left its security group in this VPC",
-                    Evidence::EmptyVpc => "no instance or cluster lives in the VPC",
-                    Evidence::Vouched => "the operator says so",
-                };
-                Wording { code: Self::CLUSTER_DEAD, text: format!("cluster {name} is gone ({how})") }
-            }
-            Self::NamesEmptyGroup(group) => say!("names-empty-group", "no interface uses {group}, which is going"),
-            Self::VpcEmpty => say!("vpc-empty", "the VPC is being deleted and nothing lives in it"),
-            Self::RoleUnused => say!("role-unused", "the role failed to delete and no instance uses it"),
-            Self::UnownedByChoice => say!("unowned", "it is detached, and removing unowned interfaces is turned on"),
-        }
-    }
 }
 
+/// What a thing waits for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Pending {
     NodeEnding(String),
@@ -82,7 +52,7 @@ pub enum Pending {
         id: NodegroupId,
         status: String,
     },
-    /// Holds the service that does it.
+    /// Holds the name of the service that does it, for a person to read.
     BeingReleased(&'static str),
     VpcEmptying,
     AfterHolders,
@@ -90,32 +60,26 @@ pub enum Pending {
     AfterTheRest,
     /// Left to the job of this deleted cluster.
     OtherJob(String),
+    /// It goes with this stack or nodegroup, whose own deletion is running or being helped.
+    OtherDeletion(String),
+    /// EKS's group, which shows that its cluster was EKS's, and so outlasts that cluster's other things.
+    ProofGoesLast,
+    /// It uses this resource, which EC2 does not list: one of the two reads is stale.
+    Unlisted(String),
+    /// It is dead, but the inventory lacks a fact that the gate needs. Only a saved inventory can end so.
+    Unchecked(Proof),
 }
 
 impl Pending {
     pub fn leads_to_removal(&self) -> bool {
-        matches!(self, Self::AfterHolders | Self::AfterBalancer | Self::AfterTheRest)
-    }
-
-    pub fn wording(&self) -> Wording {
-        match self {
-            Self::NodeEnding(node) => say!("node-ending", "{node} is shutting down"),
-            Self::NodeAlive(node) => say!("node-alive", "its node {node} is alive and may attach it"),
-            Self::TooYoung { .. } => say!("too-young", "it is under 5 minutes old, and its node may be new to EC2"),
-            Self::OwnerMayLive => say!("owner-may-live", "it names no node, and nothing proves its cluster dead"),
-            Self::Detaching => say!("detaching", "it is being detached"),
-            Self::ClusterBusy { name, status } => say!("cluster-busy", "cluster {name} is {status}"),
-            Self::NodegroupBusy { id, status } => say!("nodegroup-busy", "nodegroup {id} is {status}"),
-            Self::BeingReleased(service) => say!("being-released", "only {service} can release it"),
-            Self::VpcEmptying => say!("vpc-emptying", "the last things in the VPC are still ending"),
-            Self::AfterHolders => say!("after-holders", "goes once the last interface has left the group"),
-            Self::AfterBalancer => say!("after-balancer", "goes after its load balancer"),
-            Self::AfterTheRest => say!("after-the-rest", "goes last, just before the retry"),
-            Self::OtherJob(cluster) => say!("other-job", "the job of deleted cluster {cluster} has it"),
-        }
+        matches!(
+            self,
+            Self::AfterHolders | Self::AfterBalancer | Self::AfterTheRest | Self::ProofGoesLast | Self::Unchecked(_)
+        )
     }
 }
 
+/// Why a thing is kept.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Refusal {
     // Vetoes.
@@ -143,6 +107,17 @@ pub enum Refusal {
         code: String,
     },
     UnknownId,
+    /// Nothing shows which VPC it is in, and this one has the keep tag.
+    MayBeInKeptVpc(String),
+    /// There are too many stacks to search for the one that made this.
+    StackUnknown(String),
+    /// The organisation forbids these regions, so instances there cannot be seen.
+    RegionsForbidden {
+        forbidden: BTreeSet<String>,
+        allowed: BTreeSet<String>,
+    },
+    /// Every look took so long that its evidence was too old to act on.
+    TooSlow,
 
     // Ownership.
     Shared(BTreeSet<String>),
@@ -159,6 +134,8 @@ pub enum Refusal {
     OrphanNode(String),
     NotFromKubernetes,
     NeverRemoved,
+    /// This service detached it and has not deleted it.
+    Abandoned(&'static str),
 
     // Signs of use.
     HealthyTarget(String),
@@ -172,9 +149,15 @@ pub enum Refusal {
     RoleServesOthers(Vec<String>),
     UsesRole(String),
     NodegroupAlive(String),
+    /// It was made long after the cluster that its tags name began to be deleted.
+    MadeLater(String),
 
     // What prevents a retry.
     RetryNotReady,
+    /// The stack's creation failed, and so did its rollback. Nobody has asked for its deletion.
+    RollbackFailed,
+    /// It is dead, but what it holds is not being deleted.
+    NotBeingDeleted,
     FailedOtherwise(String),
     MayHoldData,
     LiveWithoutBlocker(String),
@@ -189,76 +172,9 @@ pub enum Refusal {
 impl Refusal {
     /// Kept only because something else is, so it asks nothing more of a person.
     pub fn follows_from_another(&self) -> bool {
-        matches!(self, Self::Vetoed(_) | Self::HeldBy(_) | Self::VpcInUse(_) | Self::RetryNotReady)
-    }
-
-    pub fn wording(&self) -> Wording {
-        match self {
-            Self::KeepTag => say!("keep-tag", "it has the tag {KEEP_TAG}"),
-            Self::VpcKeepTag(vpc) => say!("vpc-keep-tag", "its VPC {vpc} has the tag {KEEP_TAG}"),
-            Self::Protected => say!("protected", "it has protection against deletion turned on"),
-            Self::OutsidePattern { parameter, pattern } => {
-                say!("outside-pattern", "its name does not match {parameter} ({pattern})")
-            }
-            Self::NotAuthorised { resource } => {
-                say!("not-authorised", "whoever began its deletion was not authorised to delete {resource}")
-            }
-            Self::Vetoed(by) => say!("vetoed", "it is dead, but the veto on {by} stops every removal"),
-            Self::NotRead => say!("not-read", "the inventory lacks a fact that its verdict needs"),
-            Self::Unreadable { action, code } => say!("unreadable", "it cannot be judged: {action} failed ({code})"),
-            Self::CallRefused { action, code } => say!("call-refused", "AWS refused {action} ({code})"),
-            Self::UnknownId => say!("unknown-id", "its physical id does not say which resource it is"),
-            Self::Shared(names) => {
-                say!("shared", "it has no single owner (tagged as shared by {})", names.iter().join(", "))
-            }
-            Self::NoCluster => say!("no-cluster", "no tag says which cluster made it"),
-            Self::ClusterAlive(name) => say!("cluster-alive", "cluster {name} is alive in this VPC"),
-            Self::ClusterUnproven(name) => say!(
-                "cluster-unproven",
-                "EKS has no cluster {name} here, but that may be a self-managed cluster or a live one's alias"
-            ),
-            Self::StackOwned(stack) => say!("stack-owned", "it belongs to stack {stack}"),
-            Self::OtherAccount(account) => say!("other-account", "it belongs to account {account}"),
-            Self::ServiceOwned(owner) => say!("service-owned", "it belongs to {owner}"),
-            Self::ServesPod => say!("serves-pod", "it is in use, most likely by a pod"),
-            Self::Unowned => say!("unknown-make", "it is detached, but somebody may be keeping it for its address"),
-            Self::InstanceAlive => say!("instance-alive", "it is not terminated"),
-            Self::OrphanNode(cluster) => say!("orphan-node", "it outlived cluster {cluster}, and may still run pods"),
-            Self::NotFromKubernetes => {
-                say!("not-from-kubernetes", "neither EKS nor a load balancer controller made it")
-            }
-            Self::NeverRemoved => say!("never-removed", "the janitor never removes this kind of thing"),
-            Self::HealthyTarget(id) => say!("healthy-target", "its target {id} is healthy"),
-            Self::LiveTarget(id) => say!("live-target", "its target {id} is outside the dead cluster and may be alive"),
-            Self::NoTargetGroup => say!("no-target-group", "it has no target group, so it may be serving redirects"),
-            Self::ForeignTargetGroup(arn) => say!("foreign-target-group", "it forwards to {arn}, which stays"),
-            Self::HeldBy(id) => say!("held", "it stays as long as {id} does"),
-            Self::GroupNotDoomed => say!("group-not-doomed", "nothing proves that the group it names is going"),
-            Self::VpcNotDoomed => say!("vpc-not-doomed", "it goes only when the VPC's own stack is deleting the VPC"),
-            Self::VpcInUse(by) => say!("vpc-in-use", "it still guards {by}"),
-            Self::RoleServesOthers(trusts) if trusts.is_empty() => {
-                say!("role-serves-others", "its trust policy is unclear")
-            }
-            Self::RoleServesOthers(trusts) => {
-                say!("role-serves-others", "it trusts {}, whose use cannot be seen", trusts.join(", "))
-            }
-            Self::UsesRole(role) => say!("uses-role", "it is running with role {role}"),
-            Self::NodegroupAlive(status) => {
-                say!("nodegroup-alive", "it is {status}, and this stack is not deleting it")
-            }
-            Self::RetryNotReady => say!("retry-not-ready", "it goes only when nothing else prevents the retry"),
-            Self::FailedOtherwise(reason) => say!("failed-otherwise", "it failed for a reason of its own: {reason}"),
-            Self::MayHoldData => say!("may-hold-data", "a retry would delete it, and its type may hold data"),
-            Self::LiveWithoutBlocker(status) => {
-                say!("live-without-blocker", "it is {status}, and the janitor never saw what stopped its deletion")
-            }
-            Self::Recreated => {
-                say!("recreated", "it was created after this deletion began, so a retry would delete a new one")
-            }
-            Self::RetriesSpent { times, last } => {
-                let last = last.as_ref().map(|last| format!(" ({last})")).unwrap_or_default();
-                say!("retries-spent", "it was retried {times} times and failed each time{last}")
-            }
-        }
+        matches!(
+            self,
+            Self::Vetoed(_) | Self::HeldBy(_) | Self::VpcInUse(_) | Self::RetryNotReady | Self::NotBeingDeleted
+        )
     }
 }

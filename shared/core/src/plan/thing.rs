@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::makers::{self, GroupMaker, Owner};
+use super::candidate::Change;
+use super::hold::Shield;
+use crate::makers::{self, GroupMaker, InterfaceMaker, Owner, Service, ServiceKind};
 use crate::model::*;
-use crate::text::{Command, shorten};
+use crate::text::{quoted, shorten};
 
 /// In the order of removal within one plan: rules come before the groups that they name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -35,6 +37,7 @@ impl Kind {
     }
 }
 
+/// A blocker as a report shows it. No verdict is ever drawn from one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Thing {
     pub kind: Kind,
@@ -45,14 +48,99 @@ pub struct Thing {
     pub vpc: Option<String>,
     /// The interfaces through which it holds something, each with its status.
     pub interfaces: BTreeMap<String, String>,
-    /// The AWS command that shows it: its words, then a flag with its value.
-    pub(super) listing: Option<(&'static str, Vec<(&'static str, String)>)>,
+    /// The first of those interfaces, with its security groups.
+    pub(crate) groups: Option<(String, Vec<String>)>,
+    /// The keep tag as it was typed, if it has one.
+    pub(crate) keep_key: Option<String>,
+    pub(crate) detail: Detail,
+}
+
+/// What a next step needs to know of a thing, beside its id.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Detail {
+    Unseen,
+    Interface,
+    LambdaInterface,
+    ServiceInterface {
+        kind: ServiceKind,
+        owner_id: Option<String>,
+        mount_target: Option<String>,
+        subnet: String,
+        listing: Option<(&'static str, &'static str)>,
+    },
+    Instance {
+        scaling_group: Option<String>,
+        nodegroup: Option<NodegroupId>,
+        /// Set if that is not the job's.
+        region: Option<String>,
+    },
+    Balancer {
+        classic: bool,
+        workload: Option<String>,
+    },
+    TargetGroup,
+    Group {
+        is_peoples: bool,
+    },
+    Rule {
+        group: String,
+        egress: bool,
+    },
+    Endpoint,
+    Subnet,
+    Vpc,
+    Fixture(FixtureKind),
+    RegionalNatGateway,
+    /// The VPC that this gateway is attached to.
+    Attachment {
+        gateway: String,
+    },
+    Cluster,
+    Nodegroup(NodegroupId),
+    FargateProfile {
+        cluster: String,
+        name: String,
+    },
+    Role,
+    InlinePolicy {
+        role: String,
+        name: String,
+    },
+    Policy {
+        role: String,
+        arn: String,
+    },
+    Membership {
+        role: String,
+        profile: String,
+    },
+    Stack {
+        id: String,
+    },
+    StackResource {
+        stack: String,
+        logical_id: String,
+        kind: String,
+    },
 }
 
 impl Thing {
-    pub(super) fn new(kind: Kind, id: &str, what: impl Into<String>) -> Self {
-        let (id, what) = (id.to_owned(), what.into());
-        Self { kind, id, what, cluster: None, vpc: None, interfaces: BTreeMap::new(), listing: None }
+    pub(super) fn new(kind: Kind, id: &str, what: impl Into<String>, detail: Detail) -> Self {
+        let (id, what, interfaces) = (id.to_owned(), what.into(), BTreeMap::new());
+        Self { kind, id, what, cluster: None, vpc: None, interfaces, groups: None, keep_key: None, detail }
+    }
+
+    /// What the tool that deletes a VPC has most likely made, and so deletes first.
+    pub fn is_part_of_network(&self) -> bool {
+        use FixtureKind::*;
+        matches!(
+            self.detail,
+            Detail::Subnet
+                | Detail::Group { is_peoples: true }
+                | Detail::Fixture(RouteTable | NetworkAcl | InternetGateway | EgressOnlyGateway | VpnGateway)
+                | Detail::RegionalNatGateway
+                | Detail::ServiceInterface { kind: ServiceKind::NatGateway, .. }
+        )
     }
 
     /// `app/name/1a2b` for a balancer's ARN, and otherwise the id.
@@ -60,90 +148,106 @@ impl Thing {
         self.id.split_once(":loadbalancer/").map_or(&self.id, |(_, path)| path)
     }
 
-    /// Shown by `aws <words> --<flag> <id>`.
-    pub(super) fn shown_by(mut self, words: &'static str, flag: &'static str) -> Self {
-        self.listing = Some((words, vec![(flag, self.id.clone())]));
-        self
-    }
-
     pub(super) fn through(mut self, interface: &Interface) -> Self {
         self.interfaces.insert(interface.id.clone(), interface.status.clone());
+        self.groups.get_or_insert_with(|| (interface.id.clone(), interface.groups.clone()));
         self.vpc = Some(interface.vpc.clone());
         self
     }
 
-    fn placed(mut self, vpc: Option<&str>, tags: &Tags) -> Self {
-        self.vpc = vpc.map(str::to_owned);
-        self.cluster = Owner::of(tags).cluster().map(str::to_owned);
-        self
+    pub(super) fn tagged(self, tags: &Tags) -> Self {
+        Self { keep_key: tags.keep_key().map(str::to_owned), ..self }
     }
 
-    pub(super) fn show_command(&self, region: &str) -> Option<Command> {
-        let (words, flags) = self.listing.as_ref()?;
-        Some(flags.iter().fold(Command::aws(words, region), |command, (flag, value)| command.flag(flag, value)))
+    fn placed(self, vpc: Option<&str>, tags: &Tags) -> Self {
+        let cluster = Owner::of(tags).cluster().map(str::to_owned);
+        Self { vpc: vpc.map(str::to_owned), cluster, ..self.tagged(tags) }
     }
 
     pub(super) fn interface(interface: &Interface, what: impl Into<String>) -> Self {
-        Self::new(Kind::Interface, &interface.id, what)
-            .shown_by("ec2 describe-network-interfaces", "network-interface-ids")
-            .through(interface)
+        Self::new(Kind::Interface, &interface.id, what, Detail::Interface).tagged(&interface.tags).through(interface)
     }
 
     pub(super) fn described_interface(interface: &Interface) -> Self {
-        match interface.description.as_str() {
+        let thing = match interface.description.as_str() {
             "" => Self::interface(interface, "interface with no description"),
-            description => Self::interface(interface, format!("interface \"{}\"", shorten(description, 80))),
+            description => Self::interface(interface, format!("interface {}", quoted(description, 80))),
+        };
+        match makers::of_interface(interface) {
+            InterfaceMaker::Lambda => Self { detail: Detail::LambdaInterface, ..thing },
+            _ => thing,
+        }
+    }
+
+    pub(super) fn service_interface(interface: &Interface, service: &Service<'_>) -> Self {
+        let detail = Detail::ServiceInterface {
+            kind: makers::service_kind(interface),
+            owner_id: service.id.map(str::to_owned),
+            mount_target: makers::described_id(interface, "fsmt").map(str::to_owned),
+            subnet: interface.subnet.clone(),
+            listing: service.listing,
+        };
+        match service.listing {
+            Some(_) => Self { detail, ..Self::interface(interface, "interface") },
+            None => Self { detail, ..Self::described_interface(interface) },
         }
     }
 
     pub(super) fn instance(instance: &Instance) -> Self {
-        let what = match (makers::nodegroup_of(instance), makers::scaling_group_of(instance), &instance.operator) {
+        let (nodegroup, scaling_group) = (makers::nodegroup_of(instance), makers::scaling_group_of(instance));
+        let what = match (&nodegroup, scaling_group, &instance.operator) {
             _ if makers::is_karpenter_node(instance) => "Karpenter node".to_owned(),
             (Some(nodegroup), ..) => format!("node of nodegroup {nodegroup}"),
             (_, Some(group), _) => format!("instance of Auto Scaling group {group}"),
             (.., Some(operator)) => format!("instance managed by {operator}"),
             _ => match (instance.tags.get("Name"), Owner::of(&instance.tags).cluster()) {
-                (Some(name), _) => format!("instance \"{}\"", shorten(name, 80)),
+                (Some(name), _) => format!("instance {}", quoted(name, 80)),
                 (None, Some(cluster)) => format!("node of cluster {cluster}"),
                 (None, None) => "instance".to_owned(),
             },
         };
-        Self::instance_by_id(&instance.id, what).placed(instance.vpc.as_deref(), &instance.tags)
+        let detail = Detail::Instance { scaling_group: scaling_group.map(str::to_owned), nodegroup, region: None };
+        Self::new(Kind::Instance, &instance.id, what, detail).placed(instance.vpc.as_deref(), &instance.tags)
     }
 
-    pub(super) fn instance_by_id(id: &str, what: impl Into<String>) -> Self {
-        Self::new(Kind::Instance, id, what).shown_by("ec2 describe-instances", "instance-ids")
+    pub(super) fn instance_elsewhere(instance: &Instance, elsewhere: &str) -> Self {
+        let mut thing = Self { vpc: None, cluster: None, ..Self::instance(instance) };
+        if let Detail::Instance { region, .. } = &mut thing.detail {
+            *region = Some(elsewhere.into());
+        }
+        Self { what: format!("{} in {elsewhere}", thing.what), ..thing }
+    }
+
+    /// One that shows only through its interface.
+    pub(super) fn unlisted_instance(id: &str) -> Self {
+        Self::instance(&Instance { id: id.into(), ..Instance::default() })
     }
 
     pub(super) fn balancer(balancer: &Balancer) -> Self {
         let what = format!("{} load balancer{}", balancer.kind, serving(&balancer.tags));
-        let thing = Self::new(Kind::LoadBalancer, &balancer.id, what).placed(Some(&balancer.vpc), &balancer.tags);
-        if balancer.is_classic() {
-            thing.shown_by("elb describe-load-balancers", "load-balancer-names")
-        } else {
-            thing.shown_by("elbv2 describe-load-balancers", "load-balancer-arns")
-        }
+        let workload = makers::workload(&balancer.tags).map(|it| shorten(it, 80));
+        Self::new(Kind::LoadBalancer, &balancer.id, what, Detail::Balancer { classic: balancer.is_classic(), workload })
+            .placed(Some(&balancer.vpc), &balancer.tags)
     }
 
     pub(super) fn target_group(group: &TargetGroup) -> Self {
-        Self::new(Kind::TargetGroup, &group.arn, format!("target group{}", serving(&group.tags)))
+        Self::new(Kind::TargetGroup, &group.arn, format!("target group{}", serving(&group.tags)), Detail::TargetGroup)
             .placed(Some(&group.vpc), &group.tags)
-            .shown_by("elbv2 describe-target-health", "target-group-arn")
     }
 
     pub(super) fn group(group: &Group) -> Self {
-        let what = match makers::of_group(group) {
+        let maker = makers::of_group(group);
+        let what = match maker {
             GroupMaker::Eks => "EKS's own cluster security group".to_owned(),
             GroupMaker::Controller(controller) => format!("security group made by {controller}"),
             GroupMaker::GuardDuty => "GuardDuty's security group".to_owned(),
-            GroupMaker::Unknown => format!("security group \"{}\"", shorten(&group.name, 80)),
+            GroupMaker::Unknown => format!("security group {}", quoted(&group.name, 80)),
         };
-        Self::new(Kind::SecurityGroup, &group.id, what)
+        Self::new(Kind::SecurityGroup, &group.id, what, Detail::Group { is_peoples: maker == GroupMaker::Unknown })
             .placed(Some(&group.vpc), &group.tags)
-            .shown_by("ec2 describe-security-groups", "group-ids")
     }
 
-    pub(super) fn rule(rule: &Rule, holder: &Group) -> Self {
+    pub(super) fn rule(rule: &Rule, group: &Group) -> Self {
         let traffic = match (rule.protocol.as_str(), rule.ports) {
             ("-1", _) => "all traffic".to_owned(),
             (protocol, Some((from, to))) if from == to => format!("{protocol} {from}"),
@@ -151,9 +255,9 @@ impl Thing {
             (protocol, None) => format!("protocol {protocol}"),
         };
         let direction = if rule.egress { "egress" } else { "ingress" };
-        let what = format!("{direction} rule for {traffic} in {} \"{}\"", holder.id, shorten(&holder.name, 60));
-        Self { vpc: Some(holder.vpc.clone()), ..Self::new(Kind::Rule, &rule.id, what) }
-            .shown_by("ec2 describe-security-group-rules", "security-group-rule-ids")
+        let what = format!("{direction} rule for {traffic} in {} {}", group.id, quoted(&group.name, 60));
+        let detail = Detail::Rule { group: group.id.clone(), egress: rule.egress };
+        Self { vpc: Some(group.vpc.clone()), ..Self::new(Kind::Rule, &rule.id, what, detail).tagged(&rule.tags) }
     }
 
     pub(super) fn endpoint(endpoint: &Endpoint) -> Self {
@@ -161,66 +265,86 @@ impl Thing {
             true => "GuardDuty's VPC endpoint".to_owned(),
             false => format!("VPC endpoint for {}", endpoint.service),
         };
-        Self { vpc: Some(endpoint.vpc.clone()), ..Self::new(Kind::Endpoint, &endpoint.id, what) }
-            .shown_by("ec2 describe-vpc-endpoints", "vpc-endpoint-ids")
+        let thing = Self::new(Kind::Endpoint, &endpoint.id, what, Detail::Endpoint).tagged(&endpoint.tags);
+        Self { vpc: Some(endpoint.vpc.clone()), ..thing }
     }
 
     pub(super) fn subnet(id: &str) -> Self {
-        Self::new(Kind::Other, id, "subnet").shown_by("ec2 describe-subnets", "subnet-ids")
+        Self::new(Kind::Other, id, "subnet", Detail::Subnet)
     }
 
     pub(super) fn vpc(id: &str) -> Self {
-        Self::new(Kind::Other, id, "VPC").shown_by("ec2 describe-vpcs", "vpc-ids")
+        Self::new(Kind::Other, id, "VPC", Detail::Vpc)
     }
 
     pub(super) fn fixture(id: &str, kind: FixtureKind) -> Self {
-        let (what, words, flag) = match kind {
-            FixtureKind::RouteTable => ("route table", "ec2 describe-route-tables", "route-table-ids"),
-            FixtureKind::NetworkAcl => ("network ACL", "ec2 describe-network-acls", "network-acl-ids"),
-            FixtureKind::InternetGateway => {
-                ("internet gateway", "ec2 describe-internet-gateways", "internet-gateway-ids")
-            }
-            FixtureKind::EgressOnlyGateway => (
-                "egress-only gateway",
-                "ec2 describe-egress-only-internet-gateways",
-                "egress-only-internet-gateway-ids",
-            ),
-            FixtureKind::VpnGateway => ("VPN gateway", "ec2 describe-vpn-gateways", "vpn-gateway-ids"),
-            FixtureKind::Peering => {
-                ("peering connection", "ec2 describe-vpc-peering-connections", "vpc-peering-connection-ids")
-            }
-            FixtureKind::TransitAttachment => (
-                "transit gateway attachment",
-                "ec2 describe-transit-gateway-vpc-attachments",
-                "transit-gateway-attachment-ids",
-            ),
+        let what = match kind {
+            FixtureKind::RouteTable => "route table",
+            FixtureKind::NetworkAcl => "network ACL",
+            FixtureKind::InternetGateway => "internet gateway",
+            FixtureKind::EgressOnlyGateway => "egress-only gateway",
+            FixtureKind::VpnGateway => "VPN gateway",
+            FixtureKind::Peering => "peering connection",
+            FixtureKind::TransitAttachment => "transit gateway attachment",
         };
-        Self::new(Kind::Other, id, what).shown_by(words, flag)
+        Self::new(Kind::Other, id, what, Detail::Fixture(kind))
+    }
+
+    pub(super) fn regional_nat_gateway(id: &str) -> Self {
+        Self::new(Kind::Other, id, "regional NAT gateway", Detail::RegionalNatGateway)
     }
 
     pub(super) fn cluster(name: &str) -> Self {
-        Self::new(Kind::Cluster, name, "EKS cluster").shown_by("eks describe-cluster", "name")
+        Self::new(Kind::Cluster, name, "EKS cluster", Detail::Cluster)
     }
 
     pub(super) fn nodegroup(id: &NodegroupId) -> Self {
-        let flags = vec![("cluster-name", id.cluster.clone()), ("nodegroup-name", id.name.clone())];
-        Self {
-            listing: Some(("eks describe-nodegroup", flags)),
-            ..Self::new(Kind::Nodegroup, &id.to_string(), "nodegroup")
-        }
+        Self::new(Kind::Nodegroup, &id.to_string(), "nodegroup", Detail::Nodegroup(id.clone()))
     }
 
-    pub(super) fn role(name: &str) -> Self {
-        Self::new(Kind::Role, name, "IAM role").shown_by("iam list-attached-role-policies", "role-name")
+    pub(super) fn fargate_profile(cluster: &str, name: &str) -> Self {
+        let detail = Detail::FargateProfile { cluster: cluster.into(), name: name.into() };
+        Self::new(Kind::Other, &format!("{cluster}/{name}"), "Fargate profile", detail)
+    }
+
+    pub(super) fn role(role: &Role) -> Self {
+        Self::new(Kind::Role, &role.name, "IAM role", Detail::Role).tagged(&role.tags)
+    }
+
+    pub(super) fn inline_policy(role: &str, name: &str) -> Self {
+        let detail = Detail::InlinePolicy { role: role.into(), name: name.into() };
+        Self::new(Kind::Other, &format!("{role}/{name}"), "inline policy", detail)
+    }
+
+    pub(super) fn policy(role: &Role, policy_arn: &str) -> Self {
+        let id = Change::DetachPolicy { role, policy_arn }.action().subject();
+        let detail = Detail::Policy { role: role.name.clone(), arn: policy_arn.into() };
+        Self::new(Kind::PolicyAttachment, &id, "attachment of a managed policy", detail)
+    }
+
+    pub(super) fn membership(role: &Role, profile: &Profile) -> Self {
+        let id = Change::LeaveProfile { role, profile }.action().subject();
+        let detail = Detail::Membership { role: role.name.clone(), profile: profile.name.clone() };
+        Self::new(Kind::ProfileMembership, &id, "membership of an instance profile", detail)
     }
 
     pub(super) fn stack(name_or_id: &str) -> Self {
-        Self::new(Kind::Stack, name_of(name_or_id), "stack").shown_by("cloudformation describe-stacks", "stack-name")
+        Self::new(Kind::Stack, name_of(name_or_id), "stack", Detail::Stack { id: name_or_id.into() })
     }
 
-    pub(super) fn stack_resource(resource: &StackResource) -> Self {
-        let id = if resource.id.is_empty() { &resource.logical_id } else { &resource.id };
-        Self::new(Kind::Other, id, format!("{} ({})", resource.logical_id, resource.kind))
+    pub(super) fn stack_resource(stack: &Stack, resource: &StackResource) -> Self {
+        let StackResource { id, logical_id, kind, .. } = resource;
+        let detail =
+            Detail::StackResource { stack: stack.id.clone(), logical_id: logical_id.clone(), kind: kind.clone() };
+        Self::new(Kind::Other, if id.is_empty() { logical_id } else { id }, format!("{logical_id} ({kind})"), detail)
+    }
+
+    pub(super) fn shield(shield: &Shield) -> Self {
+        match shield {
+            Shield::Stack(id) => Self::stack(id),
+            Shield::Cluster(name) => Self::cluster(name),
+            Shield::Nodegroup(id) => Self::nodegroup(id),
+        }
     }
 }
 

@@ -1,9 +1,17 @@
-//! The three verdicts, and the calls that a removal can stand for.
+//! What the planner answers.
 
-use super::{Pending, Proof, Refusal, Wording};
-use crate::inventory::Unknown;
-use crate::model::Rule;
+use std::collections::BTreeSet;
 
+use super::gate::{Removal, Retry};
+use super::input::{Phase, Stuck};
+use super::reasons::{Pending, Refusal};
+use super::thing::{Kind, Thing};
+use crate::memory::Memory;
+use crate::settings::Settings;
+use crate::target::JobKey;
+use crate::watch::Watch;
+
+/// What is to become of one thing.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
     Remove(Removal),
@@ -20,104 +28,82 @@ impl Verdict {
             Self::Keep(_) => false,
         }
     }
-
-    pub fn wording(&self) -> Wording {
-        match self {
-            Self::Remove(removal) => removal.proof.wording(),
-            Self::Wait(pending) => pending.wording(),
-            Self::Keep(refusal) => refusal.wording(),
-        }
-    }
 }
 
-/// Permission to make one call. Its fields are private, so only the planner can give it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Removal {
-    pub(super) action: Action,
-    pub(super) proof: Proof,
+/// A thing that is in the way, with its verdict.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub thing: Thing,
+    pub verdict: Verdict,
+    /// The id of the [`Stuck`] resource under which it was found. `None` if it only prevents the retry.
+    pub under: Option<String>,
+    /// Ids of all that it holds directly. The first is its parent in the chain.
+    pub holds: Vec<String>,
 }
 
-impl Removal {
-    pub fn action(&self) -> &Action {
-        &self.action
-    }
-
-    pub fn proof(&self) -> &Proof {
-        &self.proof
-    }
+/// The verdicts of one look. A dry run is the same plan, not applied.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Plan {
+    pub phase: Phase,
+    pub stuck: Vec<Stuck>,
+    pub findings: Vec<Finding>,
+    /// Present only when there are no findings.
+    pub retry: Option<Retry>,
+    /// A retry is due once the findings are gone, and none of them is kept.
+    pub retry_follows: bool,
+    pub watch: Watch,
+    /// Other jobs that have a removal to make on this job's behalf.
+    pub nudge: BTreeSet<JobKey>,
+    /// The input's memory, with what this look adds.
+    pub memory: Memory,
+    /// The way is clear, and only the setting that turns retries off prevents one.
+    pub(crate) retry_is_off: bool,
+    /// The settings with which the command would reach these verdicts.
+    pub(crate) as_command: Settings,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Action {
-    DeleteInterface { id: String },
-    DetachInterface { id: String, attachment: String },
-    DeleteClassicBalancer { name: String },
-    DeleteBalancer { arn: String },
-    DeleteTargetGroup { arn: String },
-    RevokeRule(Rule),
-    DeleteGroup { id: String },
-    DeleteEndpoint { id: String },
-    TerminateInstance { id: String },
-    DetachPolicy { role: String, policy_arn: String },
-    LeaveProfile { role: String, profile: String },
-}
-
-impl Action {
-    /// AWS says "in use" of these for a while after their last user went, so that answer means look again.
-    pub fn may_linger_in_use(&self) -> bool {
-        matches!(self, Self::DeleteInterface { .. } | Self::DeleteGroup { .. } | Self::DeleteTargetGroup { .. })
-    }
-}
-
-/// Why not now. Rules return it as their error, so that `?` reads "unless this holds it back".
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Hold {
-    Wait(Pending),
-    Keep(Refusal),
-}
-
-pub(super) type Judged<T = Removal> = Result<T, Hold>;
-
-impl From<Pending> for Hold {
-    fn from(pending: Pending) -> Self {
-        Self::Wait(pending)
-    }
-}
-
-impl From<Refusal> for Hold {
-    fn from(refusal: Refusal) -> Self {
-        Self::Keep(refusal)
-    }
-}
-
-impl From<Unknown> for Hold {
-    fn from(unknown: Unknown) -> Self {
-        Self::Keep(match unknown {
-            Unknown::NotRead => Refusal::NotRead,
-            Unknown::Failed(error) => Refusal::Unreadable { action: error.action, code: error.code },
+impl Plan {
+    pub fn removals(&self) -> impl Iterator<Item = (&Finding, &Removal)> {
+        self.findings.iter().filter_map(|finding| match &finding.verdict {
+            Verdict::Remove(removal) => Some((finding, removal)),
+            Verdict::Wait(_) | Verdict::Keep(_) => None,
         })
     }
-}
 
-impl From<Judged> for Verdict {
-    fn from(judged: Judged) -> Self {
-        match judged {
-            Ok(removal) => Self::Remove(removal),
-            Err(Hold::Wait(pending)) => Self::Wait(pending),
-            Err(Hold::Keep(refusal)) => Self::Keep(refusal),
+    pub fn has_waits(&self) -> bool {
+        self.findings.iter().any(|finding| matches!(finding.verdict, Verdict::Wait(_)))
+    }
+
+    pub fn has_keeps(&self) -> bool {
+        self.findings.iter().any(|finding| matches!(finding.verdict, Verdict::Keep(_)))
+    }
+
+    /// Whether applying it would change the account.
+    pub fn acts(&self) -> bool {
+        self.retry.is_some() || self.removals().next().is_some()
+    }
+
+    /// Something is kept, so the deletion cannot succeed, and no wait could end in a removal.
+    pub fn waits_in_vain(&self) -> bool {
+        let may_yet_go = |finding: &Finding| match &finding.verdict {
+            Verdict::Wait(Pending::ClusterBusy { .. } | Pending::NodeEnding(_) | Pending::NodegroupBusy { .. }) => {
+                !matches!(finding.thing.kind, Kind::Cluster | Kind::Nodegroup)
+            }
+            Verdict::Wait(Pending::TooYoung { .. } | Pending::Detaching) => true,
+            verdict => verdict.leads_to_removal(),
+        };
+        self.has_keeps() && !self.findings.iter().any(may_yet_go)
+    }
+
+    /// Keeps all that it would change, because AWS is too slow for the evidence ever to be fresh.
+    pub(crate) fn keep_as_too_slow(&mut self) {
+        for finding in self.findings.iter_mut().filter(|it| it.verdict.leads_to_removal()) {
+            finding.verdict = Verdict::Keep(Refusal::TooSlow);
+        }
+        if let Some(retry) = self.retry.take() {
+            let (thing, verdict) = (retry.thing().clone(), Verdict::Keep(Refusal::TooSlow));
+            self.findings.push(Finding { thing, verdict, under: None, holds: Vec::new() });
         }
     }
-}
-
-/// Passes only if every check does. A reason to keep outranks a reason to wait.
-///
-/// All checks are run, so that one round of reads answers them all.
-pub(super) fn all(checks: impl IntoIterator<Item = Judged<()>>) -> Judged<()> {
-    let holds: Vec<Hold> = checks.into_iter().filter_map(Result::err).collect();
-    holds.into_iter().min_by_key(|hold| matches!(hold, Hold::Wait(_))).map_or(Ok(()), Err)
-}
-
-/// Holds back with `reason` if `condition` is true.
-pub(super) fn stop_if(condition: bool, reason: impl Into<Hold>) -> Judged<()> {
-    if condition { Err(reason.into()) } else { Ok(()) }
 }

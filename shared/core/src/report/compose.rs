@@ -4,20 +4,22 @@ use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 
+use super::advice::Advisor;
+use super::journal::{CallResult, Page};
 use super::{Counts, Item, LeftVolume, Outcome, Report, Status};
 use crate::Time;
 use crate::error::CloudError;
+use crate::format::FORMAT_VERSION;
 use crate::inventory::Inventory;
-use crate::job::FORMAT_VERSION;
-use crate::journal::{CallResult, Page};
 use crate::makers::{self, Owner};
-use crate::plan::{Kind, NextStep, Phase, Plan, Proof, Refusal, Tree, Verdict};
+use crate::plan::{Phase, Plan, Proof, Tree};
+use crate::settings::Settings;
 use crate::target::Target;
-use crate::text::{Command, count};
+use crate::text::NextStep;
 
 /// How a job came to its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum How {
+pub enum CloseReason {
     Settled,
     Planned,
     GaveUp,
@@ -30,7 +32,7 @@ pub enum How {
 #[derive(Clone, Copy)]
 pub struct Closing<'a> {
     pub target: &'a Target,
-    pub how: How,
+    pub how: CloseReason,
     /// The journal since the last notice.
     pub pages: &'a [Page],
     pub opened_at: Time,
@@ -41,43 +43,82 @@ pub struct Closing<'a> {
 impl<'a> Closing<'a> {
     /// For a plan that is only shown.
     pub fn of_plan(target: &'a Target, plan: &Plan, at: Time) -> Self {
-        let how = if plan.phase == Phase::Finished { How::NotFound } else { How::Planned };
+        let how = if plan.phase == Phase::Finished { CloseReason::NotFound } else { CloseReason::Planned };
         Self { target, how, pages: &[], opened_at: at, was_refused: false }
     }
 
-    /// Asks `inventory` for a few more facts, so call it through [`crate::observe::Observer::observe`].
+    /// Asks `inventory` for a few more facts, so call it through the observer.
     pub fn report(&self, plan: &Plan, inventory: &Inventory) -> Report {
         let region = &inventory.region;
-        let mut found = plan.findings.iter().map(|finding| Item::found(finding, self.target, region)).collect_vec();
-        if self.how == How::GaveUp {
+        let advisor = Advisor { target: self.target, settings: &plan.as_command, inventory };
+        let mut found = plan.findings.iter().map(|finding| Item::advised(finding, advisor, &plan.memory)).collect_vec();
+        if self.how == CloseReason::GaveUp {
             found
                 .iter_mut()
                 .filter(|item| item.status == Status::WouldRemove)
                 .for_each(|item| item.status = Status::Waiting);
         }
-        if self.how == How::Stopped {
+        if self.how == CloseReason::Stopped {
             found.iter_mut().filter(|item| item.status == Status::Waiting).for_each(|item| item.next = None);
         }
-        let mut report = self.begin(region, inventory.read_at, found);
+        let mut report = self.begin(inventory, inventory.read_at, found);
         report.stuck = plan.stuck.iter().cloned().chain(report.stuck).unique_by(|it| it.id.clone()).collect();
         report.volumes = self.volumes(&report, inventory);
         report.counts.volumes = report.volumes.len();
-        let (outcome, summary) = self.summarise(plan, &report);
+        report.cluster = self.cluster(plan, &report, inventory);
+        report.begun_by = plan.memory.begun_by.clone();
+        let (outcome, summary) = self.summarise(plan, &report, inventory);
         report.outcome = outcome;
-        report.headline = format!("{} ({region}): {summary}", self.target.title());
-        report.next =
-            self.next_steps(plan, &report).into_iter().chain(self.eksctl_stopped(plan, &report, inventory)).collect();
+        report.headline = format!("{} ({region}): {summary}", self.title(&report));
+        report.next = self.next_steps(plan, &report, advisor);
         report
     }
 
-    pub(crate) fn blind_report(&self, region: &str, at: Time, error: &CloudError) -> Report {
-        let headline = format!("{} ({region}): gave up, the account could not be read", self.target.title());
-        let next =
-            vec![NextStep::new(format!("The last error: {error}. Once that is over"), self.target.fix_command(region))];
-        Report { headline, next, ..self.begin(region, at, Vec::new()) }
+    pub(crate) fn blind_report(
+        &self,
+        inventory: &Inventory,
+        settings: &Settings,
+        at: Time,
+        error: &CloudError,
+    ) -> Report {
+        let (cause, advice) = match error.code == CloudError::TOO_SLOW {
+            true => ("AWS was too slow", "The command waits longer for an answer"),
+            false => ("the account could not be read", "Once that is over"),
+        };
+        let headline = format!("{} ({}): gave up, {cause}", self.target.title(), inventory.region);
+        let settings = Settings { regions: BTreeSet::new(), ..settings.clone() };
+        let fix = settings.fix_command(self.target, &inventory.region);
+        let next = vec![NextStep::new(format!("The last error: {error}. {advice}"), fix)];
+        Report {
+            headline,
+            next,
+            cluster: self.target.cluster().map(str::to_owned),
+            ..self.begin(inventory, at, Vec::new())
+        }
     }
 
-    fn begin(&self, region: &str, at: Time, found: Vec<Item>) -> Report {
+    /// The job's stack, which is still read by id once it is deleted.
+    pub(super) fn tree<'i>(&self, inventory: &'i Inventory) -> Option<Tree<'i>> {
+        let Target::Stack { id } = self.target else { return None };
+        Tree::read(inventory, inventory.subjects.stack.get(id).ok()?.as_ref()?).ok()
+    }
+
+    /// The target's own, or else the only one that the findings name.
+    fn cluster(&self, plan: &Plan, report: &Report, inventory: &Inventory) -> Option<String> {
+        let own = match self.target {
+            Target::Nodegroup { id, .. } => Some(id.cluster.as_str()),
+            Target::Stack { .. } => self.tree(inventory).and_then(|tree| tree.clusters().first().copied()),
+            target => target.cluster(),
+        };
+        let named = report
+            .items
+            .iter()
+            .filter_map(|it| it.cluster.as_deref())
+            .chain(plan.memory.dead_clusters.iter().map(String::as_str));
+        own.or_else(|| named.unique().exactly_one().ok()).map(str::to_owned)
+    }
+
+    fn begin(&self, inventory: &Inventory, at: Time, found: Vec<Item>) -> Report {
         let items = self.changes(&found).into_iter().chain(found).collect_vec();
         // What was removed a moment ago may still be listed, or be shutting down.
         let removed: BTreeSet<String> =
@@ -98,7 +139,10 @@ impl<'a> Closing<'a> {
             outcome: Outcome::GaveUp,
             headline: String::new(),
             target: self.target.clone(),
-            region: region.into(),
+            region: inventory.region.clone(),
+            account: Some(inventory.account.clone()).filter(|it| !it.is_empty()),
+            cluster: None,
+            begun_by: None,
             opened_at: self.opened_at,
             finished_at: at,
             counts,
@@ -139,124 +183,6 @@ impl<'a> Closing<'a> {
         changes
     }
 
-    fn summarise(&self, plan: &Plan, report: &Report) -> (Outcome, String) {
-        let Counts { removed, retried, would_remove, waiting, kept, .. } = report.counts;
-        let things = |n| count(n, "thing", "things");
-        let is_cluster = matches!(self.target, Target::DeletedCluster(_) | Target::Cluster { .. });
-        let (outcome, state) = match (self.how, &plan.phase) {
-            (_, Phase::NoDeletion(cause)) if report.items.is_empty() => {
-                return (Outcome::Refused, format!("refused, {cause}"));
-            }
-            (How::NotFound, _) if matches!(self.target, Target::Stack { .. }) => (Outcome::Resolved, "already deleted"),
-            (How::NotFound, _) => return (Outcome::Refused, "refused, it does not exist in this region".into()),
-            (How::Stopped, _) if removed + retried == 0 => (Outcome::Planned, "stopped before any change"),
-            (How::Stopped, _) => (Outcome::GaveUp, "stopped"),
-            (How::Planned, _) if plan.findings.is_empty() && plan.retry.is_some() => {
-                (Outcome::Planned, "ready to be retried")
-            }
-            (How::Planned, _) if plan.findings.is_empty() => (Outcome::Planned, "nothing is in the way"),
-            (How::Planned, _) => (Outcome::Planned, "plan only"),
-            (How::GaveUp, _) if waiting > 0 || kept == 0 => {
-                (Outcome::GaveUp, "gave up after two hours without progress")
-            }
-            _ if kept > 0 && is_cluster => (Outcome::Blocked, "not all cleared"),
-            _ if kept > 0 => (Outcome::Blocked, "still blocked"),
-            (_, Phase::Finished) => (Outcome::Resolved, "deleted"),
-            (_, Phase::NoDeletion(_)) => (Outcome::Resolved, "its deletion was called off"),
-            _ if is_cluster => (Outcome::Resolved, "nothing is left in the way"),
-            _ => (Outcome::Resolved, "nothing is in the way"),
-        };
-        // Everything of one live cluster, or of one database, is one thing for a person to settle.
-        let causes = report.items.iter().filter(|it| it.status == Status::Kept && !it.follows);
-        let needs = causes.unique_by(|it| (&it.reason, it.next.as_ref().map(|next| &next.command))).count();
-        let details = [
-            (removed, format!("{} removed", things(removed))),
-            (retried, count(retried, "retry", "retries")),
-            (would_remove, format!("{} to remove", things(would_remove))),
-            (waiting, format!("{} to wait for", things(waiting))),
-            (needs, count(needs, "thing needs you", "things need you")),
-        ];
-        let details = details.into_iter().filter(|(n, _)| *n > 0).map(|(_, text)| text);
-        (outcome, [state.to_owned()].into_iter().chain(details).join(", "))
-    }
-
-    fn next_steps(&self, plan: &Plan, report: &Report) -> Vec<NextStep> {
-        let fix = || self.target.fix_command(&report.region);
-        let subject = match self.target {
-            Target::Stack { .. } => Some("stack"),
-            Target::Nodegroup { .. } => Some("nodegroup"),
-            _ => None,
-        };
-        let mut steps = Vec::new();
-        let mut say = |advice: String, command| steps.push(NextStep::new(advice, command));
-        match (report.outcome, subject) {
-            (Outcome::Planned, _) => {
-                let retry = match subject {
-                    Some(subject) if plan.retry_follows => {
-                        format!(" The {subject} would be retried once its way is clear.")
-                    }
-                    Some(subject) if plan.phase == Phase::Running => format!(" The {subject} is still being deleted."),
-                    Some(subject) => format!(" The {subject} would not be retried."),
-                    None => String::new(),
-                };
-                match fix().filter(|_| plan.acts()) {
-                    Some(fix) => say(format!("Nothing was changed.{retry} To do it"), Some(fix)),
-                    None => say(format!("Nothing was changed.{retry}").trim_end_matches('.').into(), None),
-                }
-            }
-            (Outcome::GaveUp, _) if self.how == How::Stopped && report.counts.kept == 0 => {
-                say("To go on".into(), fix())
-            }
-            (Outcome::GaveUp, _) if plan.phase == Phase::Running && plan.findings.is_empty() => {
-                say("Its deletion is still running, and nothing was found in its way".into(), None);
-            }
-            (Outcome::Blocked | Outcome::GaveUp, _) => {
-                let again = if report.counts.retried > 0 { " again" } else { "" };
-                let retry =
-                    subject.map(|subject| format!("The {subject} was not retried{again}. ")).unwrap_or_default();
-                match (fix(), self.target) {
-                    (Some(fix), _) => say(format!("{retry}Once that is dealt with"), Some(fix)),
-                    (None, Target::Nodegroup { id, .. }) => {
-                        let delete = Command::aws("eks delete-nodegroup", &report.region);
-                        let delete = delete.flag("cluster-name", &id.cluster).flag("nodegroup-name", &id.name);
-                        say(format!("{retry}Once that is dealt with"), Some(delete));
-                    }
-                    (None, _) => say("Once that is dealt with, run the destroy again".into(), None),
-                }
-            }
-            (Outcome::Resolved, _) if self.was_refused && plan.phase == Phase::Stopped => {
-                say(format!("{} is free and still exists: run the destroy again", self.target.title()), None);
-            }
-            (Outcome::Resolved | Outcome::Refused, _) => {}
-        }
-        steps
-    }
-
-    /// eksctl exits at a failed nodegroup stack. From here that looks the same as deleting one nodegroup.
-    fn eksctl_stopped(&self, plan: &Plan, report: &Report, inventory: &Inventory) -> Option<NextStep> {
-        let Target::Stack { id } = self.target else { return None };
-        let tags = &inventory.subjects.stack.get(id).ok()?.as_ref()?.tags;
-        let has_failed = plan.memory.retries > 0 || plan.phase == Phase::Stopped;
-        // Where somebody has said no to one nodegroup, deleting the whole cluster is bad advice.
-        let is_vetoed = plan.findings.iter().any(|it| {
-            it.thing.kind == Kind::Stack
-                && matches!(
-                    it.verdict,
-                    Verdict::Keep(Refusal::KeepTag | Refusal::Protected | Refusal::NotAuthorised { .. })
-                )
-        });
-        let name =
-            makers::eksctl_cluster(tags).filter(|_| has_failed && !is_vetoed && makers::is_eksctl_nodegroup(tags))?;
-        inventory.cluster(name).ok()?.filter(|cluster| !cluster.is_ending())?;
-        let advice = format!(
-            "eksctl stopped at this stack, so cluster {name} is still up and billed. If all of it was meant to go"
-        );
-        Some(NextStep::new(
-            advice,
-            Some(Command::new("eksctl delete cluster").flag("name", name).flag("region", &report.region)),
-        ))
-    }
-
     fn volumes(&self, report: &Report, inventory: &Inventory) -> Vec<LeftVolume> {
         let proven =
             report.items.iter().filter(|it| it.code == Proof::CLUSTER_DEAD).filter_map(|it| it.cluster.as_deref());
@@ -264,10 +190,8 @@ impl<'a> Closing<'a> {
         match self.target {
             Target::DeletedCluster(it) => names.extend([it.name.as_str()]),
             Target::Cluster { name, .. } => names.extend([name.as_str()]),
-            Target::Stack { id } => {
-                let stack = inventory.subjects.stack.get(id).ok().and_then(Option::as_ref);
-                let clusters =
-                    stack.and_then(|stack| Tree::read(inventory, stack).ok()?.deleted_clusters(inventory).ok());
+            Target::Stack { .. } => {
+                let clusters = self.tree(inventory).and_then(|tree| tree.deleted_clusters(inventory).ok());
                 names.extend(clusters.into_iter().flatten());
             }
             _ => {}

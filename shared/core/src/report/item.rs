@@ -1,9 +1,16 @@
 //! One thing in a report or in the journal.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::plan::{Action, Finding, Kind, MOST_RETRIES, NextStep, Removal, Retry, Thing, Verdict, Wording};
+use super::advice::Advisor;
+use super::by_hand::ByHand;
+use crate::inventory::Inventory;
+use crate::memory::Memory;
+use crate::plan::{Action, Finding, Kind, MAX_RETRIES, Refusal, Removal, Retry, Thing, Verdict};
+use crate::settings::Settings;
 use crate::target::Target;
+use crate::text::{NextStep, Wording};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -17,6 +24,7 @@ pub enum Status {
     Kept,
 }
 
+/// One thing, with what became of it and why.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Item {
@@ -52,14 +60,38 @@ pub struct Item {
 impl Item {
     /// A finding that has not been acted on.
     pub fn found(finding: &Finding, target: &Target, region: &str) -> Self {
-        let (thing, verdict) = (&finding.thing, &finding.verdict);
+        let inventory = Inventory { region: region.into(), ..Inventory::default() };
+        Self::advised(
+            finding,
+            Advisor { target, settings: &Settings::default(), inventory: &inventory },
+            &Memory::default(),
+        )
+    }
+
+    /// The same, with all that the look and the job know.
+    pub(super) fn advised(finding: &Finding, advisor: Advisor<'_>, memory: &Memory) -> Self {
+        let Finding { thing, verdict, holds, .. } = finding;
         let (status, next) = match verdict {
             _ if verdict.leads_to_removal() => (Status::WouldRemove, None),
-            Verdict::Keep(refusal) => (Status::Kept, Some(refusal.next_step(thing, target, region))),
-            Verdict::Remove(_) | Verdict::Wait(_) => (Status::Waiting, Some(NextStep::while_waiting(thing, region))),
+            Verdict::Keep(refusal) => (Status::Kept, Some(advisor.for_kept(refusal, thing, holds))),
+            Verdict::Remove(_) | Verdict::Wait(_) => (Status::Waiting, Some(advisor.for_waiting(thing))),
         };
         let follows = matches!(verdict, Verdict::Keep(refusal) if refusal.follows_from_another());
-        Self { next, follows, ..Self::of_finding(finding, status) }
+        let mut item = Self { next, follows, ..Self::of_finding(finding, status) };
+        let more = match verdict {
+            Verdict::Keep(Refusal::Unreadable { action, .. }) => {
+                advisor.inventory.failures.iter().find(|it| it.action == *action).map(|it| it.cause())
+            }
+            Verdict::Keep(Refusal::CallRefused { .. }) => memory.refusal_of(&thing.id).map(|it| it.cause.clone()),
+            Verdict::Keep(Refusal::ServiceOwned(_)) => Some(
+                ByHand { thing, inventory: advisor.inventory }.databases().iter().map(|it| &it.id).take(5).join(" or "),
+            ),
+            _ => None,
+        };
+        if let Some(more) = more.filter(|it| !it.is_empty()) {
+            item.reason = format!("{}: {more}", item.reason);
+        }
+        item
     }
 
     pub(crate) fn removed(finding: &Finding, removal: &Removal, region: &str) -> Self {
@@ -70,7 +102,7 @@ impl Item {
     }
 
     pub(crate) fn retried(retry: &Retry, attempt: u32) -> Self {
-        let text = format!("nothing was left in its way (attempt {attempt} of {MOST_RETRIES})");
+        let text = format!("nothing was left in its way (attempt {attempt} of {MAX_RETRIES})");
         Self::of_thing(retry.thing(), Status::Retried, Wording { code: "way-clear", text })
     }
 

@@ -1,25 +1,35 @@
 //! What a job found and did: one value, which is the `Cleanup Finished` event as JSON and the notice as text.
 
+mod advice;
+mod by_hand;
 mod compose;
 mod item;
+pub(crate) mod journal;
+mod listing;
+mod next_steps;
 mod notice;
+mod restore;
+mod summary;
+mod wording;
 
 use std::collections::BTreeMap;
 
-pub use compose::{Closing, How};
+pub use compose::{CloseReason, CloseReason as How, Closing};
 pub use item::{Item, Status};
-pub use notice::Layout;
+pub use listing::{Layout, list_items, paragraph, render_step, tally};
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
-use crate::plan::{Kind, NextStep, Stuck};
+use crate::plan::{Kind, Stuck};
 use crate::target::Target;
+use crate::text::NextStep;
 
 /// Of the event that carries a report.
 pub const DETAIL_TYPE: &str = "Cleanup Finished";
 
 /// EventBridge and SNS each take 256 KB. The rest is room for the envelope and for escaping.
-pub const MOST_REPORT_BYTES: usize = 190 * 1024;
+pub const MAX_REPORT_BYTES: usize = 190 * 1024;
+pub use MAX_REPORT_BYTES as MOST_REPORT_BYTES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -31,6 +41,7 @@ pub enum Outcome {
     Refused,
 }
 
+/// What one job found and did.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
@@ -40,6 +51,14 @@ pub struct Report {
     pub headline: String,
     pub target: Target,
     pub region: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<String>,
+    /// The cluster that the job was about, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    /// The ARN of whoever began the deletion, where CloudTrail told of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub begun_by: Option<String>,
     pub opened_at: Time,
     pub finished_at: Time,
     /// Of all items, those left out included.
@@ -88,14 +107,14 @@ impl Report {
         would_remove + waiting + kept > 0 || self.outcome == Outcome::GaveUp
     }
 
-    /// The report with as many items of each status and kind as fit in [`MOST_REPORT_BYTES`], as JSON and as text.
+    /// The report with as many items of each status and kind as fit in [`MAX_REPORT_BYTES`], as JSON and as text.
     #[must_use]
     pub fn fitted(&self) -> Self {
         let mut most = self.items.len().max(self.volumes.len());
         loop {
             let report = self.with_at_most(most);
             let size = serde_json::to_vec(&report).map_or(0, |json| json.len());
-            if (size <= MOST_REPORT_BYTES && report.to_string().len() <= MOST_REPORT_BYTES) || most == 0 {
+            if (size <= MAX_REPORT_BYTES && report.to_string().len() <= MAX_REPORT_BYTES) || most == 0 {
                 return report;
             }
             most = most * 3 / 4;

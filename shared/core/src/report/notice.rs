@@ -1,60 +1,31 @@
 //! A report as text for a person: the outcome, the chain from each stuck resource, and what to do now.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use itertools::Itertools;
 
-use super::{Item, Report, Status};
-use crate::plan::NextStep;
-use crate::text::{count, plain, shorten};
-
-/// As wide as the longest label.
-const LABEL_WIDTH: usize = 8;
-/// Up to this many things that differ only in their node get a line each.
-const FEW: usize = 3;
-
-#[derive(Clone, Copy)]
-pub struct Layout {
-    /// Prose is wrapped to this. Commands and ids never are, so that they can be pasted.
-    pub width: usize,
-    /// The most ids that are listed for things with the same verdict.
-    pub most_ids: usize,
-    /// Colours a status label.
-    pub paint: fn(Status, &str) -> String,
-}
-
-impl Layout {
-    pub const NOTICE: Self = Self { width: 100, most_ids: usize::MAX, paint: |_, label| label.to_owned() };
-}
-
-impl Status {
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Removed => "removed",
-            Self::Detached => "detached",
-            Self::Retried => "retried",
-            Self::WouldRemove => "remove",
-            Self::Waiting => "wait",
-            Self::Kept => "KEPT",
-        }
-    }
-}
+use super::listing::{Layout, Lister, alike, paragraph, render_step};
+use super::{Item, Outcome, Report, Status};
+use crate::model::Arn;
+use crate::text::{count, inline, shorten};
 
 impl Report {
     /// SNS takes under 100 printable ASCII characters.
     pub fn subject(&self) -> String {
-        shorten(&plain(&self.headline).replace(|c: char| !c.is_ascii(), "?"), 96)
+        let account = self.account.as_ref().map(|it| format!("[{it}] ")).unwrap_or_default();
+        shorten(&inline(&format!("{account}{}", self.headline)).replace(|c: char| !c.is_ascii(), "?"), 96)
     }
 
     pub fn render(&self, layout: Layout) -> String {
-        let mut page = Page { layout, text: String::new(), shown: HashSet::new(), said: HashSet::new(), report: self };
-        page.prose("", 0, &self.headline);
+        let mut page = Page::new(self, layout);
+        page.prose("", &self.headline);
+        page.context();
         for stuck in &self.stuck {
             page.chain(&stuck.label, &stuck.id);
         }
-        let (retries, obstacles): (Vec<_>, Vec<_>) =
-            page.unshown(|_| true).into_iter().partition(|(_, it)| it.status == Status::Retried);
+        let rest = page.unshown(self.items.iter());
+        let (retries, obstacles): (Vec<_>, Vec<_>) = rest.into_iter().partition(|it| it.status == Status::Retried);
         for (title, items) in [("Retries", retries), ("What stops the janitor", obstacles)] {
             if !items.is_empty() {
                 page.text.push_str(&format!("\n{title}\n"));
@@ -64,8 +35,7 @@ impl Report {
         page.omissions();
         page.volumes();
         for step in &self.next {
-            page.text.push('\n');
-            page.step(step, 0);
+            page.text += &format!("\n{}", render_step("", step, layout));
         }
         page.text
     }
@@ -80,105 +50,66 @@ impl fmt::Display for Report {
 struct Page<'a> {
     report: &'a Report,
     layout: Layout,
+    lister: Lister<'a>,
     text: String,
-    /// Positions of the items that have been written.
-    shown: HashSet<usize>,
-    /// Next steps that have been written, so that one owner's is not repeated for each of its things.
-    said: HashSet<(&'a str, Option<&'a str>)>,
+    /// The items, by the id of their parent in the chain.
+    children: HashMap<&'a str, Vec<&'a Item>>,
+    /// The addresses of the items that have been written. Two items can be equal, as two retries' are.
+    shown: HashSet<*const Item>,
 }
 
 impl<'a> Page<'a> {
-    fn unshown(&self, wanted: impl Fn(&Item) -> bool) -> Vec<(usize, &'a Item)> {
-        self.report
-            .items
-            .iter()
-            .enumerate()
-            .filter(|(position, item)| !self.shown.contains(position) && wanted(item))
-            .collect()
+    fn new(report: &'a Report, layout: Layout) -> Self {
+        let children = report.items.iter().filter_map(|it| Some((it.holds.first()?.as_str(), it))).into_group_map();
+        let lister = Lister::new(layout, report.outcome == Outcome::GaveUp);
+        Self { report, layout, lister, text: String::new(), children, shown: HashSet::new() }
+    }
+
+    fn unshown(&self, items: impl Iterator<Item = &'a Item>) -> Vec<&'a Item> {
+        items.filter(|item| !self.shown.contains(&std::ptr::from_ref(*item))).collect()
+    }
+
+    /// Where this is, for a reader who gets the notices of many accounts.
+    fn context(&mut self) {
+        let Report { account, cluster, begun_by, .. } = self.report;
+        let caller = |arn: &'a String| {
+            Arn::parse(arn).map_or(arn.as_str(), |it| it.resource.trim_start_matches("assumed-role/"))
+        };
+        let parts = [
+            account.as_ref().map(|it| format!("Account {it}")),
+            cluster.as_ref().map(|it| format!("cluster {it}")),
+            begun_by.as_ref().map(|it| format!("deletion begun by {}", caller(it))),
+        ];
+        if account.is_some() {
+            self.prose("", &parts.into_iter().flatten().join(", "));
+        }
     }
 
     fn chain(&mut self, label: &str, id: &str) {
-        let is_under = |item: &Item| item.under.as_deref() == Some(id);
+        let (all, is_under) = (self.report.items.iter(), |item: &&Item| item.under.as_deref() == Some(id));
         let holds = |item: &&Item| {
             !is_under(item) && item.status >= Status::WouldRemove && item.holds.iter().any(|held| held == id)
         };
-        let elsewhere = self.report.items.iter().filter(holds).count();
-        let has_own = !self.unshown(is_under).is_empty();
-        if elsewhere == 0 && !has_own {
+        let (own, elsewhere) = (self.unshown(all.clone().filter(is_under)), all.filter(holds).count());
+        if elsewhere == 0 && own.is_empty() {
             return;
         }
-        self.text.push_str(&format!("\n{}  {}\n", plain(label), plain(id)));
-        self.items(self.unshown(|item| is_under(item) && item.holds.first().is_none_or(|held| held == id)), 2);
+        self.text.push_str(&format!("\n{}  {}\n", inline(label), inline(id)));
+        self.items(own.iter().copied().filter(|item| item.holds.first().is_none_or(|held| held == id)).collect(), 2);
         // Whatever has lost its parent, which somebody else may have removed.
-        self.items(self.unshown(is_under), 2);
+        self.items(self.unshown(own.iter().copied()), 2);
         if elsewhere > 0 {
-            let also = if has_own { "also " } else { "" };
-            self.prose("  ", 2, &format!("{also}held by {} listed above", count(elsewhere, "thing", "things")));
+            let also = if own.is_empty() { "" } else { "also " };
+            self.prose("  ", &format!("{also}held by {} listed above", count(elsewhere, "thing", "things")));
         }
     }
 
-    fn items(&mut self, items: Vec<(usize, &'a Item)>, indent: usize) {
-        self.shown.extend(items.iter().map(|(position, _)| position));
-        for group in alike(items.into_iter().map(|(_, item)| item).collect()) {
-            self.group(&group, indent);
-            let ids: HashSet<&String> = group.iter().map(|item| &item.id).collect();
-            let is_child =
-                |item: &Item| item.under == group[0].under && item.holds.first().is_some_and(|held| ids.contains(held));
-            self.items(self.unshown(is_child), indent + 2);
-        }
-    }
-
-    fn group(&mut self, group: &[&'a Item], indent: usize) {
-        let first = group[0];
-        let label = first.status.label();
-        let lead = format!(
-            "{:indent$}{}{:gap$}",
-            "",
-            (self.layout.paint)(first.status, label),
-            "",
-            gap = LABEL_WIDTH + 1 - label.len()
-        );
-        let hang = indent + LABEL_WIDTH + 1;
-        let margin = " ".repeat(hang);
-        if let [only] = group {
-            self.prose(&lead, hang, &format!("{}  {}: {}", only.id, only.what, only.reason));
-        } else {
-            let reason =
-                if group.iter().map(|it| &it.reason).all_equal() { &first.reason } else { common_reason(first) };
-            self.prose(&lead, hang, &format!("{} x {}: {reason}", group.len(), first.what));
-            self.ids("", hang, group.iter().map(|item| &item.id).collect());
-        }
-        self.ids("through ", hang, group.iter().flat_map(|item| &item.interfaces).collect());
-        if let Some(restore) = &first.restore {
-            self.text.push_str(&format!("{margin}To restore it:\n{margin}  {}\n", plain(restore)));
-        }
-        let is_asked_of_a_person = first.status == Status::Kept || self.report.outcome == super::Outcome::GaveUp;
-        if let Some(next) = first.next.as_ref().filter(|_| is_asked_of_a_person && !first.follows)
-            && self.said.insert((&next.advice, next.command.as_deref()))
-        {
-            let differ = !group.iter().map(|item| &item.next).all_equal();
-            let advice = if differ { format!("{} (shown for the first)", next.advice) } else { next.advice.clone() };
-            self.step(&NextStep { advice, command: next.command.clone() }, hang);
-        }
-    }
-
-    fn ids(&mut self, prefix: &str, indent: usize, ids: Vec<&String>) {
-        let rest = ids.len().saturating_sub(self.layout.most_ids);
-        let more = if rest > 0 { format!(" and {rest} more") } else { String::new() };
-        if !ids.is_empty() {
-            self.prose(
-                &" ".repeat(indent),
-                indent,
-                &format!("{prefix}{}{more}", ids.iter().take(self.layout.most_ids).join(" ")),
-            );
-        }
-    }
-
-    fn step(&mut self, step: &NextStep, indent: usize) {
-        let margin = " ".repeat(indent);
-        self.prose(&margin, indent, &format!("{}{}", step.advice, if step.command.is_some() { ':' } else { '.' }));
-        if let Some(command) = &step.command {
-            self.text.push_str(&format!("{margin}  {}\n", plain(command)));
+    fn items(&mut self, items: Vec<&'a Item>, indent: usize) {
+        self.shown.extend(items.iter().map(|item| std::ptr::from_ref(*item)));
+        for group in alike(items) {
+            self.text += &self.lister.entry(&group, indent);
+            let children = group.iter().filter_map(|it| self.children.get(it.id.as_str())).flatten().copied();
+            self.items(self.unshown(children.filter(|it| it.under == group[0].under)), indent + 2);
         }
     }
 
@@ -192,7 +123,7 @@ impl<'a> Page<'a> {
         if !parts.is_empty() {
             self.text.push('\n');
             let rest = "`eks-janitor history` lists every removal, and `eks-janitor explain` all that is left";
-            self.prose("", 0, &format!("Left out for size: {}. {rest}.", parts.join(", ")));
+            self.prose("", &format!("Left out for size: {}. {rest}.", parts.join(", ")));
         }
     }
 
@@ -205,47 +136,15 @@ impl<'a> Page<'a> {
         let shown = volumes.len().min(self.layout.most_ids);
         for volume in &volumes[..shown] {
             let claim = volume.claim.as_ref().map(|claim| format!(", claim {claim}")).unwrap_or_default();
-            self.prose("  ", 4, &format!("{}  {} GiB, cluster {}{claim}", volume.id, volume.size_gib, volume.cluster));
+            let about = inline(&format!("{} GiB, cluster {}{claim}", volume.size_gib, volume.cluster));
+            self.text += &paragraph("  ", &format!("{}  {about}", volume.id), self.layout);
         }
         if counts.volumes > shown {
             self.text.push_str(&format!("  and {} more\n", counts.volumes - shown));
         }
     }
 
-    /// Starts with `lead`, and hangs later lines at `indent`.
-    fn prose(&mut self, lead: &str, indent: usize, text: &str) {
-        let margin = " ".repeat(indent);
-        let options = textwrap::Options::new(self.layout.width)
-            .initial_indent(lead)
-            .subsequent_indent(&margin)
-            .break_words(false)
-            .word_splitter(textwrap::WordSplitter::NoHyphenation);
-        for line in textwrap::wrap(&plain(text), options) {
-            self.text.push_str(&line);
-            self.text.push('\n');
-        }
-    }
-}
-
-/// Things with the same verdict for the same reason, in their first order.
-fn alike(items: Vec<&Item>) -> Vec<Vec<&Item>> {
-    let key = |item: &'_ Item| (item.status, item.what.clone(), common_reason(item).to_owned(), item.restore.clone());
-    let mut groups = items.iter().copied().into_group_map_by(|item| key(item));
-    let in_order = items.iter().filter_map(|item| groups.remove(&key(item)));
-    let split = in_order.flat_map(|group| match group.len() <= FEW && !group.iter().map(|it| &it.reason).all_equal() {
-        true => group.into_iter().map(|item| vec![item]).collect(),
-        false => vec![group],
-    });
-    split.collect()
-}
-
-/// The reason without the id of a node.
-fn common_reason(item: &Item) -> &str {
-    match item.code.as_str() {
-        "node-terminated" => "the node of each is terminated",
-        "node-forgotten" => "EC2 no longer knows the node of each",
-        "node-ending" => "the node of each is shutting down",
-        "node-alive" => "the node of each is alive and may attach it",
-        _ => &item.reason,
+    fn prose(&mut self, lead: &str, text: &str) {
+        self.text += &paragraph(lead, &inline(text), self.layout);
     }
 }

@@ -61,7 +61,7 @@ impl Account {
         answer: CloudResult<Value>,
     ) -> CloudResult<()> {
         let (service, name) = action.split_once(':').expect("an action has its service's prefix");
-        let mut detail = json!({"eventName": name, "userIdentity": caller.identity(), "requestParameters": request});
+        let mut detail = json!({"eventName": name, "eventTime": self.now, "userIdentity": caller.identity(), "requestParameters": request});
         let result = answer.map(|response| detail["responseElements"] = response);
         if let Err(error) = &result {
             detail["errorCode"] = format!("{}{}", if service == "ec2" { "Client." } else { "" }, error.code).into();

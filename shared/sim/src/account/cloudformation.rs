@@ -21,7 +21,7 @@ pub(crate) struct Deployed {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Member {
     pub resource: StackResource,
-    pub retained: bool,
+    pub declaration: Declaration,
     /// The reasons with which its next deletions fail, whatever the account holds.
     pub failures: Vec<String>,
 }
@@ -119,9 +119,10 @@ impl Account {
 
     fn begin_stage(&mut self, id: String, stage: u8) {
         let is_due = |it: &&Member| it.resource.remains() && stage_of(&it.resource.kind) == stage;
-        for Member { resource, retained, .. } in self.deployed(&id).members.iter().filter(is_due).cloned().collect_vec()
+        for Member { resource, declaration, .. } in
+            self.deployed(&id).members.iter().filter(is_due).cloned().collect_vec()
         {
-            let status = if retained { DELETE_SKIPPED } else { DELETE_IN_PROGRESS };
+            let status = if declaration.retained { DELETE_SKIPPED } else { DELETE_IN_PROGRESS };
             self.set_resource_status(&id, &resource.logical_id, status, "");
         }
         self.after(seconds(1), move |account| account.work_on_stage(id, stage, true));

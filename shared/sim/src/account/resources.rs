@@ -38,6 +38,11 @@ pub struct Resources {
     pub instance_profiles: ById<String>,
     /// Things of which only the tags matter: instance profiles, scaling groups, launch templates, buckets.
     pub others: ById<Tags>,
+    /// The VPC of those that are in one. A `nat-` among them is a regional NAT gateway.
+    pub vpc_of_other: ById<String>,
+    /// The association of the VPC's address range that each subnet lies in.
+    pub range_of_subnet: ById<String>,
+    pub databases: Vec<Database>,
     /// Instances and balancers with protection against deletion.
     pub protected: BTreeSet<String>,
     /// Interfaces that are left detached, and not deleted, when their instance ends.

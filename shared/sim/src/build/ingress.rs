@@ -25,8 +25,14 @@ impl Account {
             }
         };
         let groups: Vec<String> = groups.iter().map(|&it| it.into()).collect();
-        let balancer =
-            Balancer { id: id.clone(), vpc: network.vpc.clone(), kind: kind.into(), groups, ..Balancer::default() };
+        let balancer = Balancer {
+            id: id.clone(),
+            vpc: network.vpc.clone(),
+            kind: kind.into(),
+            groups,
+            created_at: Some(self.now()),
+            ..Balancer::default()
+        };
         let mut interface = self.service_interface(network, &format!("ELB {}", balancer.path()));
         (interface.groups, interface.has_public_address) = (balancer.groups.clone(), true);
         New::add(&mut self.has.balancers, id, balancer)

@@ -109,13 +109,17 @@ impl NewStack<'_> {
     }
 
     /// Makes a resource the stack's, and tags it so. One of a type that the account does not model is made here.
+    /// A custom resource, such as CDK's cluster, gets no tag, and nor does a namesake of another service's resource.
     pub fn with(mut self, logical_id: &str, kind: &str, id: &str) -> Self {
         if kind != ATTACHMENT && !self.account.exists(id) {
             self.account.has.others.insert(id.into(), Tags::default());
         }
         if kind == STACK {
             self.adopt(id);
-        } else {
+        } else if kind.starts_with("AWS::EC2::")
+            || kind.starts_with("AWS::EKS::")
+            || kind.starts_with("AWS::ElasticLoad")
+        {
             self.account.has.tag_if_taggable(id, "aws:cloudformation:stack-id", &self.id);
         }
         let resource = StackResource {
@@ -136,8 +140,20 @@ impl NewStack<'_> {
     }
 
     /// Gives the resource that was added last `DeletionPolicy: Retain`.
-    pub fn retained(mut self) -> Self {
-        self.last().retained = true;
+    pub fn retained(self) -> Self {
+        self.declared(Declaration { retained: true, ..Declaration::default() })
+    }
+
+    /// Sets what the template says of the resource that was added last.
+    pub fn declared(mut self, declaration: Declaration) -> Self {
+        self.last().declaration = declaration;
+        self
+    }
+
+    /// CloudFormation deletes it with a role of its own, as it does CDK's stacks.
+    pub fn with_service_role(self) -> Self {
+        let role = format!("arn:aws:iam::{}:role/cdk-cfn-exec-role", crate::ACCOUNT_ID);
+        self.account.deployed(&self.id).stack.service_role = Some(role);
         self
     }
 

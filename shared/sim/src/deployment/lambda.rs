@@ -19,7 +19,7 @@ use crate::{ACCOUNT_ID, World, minutes, seconds};
 pub const SWEEPER_TIMEOUT: TimeDelta = seconds(90);
 const INTAKE_TIMEOUT: TimeDelta = seconds(60);
 const VISIBILITY_TIMEOUT: TimeDelta = seconds(540);
-const MOST_RECEIVES: usize = 8;
+const MAX_RECEIVES: usize = 8;
 
 pub(super) struct Functions {
     pub world: World,
@@ -58,7 +58,7 @@ impl Functions {
             settings: &self.settings,
         };
         self.world.sleep(delay).await;
-        for receive in 1..=MOST_RECEIVES {
+        for receive in 1..=MAX_RECEIVES {
             let (id, received_at) = (format!("invocation-{message}-{receive}"), self.world.now());
             let invocation = Invocation { id: &id, deadline: Some(received_at + SWEEPER_TIMEOUT) };
             if self.succeeds(SWEEPER_TIMEOUT, engine.sweep(&ticket, invocation)).await {

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use chrono::TimeDelta;
 use futures::FutureExt;
 use janitor_core::error::{CloudError, CloudResult, ErrorKind};
-use janitor_core::job::{self, Job, Ticket};
+use janitor_core::job::{self, Job, Mark, Ticket};
 use janitor_core::journal::Page;
 use janitor_core::local::MemoryStore;
 use janitor_core::ports::{Notifier, Queue, Saved, Store};
@@ -117,6 +117,14 @@ impl Store for Services {
 
     async fn pages(&self, key: &JobKey, first: u64) -> CloudResult<Vec<Page>> {
         self.world.call("dynamodb:Query", || at_once(self.table.pages(key, first))).await
+    }
+
+    async fn mark(&self, name: &str) -> CloudResult<Option<Mark>> {
+        self.world.call("dynamodb:GetItem", || at_once(self.table.mark(name))).await
+    }
+
+    async fn save_mark(&self, name: &str, mark: &Mark) -> CloudResult<Saved> {
+        self.world.call(PUT, || at_once(self.table.save_mark(name, mark))).await
     }
 
     async fn write_answer(&self, request: &str, report: &Report) -> CloudResult<()> {

@@ -133,10 +133,7 @@ fn describe(action: &Action) -> (&'static str, String, &'static str) {
         Action::DeleteGroup { id } => ("ec2:DeleteSecurityGroup", id.clone(), "deletes security group"),
         Action::DeleteEndpoint { id } => ("ec2:DeleteVpcEndpoints", id.clone(), "deletes endpoint"),
         Action::TerminateInstance { id } => ("ec2:TerminateInstances", id.clone(), "terminates instance"),
-        Action::DetachPolicy { role, policy_arn } => {
-            let policy = policy_arn.rsplit('/').next().unwrap_or(policy_arn);
-            ("iam:DetachRolePolicy", format!("{role}/{policy}"), "detaches policy")
-        }
+        Action::DetachPolicy { .. } => ("iam:DetachRolePolicy", action.subject(), "detaches policy"),
         Action::LeaveProfile { role, profile } => {
             ("iam:RemoveRoleFromInstanceProfile", format!("{role}/{profile}"), "ends the profile membership")
         }

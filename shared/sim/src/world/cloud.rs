@@ -8,7 +8,7 @@ use janitor_core::error::CloudResult;
 use janitor_core::makers::{CLUSTER_NAME_TAGS, CLUSTER_TAG_PREFIX};
 use janitor_core::model::*;
 use janitor_core::plan::{Removal, Retry};
-use janitor_core::ports::{Clock, Cloud, MOST_IDS, Stacks};
+use janitor_core::ports::{Clock, Cloud, MAX_IDS, Stacks};
 
 use super::World;
 use crate::Resources;
@@ -64,7 +64,7 @@ fn by_ids<T: Clone>(table: &BTreeMap<String, T>, ids: &[String]) -> Vec<T> {
 
 /// EC2 would answer an empty list with everything, and a longer one with an error.
 fn checked(ids: &[String]) -> &[String] {
-    assert!((1..=MOST_IDS).contains(&ids.len()), "a filter was given {} ids", ids.len());
+    assert!((1..=MAX_IDS).contains(&ids.len()), "a filter was given {} ids", ids.len());
     ids
 }
 
@@ -281,6 +281,85 @@ impl Cloud for RegionalCloud {
 
     async fn profile_tags(&self, name: &str) -> CloudResult<Tags> {
         self.tags_of_other("iam:ListInstanceProfileTags", name).await
+    }
+
+    /// Like CloudFormation, it minds neither the type nor whether the stack is deleted. Ids are scrambled, so which of
+    /// several it gives is arbitrary.
+    async fn stack_listing(&self, region: &str, id: &str) -> CloudResult<Option<String>> {
+        let there = Self { world: self.world.clone(), region: region.into() };
+        let listing = |has: &Resources| {
+            let with_it = has.stacks.values().filter(|it| it.members.iter().any(|it| it.resource.id == id));
+            with_it.map(|it| it.stack.id.clone()).min_by_key(|id| id.rsplit('/').next().map(str::to_owned))
+        };
+        there.read("cloudformation:DescribeStackResources", listing).await
+    }
+
+    async fn stack_summaries(&self) -> CloudResult<Vec<StackSummary>> {
+        self.read("cloudformation:ListStacks", |has| {
+            let summaries = has.stacks.values().map(|it| StackSummary {
+                id: it.stack.id.clone(),
+                status: it.stack.status.clone(),
+                changed_at: it.members.iter().filter_map(|it| it.resource.changed_at).max(),
+            });
+            summaries.collect()
+        })
+        .await
+    }
+
+    async fn template(&self, stack: &str) -> CloudResult<Template> {
+        self.read("cloudformation:GetTemplate", |has| {
+            let members = has.stack(stack).into_iter().flat_map(|it| &it.members);
+            members.map(|it| (it.resource.logical_id.clone(), it.declaration)).collect()
+        })
+        .await
+    }
+
+    async fn resource_tags(&self, resource: &ResourceName) -> CloudResult<Tags> {
+        let ResourceName { cluster, name, .. } = resource;
+        let with_cluster = cluster.iter().flat_map(|it| [format!("{it}|{name}"), format!("{name}|{it}")]);
+        let ids = with_cluster.chain([name.clone()]).collect_vec();
+        self.read("tag:GetResources", |has| ids.iter().find_map(|id| has.others.get(id)).cloned().unwrap_or_default())
+            .await
+    }
+
+    async fn kept_vpcs(&self) -> CloudResult<Vec<String>> {
+        self.read("ec2:DescribeVpcs", |has| {
+            has.vpcs.values().filter(|it| it.tags.say_keep()).map(|it| it.id.clone()).collect()
+        })
+        .await
+    }
+
+    async fn vpcs_of(&self, _kind: &str, id: &str) -> CloudResult<Option<Vec<String>>> {
+        self.read("ec2:DescribeVpcs", |has| {
+            let known = has.endpoints.get(id).map(|it| &it.vpc).or(has.fixtures.get(id).map(|(vpc, _)| vpc));
+            let nodes = has.instances.values().filter(|it| it.tags.get("aws:autoscaling:groupName") == Some(id));
+            let vpcs = known.into_iter().chain(has.vpc_of_other.get(id)).chain(nodes.filter_map(|it| it.vpc.as_ref()));
+            Some(vpcs.cloned().collect_vec()).filter(|it| !it.is_empty())
+        })
+        .await
+    }
+
+    async fn rules(&self, ids: &[String]) -> CloudResult<Vec<Rule>> {
+        self.read("ec2:DescribeSecurityGroupRules", |has| by_ids(&has.rules, ids)).await
+    }
+
+    async fn subnets_in_range(&self, association: &str) -> CloudResult<Vec<Subnet>> {
+        self.read("ec2:DescribeVpcs", |has| {
+            matching(&has.subnets, |it| has.range_of_subnet.get(&it.id).is_some_and(|it| it == association))
+        })
+        .await
+    }
+
+    async fn regional_nat_gateways_in(&self, vpc: &str) -> CloudResult<Vec<String>> {
+        self.read("ec2:DescribeNatGateways", |has| {
+            let in_vpc = has.vpc_of_other.iter().filter(|(id, own)| *own == vpc && has.others.contains_key(*id));
+            in_vpc.map(|(id, _)| id.clone()).filter(|id| is_id("nat", id)).collect()
+        })
+        .await
+    }
+
+    async fn databases(&self) -> CloudResult<Vec<Database>> {
+        self.read("rds:DescribeDBInstances", |has| has.databases.clone()).await
     }
 
     async fn remove(&self, removal: &Removal) -> CloudResult<()> {

@@ -62,7 +62,9 @@ fn a_refused_delete_cluster_call_is_no_record() {
     aws.cluster(&net, "shop");
     aws.nodegroup(&net, "shop", "workers");
     aws.delete_cluster("shop", Caller::User).unwrap_err();
-    assert_eq!(run(aws).jobs(), []);
+    let janitor = run(aws);
+    assert!(janitor.jobs().iter().all(|job| matches!(job.target, Target::RefusedCluster { .. })));
+    assert_eq!(janitor.reports(), []);
 }
 
 #[test]
@@ -85,12 +87,12 @@ fn a_cluster_in_a_deleted_nested_stack_proves_it() {
 }
 
 #[test]
-fn ekss_own_group_proves_it_even_after_the_janitor_has_removed_that() {
+fn ekss_own_group_proves_it_and_so_goes_last() {
     let (mut aws, net, stack) = vpc_stack();
     aws.instance(&net, &[]);
     let (own, service) = (aws.eks_group(&net, "shop").id(), aws.classic_service(&net, "shop", "web"));
     let janitor = fix(aws, &stack);
-    janitor.assert_changed([&service.balancer, &own, &service.group]);
+    janitor.assert_changed([&service.balancer, &service.group, &own]);
     assert_proved(&janitor, &service.group, "EKS left its security group in this VPC");
 }
 

@@ -162,13 +162,13 @@ fn a_removal_is_in_the_journal_before_its_call_is_made() {
 
 #[test]
 fn nothing_is_removed_once_the_table_refuses_writes() {
-    // The first three open the job, take its lease and confirm it. The fourth is the journal's page.
-    for accepted in 1..=3 {
+    // The first three open the job, take its lease and confirm it. The fourth books the budget, and the fifth is the journal's page.
+    for accepted in 1..=4 {
         let mut janitor = Deployment::new(failed_on_a_leak().0);
         janitor.world().fail_calls("dynamodb:PutItem", accepted..ALWAYS, Fault::Throttled);
         janitor.settle();
         janitor.assert_changed([]);
-        assert_eq!(janitor.services().dead_letters.borrow().len(), 1);
+        assert_eq!(janitor.services().dead_letters.borrow().len(), 2, "the ticket and its spare");
     }
 }
 

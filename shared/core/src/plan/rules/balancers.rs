@@ -1,90 +1,57 @@
-//! Load balancers and target groups (row 3).
+//! Load balancers and target groups.
 
 use std::net::IpAddr;
 
-use super::interfaces::released;
-use super::{Holder, Judge};
-use crate::inventory::Known;
+use super::RuleContext;
 use crate::makers::{self, InterfaceMaker, Owner};
-use crate::model::{Backend, Balancer, Interface, Tags, TargetGroup, is_id};
-use crate::plan::verdict::{Hold, Judged, all, stop_if};
-use crate::plan::{Action, Pending, Proof, Refusal, Thing};
+use crate::model::{Backend, Balancer, Tags, TargetGroup, is_id};
+use crate::plan::candidate::{Candidate, Change};
+use crate::plan::hold::{Hold, Judged, all, stop_if};
+use crate::plan::reasons::{Pending, Refusal};
 
-impl<'a> Judge<'a> {
-    pub fn balancers_in(&self, vpc: &str) -> Known<impl Iterator<Item = &'a Balancer> + use<'a>> {
-        let (candidates, vpc) = (&self.inventory.candidates, Some(vpc.to_owned()));
-        let (classic, v2) = (candidates.classic_balancers_in.get(&vpc), candidates.v2_balancers_in.get(&vpc));
-        Ok(classic?.iter().chain(v2?))
-    }
-
-    pub fn target_groups_in(&self, vpc: &str) -> Known<&'a Vec<TargetGroup>> {
-        self.inventory.candidates.target_groups_in.get(&Some(vpc.to_owned()))
-    }
-
-    pub(super) fn balancer_behind(&self, interface: &Interface, path: &str) -> Known<Option<Holder>> {
-        let candidates = &self.inventory.candidates;
-        let listing = if path.contains('/') { &candidates.v2_balancers_in } else { &candidates.classic_balancers_in };
-        Ok(match listing.get(&Some(interface.vpc.clone()))?.iter().find(|balancer| balancer.path() == path) {
-            Some(balancer) => self.balancer(balancer),
-            None => Some(match self.in_this_account(interface.account.as_ref()) {
-                Ok(()) => released(interface, "Elastic Load Balancing"),
-                Err(hold) => Holder::held(Thing::described_interface(interface), hold),
-            }),
-        })
-    }
-
-    /// `None` if the balancer goes with the job's own stack.
-    pub fn balancer(&self, balancer: &Balancer) -> Option<Holder> {
-        (!self.is_stacks(&balancer.id))
-            .then(|| Holder { thing: Thing::balancer(balancer), judged: self.delete_balancer(balancer) })
-    }
-
-    fn delete_balancer(&self, balancer: &Balancer) -> Judged {
+impl<'a> RuleContext<'a> {
+    /// A controller's load balancer that outlived its cluster, and serves nothing.
+    pub fn idle_balancer(&self, balancer: &'a Balancer) -> Judged<Candidate<'a>> {
         let Balancer { id, vpc, tags, .. } = balancer;
         let owner = self.controllers_cluster(id, tags)?;
-        if balancer.is_classic() {
-            let proof = self.owner_is_dead(vpc, &owner)?;
-            self.serves_nothing(id, vpc, &owner)?;
-            return self.approve(id, Action::DeleteClassicBalancer { name: id.clone() }, proof);
-        }
-        let groups: Vec<_> = self.target_groups_in(vpc)?.iter().filter(|group| group.balancers.contains(id)).collect();
+        // The gate will ask for these. Asking now spares a second reading of the owners, which must come after them.
+        let _ = self.inventory.candidates.interfaces_in.get(vpc);
+        let target_groups = if balancer.is_classic() { &Vec::new() } else { self.inventory.target_groups_in(vpc)? };
         let proof = self.owner_is_dead(vpc, &owner)?;
-        let protected = self.inventory.owners.balancer_is_protected.get(id).map_err(Hold::from);
+        let is_idle = match balancer.is_classic() {
+            true => self.serves_nothing(id, vpc, &owner),
+            false => self.forwards_nothing(balancer, &owner, target_groups),
+        };
+        all([is_idle, self.made_in_its_lifetime(vpc, &owner, balancer.created_at)])?;
+        Ok(Candidate::new(Change::DeleteBalancer(balancer), proof))
+    }
+
+    fn forwards_nothing(&self, balancer: &Balancer, owner: &Owner, target_groups: &[TargetGroup]) -> Judged {
+        let groups: Vec<_> = target_groups.iter().filter(|group| group.balancers.contains(&balancer.id)).collect();
+        let protected = self.inventory.owners.balancer_is_protected.get(&balancer.id).map_err(Hold::from);
         let targets = groups.iter().map(|group| {
-            self.serves_nothing(&group.arn, vpc, &owner)?;
-            let same_owner = self.controllers_cluster(&group.arn, &group.tags).is_ok_and(|it| it == owner);
-            stop_if(!same_owner, Refusal::ForeignTargetGroup(group.arn.clone()))
+            self.serves_nothing(&group.arn, &balancer.vpc, owner)?;
+            let same_owner = self.controllers_cluster(&group.arn, &group.tags).is_ok_and(|it| it == *owner);
+            // A target group that is meant to stay would be left without its traffic.
+            stop_if(!same_owner || group.tags.say_keep(), Refusal::ForeignTargetGroup(group.arn.clone()))
         });
         let own = [
             protected.and_then(|on| stop_if(*on, Refusal::Protected)),
             stop_if(groups.is_empty(), Refusal::NoTargetGroup),
         ];
-        all(own.into_iter().chain(targets))?;
-        self.approve(id, Action::DeleteBalancer { arn: id.clone() }, proof)
+        all(own.into_iter().chain(targets))
     }
 
-    pub fn target_group(&self, group: &TargetGroup) -> Option<Holder> {
-        (!self.is_stacks(&group.arn))
-            .then(|| Holder { thing: Thing::target_group(group), judged: self.delete_target_group(group) })
-    }
-
-    fn delete_target_group(&self, group: &TargetGroup) -> Judged {
+    /// The same for a target group, once no balancer uses it.
+    pub fn idle_target_group(&self, group: &'a TargetGroup) -> Judged<Candidate<'a>> {
         let TargetGroup { arn, vpc, tags, balancers } = group;
-        let proof: Proof = self.owner_is_dead(vpc, &self.controllers_cluster(arn, tags)?)?;
-        if !balancers.is_empty() {
-            self.balancers_are_gone(self.balancers_in(vpc)?.filter(|balancer| balancers.contains(&balancer.id)))?;
+        let owner = self.controllers_cluster(arn, tags)?;
+        let proof = self.owner_is_dead(vpc, &owner)?;
+        if balancers.is_empty() {
+            self.serves_nothing(arn, vpc, &owner)?;
         }
-        self.serves_nothing(arn, vpc, &Owner::of(tags))?;
-        stop_if(!balancers.is_empty(), Pending::AfterBalancer)?;
-        self.approve(arn, Action::DeleteTargetGroup { arn: arn.clone() }, proof)
-    }
-
-    /// A balancer's parts share its fate.
-    pub(super) fn balancers_are_gone<'b>(&self, balancers: impl Iterator<Item = &'b Balancer>) -> Judged<()> {
-        all(balancers.map(|balancer| match self.balancer(balancer) {
-            Some(holder) if !holder.is_kept() => Err(Pending::AfterBalancer.into()),
-            _ => Err(Refusal::HeldBy(balancer.path().into()).into()),
-        }))
+        Ok(Candidate::new(Change::DeleteTargetGroup(group), proof)
+            .after_if(!balancers.is_empty(), Pending::AfterBalancer))
     }
 
     fn controllers_cluster(&self, id: &str, tags: &Tags) -> Judged<Owner> {

@@ -1,13 +1,20 @@
 //! When a cluster name is dead in one VPC.
 
-use super::Judge;
+use chrono::TimeDelta;
+
+use super::RuleContext;
+use crate::Time;
 use crate::makers::{self, Owner};
-use crate::model::{Cluster, Instance};
-use crate::plan::verdict::{Hold, Judged, all};
-use crate::plan::{Evidence, Pending, Proof, Refusal};
+use crate::model::{Cluster, DELETE_IN_PROGRESS, Instance};
+use crate::plan::hold::{Hold, Judged, all, stop_if};
+use crate::plan::reasons::{Evidence, Pending, Proof, Refusal};
+use crate::plan::scope::Subject;
 use crate::target::Target;
 
-impl Judge<'_> {
+/// A cluster's controllers stop well within this time of its `DeleteCluster`.
+const CONTROLLERS_END_WITHIN: TimeDelta = TimeDelta::hours(1);
+
+impl RuleContext<'_> {
     /// The proof that the one cluster which owns a thing is dead.
     pub(super) fn owner_is_dead(&self, vpc: &str, owner: &Owner) -> Judged<Proof> {
         match owner {
@@ -17,18 +24,46 @@ impl Judge<'_> {
         }
     }
 
+    /// A new cluster's controllers can run under a dead one's name, and what they make has its tags.
+    pub(super) fn made_in_its_lifetime(&self, vpc: &str, owner: &Owner, created_at: Option<Time>) -> Judged {
+        let (Some(name), Some(created_at)) = (owner.cluster(), created_at) else { return Ok(()) };
+        let is_later =
+            self.owners.deletion_began(name, vpc)?.is_some_and(|it| created_at > it + CONTROLLERS_END_WITHIN);
+        stop_if(is_later, Refusal::MadeLater(name.into()))
+    }
+
+    /// Where the target, a cluster of which an operator says that more goes with it, is dead.
+    pub fn vpcs_of_dead_target(&self) -> Vec<String> {
+        let is_asked = self.input.settings.with_vpc || self.input.settings.with_groups;
+        let vacated = self.scope.subjects().filter(|_| is_asked).filter_map(|subject| match *subject {
+            Subject::Leftovers { cluster, vpc, .. } if self.dead(vpc, cluster).is_ok() => Some(vpc.to_owned()),
+            _ => None,
+        });
+        vacated.collect()
+    }
+
     pub fn dead(&self, vpc: &str, name: &str) -> Judged<Evidence> {
-        if let Some(cluster) = self.inventory.cluster(name)?.filter(|cluster| cluster.may_live_in(vpc)) {
-            return Err(lives(cluster));
+        let key = (vpc.to_owned(), name.to_owned());
+        let known = self.deaths.borrow().get(&key).cloned();
+        known.unwrap_or_else(|| {
+            let answer = self.prove_dead(vpc, name);
+            self.deaths.borrow_mut().insert(key, answer.clone());
+            answer
+        })
+    }
+
+    fn prove_dead(&self, vpc: &str, name: &str) -> Judged<Evidence> {
+        if let Some(cluster) = self.inventory.cluster_in(name, vpc)? {
+            return Err(self.lives(cluster));
         }
         // EKS's "no" alone proves nothing: kOps uses the same tags, and controllers run under other names.
         if let Some(evidence) = self.was_an_eks_cluster(vpc, name)? {
             return Ok(evidence);
         }
-        if self.brief.settings.vouched_gone.contains(name) {
+        if self.input.settings.vouched_gone.contains(name) {
             return Ok(Evidence::Vouched);
         }
-        let asked_for = matches!(self.brief.target, Target::Cluster { name: asked, named: true, .. } if asked == name);
+        let asked_for = matches!(self.input.target, Target::Cluster { name: asked, named: true, .. } if asked == name);
         if !asked_for && !self.scope.dooms_network(vpc) {
             return Err(Refusal::ClusterUnproven(name.into()).into());
         }
@@ -41,7 +76,7 @@ impl Judge<'_> {
 
     fn was_an_eks_cluster(&self, vpc: &str, name: &str) -> Judged<Option<Evidence>> {
         let inventory = self.inventory;
-        let own_record = matches!(self.brief.target, Target::DeletedCluster(it) if it.name == name && it.vpc == vpc);
+        let own_record = matches!(self.input.target, Target::DeletedCluster(it) if it.name == name && it.vpc == vpc);
         if own_record || inventory.owners.deletions.get(vpc)?.iter().any(|job| job.deletion.name == name) {
             return Ok(Some(Evidence::DeleteClusterRecord));
         }
@@ -51,9 +86,10 @@ impl Judge<'_> {
             return Ok(Some(Evidence::StackResource));
         }
         // Remembered, because this job may itself have removed that group.
-        let had_group = self.brief.memory.eks_groups.contains(&(vpc.into(), name.into()))
+        let had_group = self.input.memory.eks_groups.contains(&(vpc.into(), name.into()))
             || inventory.candidates.groups_in.get(vpc)?.iter().any(|group| makers::eks_cluster_of(group) == Some(name));
-        Ok(had_group.then_some(Evidence::EksGroup))
+        let was_seen = self.input.memory.sightings.iter().any(|it| it.name == name && it.vpc == vpc);
+        Ok(had_group.then_some(Evidence::EksGroup).or(was_seen.then_some(Evidence::Sighted)))
     }
 
     /// Keeps with [`Refusal::VpcInUse`] if an instance or an EKS cluster lives in the VPC, and waits if all are ending.
@@ -65,7 +101,10 @@ impl Judge<'_> {
         if let Some(instance) = instances.iter().find(|it| it.is_alive()) {
             return in_use(&instance.id);
         }
-        // Another account's instances show only through their interfaces.
+        // Another account's instances and clusters show only through their interfaces.
+        if let Some(interface) = interfaces.iter().find(|it| self.in_this_account(it.account.as_ref()).is_err()) {
+            return in_use(&interface.id);
+        }
         let unseen =
             interfaces.iter().filter_map(|it| it.instance()).filter(|id| instances.iter().all(|it| it.id != *id));
         let unseen = unseen.map(|id| match owners.instances.find(id)? {
@@ -73,7 +112,7 @@ impl Judge<'_> {
             _ => in_use(id),
         });
         let clusters = owners.cluster_names.get(&())?.iter().map(|name| match inventory.cluster(name)? {
-            Some(cluster) if cluster.may_live_in(vpc) && cluster.is_ending() => Err(lives(cluster)),
+            Some(cluster) if cluster.may_live_in(vpc) && cluster.is_ending() => Err(self.lives(cluster)),
             Some(cluster) if cluster.may_live_in(vpc) => in_use(&format!("cluster {name}")),
             _ => Ok(()),
         });
@@ -83,12 +122,18 @@ impl Judge<'_> {
             .map(|it: &Instance| Err(Pending::NodeEnding(it.id.clone()).into()));
         all(unseen.chain(clusters).chain(ending))
     }
-}
 
-pub(super) fn lives(cluster: &Cluster) -> Hold {
-    if cluster.is_ending() {
-        Pending::ClusterBusy { name: cluster.name.clone(), status: cluster.status.clone() }.into()
-    } else {
-        Refusal::ClusterAlive(cluster.name.clone()).into()
+    /// A cluster is waited for while it is being deleted, or another stack's deletion is about to come to it.
+    pub fn lives(&self, cluster: &Cluster) -> Hold {
+        let root = cluster
+            .tags
+            .stack()
+            .filter(|_| !cluster.is_ending() && !self.scope.stack_will_delete_cluster(&cluster.name));
+        let root = root.and_then(|stack| self.inventory.root_of(stack).ok()?);
+        if cluster.is_ending() || root.is_some_and(|it| it.status == DELETE_IN_PROGRESS) {
+            Pending::ClusterBusy { name: cluster.name.clone(), status: cluster.status.clone() }.into()
+        } else {
+            Refusal::ClusterAlive(cluster.name.clone()).into()
+        }
     }
 }

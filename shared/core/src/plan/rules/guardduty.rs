@@ -1,67 +1,80 @@
-//! VPC endpoints: GuardDuty's with its group (row 6), and everybody else's.
+//! GuardDuty's endpoint and group. They carry no cluster's name, so only the end of the VPC can condemn them.
 
-use super::interfaces::released;
-use super::{Holder, Judge};
-use crate::inventory::Known;
+use itertools::Itertools;
+
+use super::RuleContext;
 use crate::makers::{self, InterfaceMaker};
-use crate::model::{Endpoint, Interface, Tags, resource_type};
-use crate::plan::verdict::{Hold, Judged, all, stop_if};
-use crate::plan::{Action, Pending, Proof, Refusal, Thing};
+use crate::model::{Endpoint, Group, Tags};
+use crate::plan::candidate::{Candidate, Change};
+use crate::plan::hold::{Judged, all, stop_if};
+use crate::plan::reasons::{Proof, Refusal};
+use crate::plan::scope::{Doom, Scope, Subject};
+use crate::target::Target;
 
-impl Judge<'_> {
-    pub(super) fn endpoint_behind(&self, interface: &Interface, id: &str) -> Known<Option<Holder>> {
-        Ok(
-            match self
-                .inventory
-                .candidates
-                .endpoints_in
-                .get(&interface.vpc)?
-                .iter()
-                .find(|it| it.id == id && it.state != "deleted")
-            {
-                Some(endpoint) => self.endpoint(endpoint),
-                None => Some(released(interface, "PrivateLink")),
-            },
+impl<'a> RuleContext<'a> {
+    /// `others_are_going` passes if no other interface of the VPC is to be kept.
+    pub fn guardduty_endpoint(
+        &self,
+        endpoint: &'a Endpoint,
+        others_are_going: impl FnOnce() -> Judged,
+    ) -> Judged<Candidate<'a>> {
+        let Endpoint { id, vpc, tags, .. } = endpoint;
+        let is_doomed = self.vpc_is_doomed(vpc).or_else(|hold| self.subnets_are_doomed(endpoint).map_err(|_| hold));
+        self.guardduty(Change::DeleteEndpoint(endpoint), (id, vpc, tags), is_doomed, others_are_going)
+    }
+
+    pub fn guardduty_group(
+        &self,
+        group: &'a Group,
+        others_are_going: impl FnOnce() -> Judged,
+    ) -> Judged<Candidate<'a>> {
+        let Group { id, vpc, tags, .. } = group;
+        self.in_this_account(group.account.as_ref())?;
+        let is_doomed = self.vpc_is_doomed(vpc);
+        self.once_unused(
+            self.guardduty(Change::DeleteGroup(group), (id, vpc, tags), is_doomed, others_are_going)?,
+            group,
         )
     }
 
-    /// `None` if the endpoint is deleted, or goes with the job's own stack.
-    pub fn endpoint(&self, endpoint: &Endpoint) -> Option<Holder> {
-        let Endpoint { id, vpc, tags, .. } = endpoint;
-        let judged = match endpoint.state.as_str() {
-            "deleted" => return None,
-            "deleting" => Err(Pending::BeingReleased("PrivateLink").into()),
-            _ if self.is_stacks(id) => return None,
-            _ if makers::is_guardduty_endpoint(endpoint) => self
-                .guardduty_may_go(id, vpc, tags)
-                .and_then(|proof| self.approve(id, Action::DeleteEndpoint { id: id.clone() }, proof)),
-            _ => Err(Refusal::NeverRemoved.into()),
-        };
-        Some(Holder { thing: Thing::endpoint(endpoint), judged })
+    fn guardduty(
+        &self,
+        change: Change<'a>,
+        (id, vpc, tags): (&str, &str, &Tags),
+        is_doomed: Judged,
+        others_are_going: impl FnOnce() -> Judged,
+    ) -> Judged<Candidate<'a>> {
+        self.unclaimed(id, tags, None)?;
+        if let Some(hold) = is_doomed.clone().err().filter(|hold| !hold.is_not_read()) {
+            return Err(hold);
+        }
+        others_are_going()?;
+        self.nothing_lives_in(vpc)?;
+        Candidate { on_behalf_of: &self.scope.torn_down, ..Candidate::new(change, Proof::VpcEmpty) }.provided(is_doomed)
     }
 
-    /// Row 6. The pair carries no cluster's name, so only the end of the VPC can condemn it.
-    pub(super) fn guardduty_may_go(&self, id: &str, vpc: &str, tags: &Tags) -> Judged<Proof> {
-        self.unclaimed(id, tags, None)?;
-        stop_if(
-            !self.is_stacks_named(resource_type::VPC, vpc) || !self.scope.dooms_network(vpc),
-            Refusal::VpcNotDoomed,
-        )?;
-        let endpoints = self.inventory.candidates.endpoints_in.get(vpc)?;
-        let is_guarddutys = |interface: &Interface| match makers::of_interface(interface) {
-            InterfaceMaker::Endpoint { id } => {
-                endpoints.iter().any(|it| it.id == id && makers::is_guardduty_endpoint(it))
+    /// With a stack, a doomed subnet is enough if the VPC goes with that same stack.
+    fn vpc_is_doomed(&self, vpc: &str) -> Judged {
+        let is_doomed = match &self.scope.tree {
+            Some(tree) => self.scope.dooms_network(vpc) && tree.will_delete_vpc(self.inventory, vpc)?,
+            None => {
+                self.scope.doom != Doom::None
+                    && self.scope.subjects().any(|it| matches!(it, Subject::Vpc(id) if *id == vpc))
             }
-            _ => false,
         };
-        let others = self.inventory.candidates.interfaces_in.get(vpc)?.iter().filter(|it| !is_guarddutys(it));
-        all(others.filter_map(|it| self.holder_behind(it)).map(|holder| match holder.judged {
-            Ok(_) | Err(Hold::Wait(Pending::BeingReleased("Elastic Load Balancing" | "EKS" | "PrivateLink"))) => Ok(()),
-            // It may yet turn out to be alive.
-            Err(Hold::Wait(_)) => Err(Pending::VpcEmptying.into()),
-            Err(Hold::Keep(_)) => Err(Refusal::VpcInUse(holder.thing.short_id().into()).into()),
-        }))?;
-        self.nothing_lives_in(vpc)?;
-        Ok(Proof::VpcEmpty)
+        stop_if(!is_doomed, Refusal::VpcNotDoomed)
+    }
+
+    /// With no stack: the target is a doomed subnet, and so is every other that the endpoint is in.
+    fn subnets_are_doomed(&self, endpoint: &Endpoint) -> Judged {
+        let Target::Subnet { id: target } = self.input.target else { return Err(Refusal::VpcNotDoomed.into()) };
+        stop_if(self.scope.doom == Doom::None, Refusal::VpcNotDoomed)?;
+        let interfaces = self.inventory.candidates.interfaces_in.get(&endpoint.vpc)?.iter();
+        let its_own = interfaces.filter(|it| makers::of_interface(it) == InterfaceMaker::Endpoint { id: &endpoint.id });
+        all(its_own.map(|it| &it.subnet).unique().filter(|id| *id != target).map(|id| {
+            let is_refused = Scope::refused_at(self.inventory, &Target::Subnet { id: id.clone() })?.is_some();
+            let has_no_stack = self.inventory.subjects.subnets.find(id)?.is_some_and(|it| it.tags.stack().is_none());
+            stop_if(!(self.scope.doom == Doom::Teardown && is_refused && has_no_stack), Refusal::VpcNotDoomed)
+        }))
     }
 }

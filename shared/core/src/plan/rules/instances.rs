@@ -1,29 +1,17 @@
-//! Instances: those that are ending (row 10), Karpenter's (row 8), and everybody else's (row 11).
+//! Instances: those that are ending, Karpenter's, and everybody else's.
 
-use super::{Holder, Judge};
+use super::RuleContext;
 use crate::inventory::Known;
 use crate::makers::{self, Owner};
-use crate::model::{Instance, resource_type};
-use crate::plan::verdict::{Hold, Judged, stop_if};
-use crate::plan::{Action, Pending, Refusal, Thing};
+use crate::model::Instance;
+use crate::plan::candidate::{Candidate, Change};
+use crate::plan::hold::{Hold, Judged, stop_if};
+use crate::plan::reasons::{Pending, Refusal};
+use crate::plan::scope::Doom;
 
-impl Judge<'_> {
-    /// `None` if the instance goes with the job's own stack.
-    pub fn instance(&self, instance: &Instance) -> Known<Option<Holder>> {
-        let thing = Thing::instance(instance);
-        if let Some(ending) = self.ending(instance)? {
-            return Ok(Some(Holder::held(thing, ending)));
-        }
-        let is_stacks = self.is_stacks(&instance.id)
-            || makers::scaling_group_of(instance)
-                .is_some_and(|name| self.is_stacks_named(resource_type::SCALING_GROUP, name))
-            || makers::nodegroup_of(instance)
-                .is_some_and(|id| self.is_stacks_named(resource_type::NODEGROUP, &id.to_string()));
-        Ok((!is_stacks).then(|| Holder { thing, judged: self.terminate(instance) }))
-    }
-
-    /// Row 10.
-    pub(super) fn ending(&self, instance: &Instance) -> Known<Option<Pending>> {
+impl<'a> RuleContext<'a> {
+    /// What AWS is already doing to end an instance, if anything.
+    pub fn ending(&self, instance: &Instance) -> Known<Option<Pending>> {
         if !instance.is_alive() {
             return Ok(Some(Pending::NodeEnding(instance.id.clone())));
         }
@@ -32,27 +20,24 @@ impl Judge<'_> {
         Ok(nodegroup.map(|it| Pending::NodegroupBusy { id, status: it.status.clone() }))
     }
 
-    /// Row 8.
-    fn terminate(&self, instance: &Instance) -> Judged {
+    /// A Karpenter node that outlived its cluster, where the settings allow its end.
+    pub fn orphan_node(&self, instance: &'a Instance) -> Judged<Candidate<'a>> {
         let owner = Owner::of(&instance.tags);
         let (Some(vpc), Some(cluster)) = (&instance.vpc, owner.cluster()) else {
             return Err(Refusal::InstanceAlive.into());
         };
         if !makers::is_karpenter_node(instance) {
             // Auto Mode ends its own nodes with the cluster. Nobody ends any other.
-            let its_cluster = self.inventory.cluster(cluster)?.filter(|it| it.may_live_in(vpc));
-            return Err(match its_cluster.map(super::clusters::lives) {
+            return Err(match self.inventory.cluster_in(cluster, vpc)?.map(|it| self.lives(it)) {
                 Some(Hold::Wait(_)) if instance.operator.is_none() => Refusal::InstanceAlive.into(),
                 hold => hold.unwrap_or(Refusal::InstanceAlive.into()),
             });
         }
         self.unclaimed(&instance.id, &instance.tags, None)?;
         let proof = self.owner_is_dead(vpc, &owner)?;
-        stop_if(
-            !self.brief.settings.terminate_orphan_nodes || !self.scope.is_deletion,
-            Refusal::OrphanNode(cluster.into()),
-        )?;
+        let is_allowed = self.input.settings.terminate_orphan_nodes && self.scope.doom == Doom::Certain;
+        stop_if(!is_allowed, Refusal::OrphanNode(cluster.into()))?;
         stop_if(*self.inventory.owners.instance_is_protected.get(&instance.id)?, Refusal::Protected)?;
-        self.approve(&instance.id, Action::TerminateInstance { id: instance.id.clone() }, proof)
+        Ok(Candidate::new(Change::TerminateInstance(instance), proof))
     }
 }

@@ -1,4 +1,6 @@
-//! The rules of proof. Each returns a [`Removal`], or the first thing that holds it back.
+//! The rules of proof. Each returns a candidate with the proof that its subject is dead, or what holds it back.
+//!
+//! A rule knows no veto, and removes nothing: that is the gate's. `docs/safety.md` lists the rules by these names.
 
 mod balancers;
 mod clusters;
@@ -6,115 +8,77 @@ mod groups;
 mod guardduty;
 mod instances;
 mod interfaces;
+mod retry;
 mod roles;
 
-use super::scope::tree::Tree;
-use super::scope::{Parent, Scope, root_of};
-use super::verdict::{Hold, Judged, stop_if};
-use super::{Action, Brief, Proof, Refusal, Removal, Thing};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+pub use retry::MAX_RETRIES;
+
+use super::hold::{Hold, Judged};
+use super::input::PlanInput;
+use super::ownership::Ownership;
+use super::reasons::{Evidence, Pending, Refusal};
+use super::scope::Scope;
 use crate::inventory::{Inventory, Known};
-use crate::model::{Tags, name_of, resource_type};
+use crate::model::{DELETE_IN_PROGRESS, Tags, name_of};
+use crate::target::Target;
 
-pub(super) struct Judge<'a> {
-    pub inventory: &'a Inventory,
-    pub brief: Brief<'a>,
-    pub scope: &'a Scope<'a>,
+/// All that a rule may consult.
+pub(super) struct RuleContext<'a> {
+    inventory: &'a Inventory,
+    input: PlanInput<'a>,
+    scope: &'a Scope<'a>,
+    pub owners: Ownership<'a>,
+    /// What is known so far of each cluster's death, by VPC and name.
+    pub deaths: RefCell<BTreeMap<(String, String), Judged<Evidence>>>,
 }
 
-/// Something in the way, with the verdict of its row.
-pub(super) struct Holder {
-    pub thing: Thing,
-    pub judged: Judged,
-}
-
-impl Holder {
-    pub fn held(thing: Thing, why: impl Into<Hold>) -> Self {
-        Self { thing, judged: Err(why.into()) }
+impl<'a> RuleContext<'a> {
+    pub fn new(inventory: &'a Inventory, input: PlanInput<'a>, scope: &'a Scope<'a>) -> Self {
+        let owners = Ownership { inventory, input, tree: scope.tree.as_ref() };
+        Self { inventory, input, scope, owners, deaths: RefCell::default() }
     }
 
-    pub fn is_kept(&self) -> bool {
-        matches!(self.judged, Err(Hold::Keep(_)))
-    }
-}
-
-impl Judge<'_> {
-    /// The one place where a [`Removal`] is made.
-    fn approve(&self, id: &str, action: Action, proof: Proof) -> Judged {
-        self.not_refused_before(id)?;
-        Ok(Removal { action, proof })
-    }
-
-    pub fn not_refused_before(&self, id: &str) -> Judged<()> {
-        match self.brief.memory.refusal_of(id) {
+    /// A call that AWS has refused for good is not made again until the job reopens.
+    pub fn not_refused_before(&self, id: &str) -> Judged {
+        match self.input.memory.refusal_of(id) {
             Some(it) => Err(Refusal::CallRefused { action: it.action.clone(), code: it.code.clone() }.into()),
             None => Ok(()),
         }
     }
 
-    /// What keeps any EC2 or ELB resource, whoever made it.
-    fn unclaimed(&self, id: &str, tags: &Tags, account: Option<&String>) -> Judged<()> {
-        stop_if(tags.say_keep(), Refusal::KeepTag)?;
+    /// No other account and no stack owns it. A stack's resource is that stack's to delete.
+    fn unclaimed(&self, id: &str, tags: &Tags, account: Option<&String>) -> Judged {
         self.in_this_account(account)?;
-        let retainer = self.scope.tree.as_ref().filter(|tree| tree.retains(id)).map(|tree| tree.root().name.as_str());
-        match tags.stack().or(retainer) {
-            Some(stack) => Err(Refusal::StackOwned(name_of(stack).into()).into()),
-            None => Ok(()),
+        let retainer = self.scope.tree.as_ref().filter(|tree| tree.retains(id));
+        match (retainer, tags.stack()) {
+            (Some(tree), _) => Err(Refusal::StackOwned(tree.root().name.clone()).into()),
+            (None, Some(stack)) => Err(self.left_to_stack(stack)),
+            (None, None) => Ok(()),
         }
     }
 
+    fn left_to_stack(&self, stack: &str) -> Hold {
+        match self.is_another_deletion(stack) {
+            Ok(true) => Pending::OtherDeletion(format!("stack {}", name_of(stack))).into(),
+            Ok(false) | Err(_) => Refusal::StackOwned(name_of(stack).into()).into(),
+        }
+    }
+
+    /// Whether a stack other than the job's own is being deleted right now, or has an open job that may retry it.
+    pub fn is_another_deletion(&self, stack: &str) -> Known<bool> {
+        let Some(root) = self.inventory.root_of(stack)?.filter(|it| it.is_being_deleted()) else { return Ok(false) };
+        let target = Target::Stack { id: root.id.clone() };
+        Ok(target != *self.input.target && (root.status == DELETE_IN_PROGRESS || self.inventory.job_of(&target)?.open))
+    }
+
     /// In a shared VPC other accounts' things can be seen, and their owners cannot.
-    fn in_this_account(&self, account: Option<&String>) -> Judged<()> {
+    pub fn in_this_account(&self, account: Option<&String>) -> Judged {
         match account.filter(|account| **account != self.inventory.account) {
             Some(account) => Err(Refusal::OtherAccount(account.clone()).into()),
             None => Ok(()),
         }
-    }
-
-    /// The job's own stack is still to delete it.
-    pub fn is_stacks(&self, id: &str) -> bool {
-        self.scope.tree.as_ref().is_some_and(|tree| tree.will_delete(id))
-    }
-
-    pub fn is_stacks_named(&self, kind: &str, name: &str) -> bool {
-        self.scope.tree.as_ref().is_some_and(|tree| tree.will_delete_named(kind, name))
-    }
-
-    pub fn vpc_allows(&self, vpc: &str) -> Judged<()> {
-        let kept = self.inventory.owners.vpcs.find(vpc)?.is_some_and(|it| it.tags.say_keep());
-        stop_if(kept, Refusal::VpcKeepTag(vpc.into()))
-    }
-
-    /// What stops every action of this job: a veto on its target, or on the stack that its target belongs to.
-    pub fn veto(&self) -> Known<Option<(Thing, Refusal)>> {
-        if self.scope.veto.is_some() {
-            return Ok(self.scope.veto.clone());
-        }
-        let (inventory, subjects) = (self.inventory, &self.inventory.subjects);
-        let parent = match self.scope.parent {
-            Parent::None => None,
-            Parent::Stack(stack) => Some(stack),
-            Parent::OfCluster(name) => self.stack_of_cluster(name)?,
-        };
-        let Some(parent) = parent else { return Ok(None) };
-        // The parent may be a nested stack that is already deleted, and so no part of its root's tree.
-        if let Some(stack) = subjects.stack.get(parent)?.as_ref().filter(|stack| stack.tags.say_keep()) {
-            return Ok(Some((Thing::stack(&stack.name), Refusal::KeepTag)));
-        }
-        match root_of(inventory, parent)? {
-            Some(root) => Ok(Tree::read(inventory, root)?.veto(self.brief.settings)),
-            None => Ok(None),
-        }
-    }
-
-    fn stack_of_cluster(&self, name: &str) -> Known<Option<&str>> {
-        let subjects = &self.inventory.subjects;
-        let Some(stack) = subjects.stack_owning.get(&(resource_type::CLUSTER.into(), name.into()))? else {
-            return Ok(None);
-        };
-        // A stack that stands, around a cluster of this name that lives, is a namesake's.
-        let stands =
-            subjects.stack_resources.get(stack)?.iter().any(|it| it.id == name && it.remains() && !it.is_begun());
-        let namesake = stands && self.inventory.cluster(name)?.is_some_and(|cluster| !cluster.is_ending());
-        Ok((!namesake).then_some(stack))
     }
 }

@@ -3,21 +3,20 @@
 mod eks;
 mod named;
 mod stack;
-pub mod tree;
 
 use std::collections::BTreeSet;
 
-pub(super) use stack::attached_vpc;
-use tree::Tree;
-
-use super::verdict::Hold;
-use super::{Brief, Phase, Refusal, Stuck, Thing};
-use crate::inventory::{Inventory, Known};
+use super::hold::Hold;
+use super::input::{Party, Phase, PlanInput, Stuck};
+use super::reasons::Refusal;
+use super::thing::{Detail, Kind, Thing};
+use super::tree::Tree;
+use crate::inventory::Inventory;
 use crate::model::*;
-use crate::probe::Watch;
 use crate::target::Target;
+use crate::watch::Watch;
 
-/// Where a chain of holders begins.
+/// Where a chain of blockers begins.
 pub(super) struct Root<'a> {
     pub stuck: Stuck,
     /// The physical id of the stack resource that this holds up.
@@ -34,7 +33,11 @@ pub(super) enum Subject<'a> {
     /// The attachment of an internet gateway to this VPC.
     Attachment(&'a str),
     Gateway(&'a Gateway),
+    /// One of a VPC's address ranges, by the id of its association.
+    Range(&'a str),
     Cluster(&'a str),
+    /// A live cluster, of which only the failed nodegroups are wanted.
+    RefusedCluster(&'a str),
     Role(&'a StackResource),
     Leftovers {
         cluster: &'a str,
@@ -45,54 +48,76 @@ pub(super) enum Subject<'a> {
     Held(Box<Thing>, Hold),
 }
 
-/// Where to find the stack whose veto binds a job that is not that stack's own.
-pub(super) enum Parent<'a> {
+impl<'a> Subject<'a> {
+    /// The VPC that it is, or is in.
+    pub fn vpc(&self) -> Option<&'a str> {
+        match *self {
+            Self::Group(Group { vpc, .. }) | Self::Subnet(Subnet { vpc, .. }) => Some(vpc),
+            Self::Vpc(vpc) | Self::NextVpc(vpc) | Self::Attachment(vpc) | Self::Leftovers { vpc, .. } => Some(vpc),
+            _ => None,
+        }
+    }
+}
+
+/// What shows that the roots are really going.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Doom {
+    /// They are merely named.
     None,
-    Stack(&'a str),
-    OfCluster(&'a str),
+    /// AWS is refusing their deletion, soon after their cluster's. That opens only two rules: `rule_naming_empty_group`
+    /// and `guardduty`.
+    Teardown,
+    /// A stack or a nodegroup is deleting them, or an operator vouches for that.
+    Certain,
 }
 
 pub(super) struct Scope<'a> {
     pub phase: Phase,
     pub roots: Vec<Root<'a>>,
+    pub doom: Doom,
     /// The target, if that is a stack.
     pub tree: Option<Tree<'a>>,
-    pub parent: Parent<'a>,
-    /// A veto that the target itself carries.
-    pub veto: Option<(Thing, Refusal)>,
     /// The target, if that is a nodegroup that failed to delete and has no stack.
     pub failed_nodegroup: Option<&'a Nodegroup>,
-    /// Somebody was allowed to begin this deletion. Otherwise the target is merely named, and nothing is doomed.
-    pub is_deletion: bool,
+    pub on_behalf_of: Vec<Party<'a>>,
+    /// The clusters behind [`Doom::Teardown`].
+    pub torn_down: Vec<Party<'a>>,
+    /// An operator vouches that this VPC goes, and so its subnets, gateways, route tables and people's groups do.
+    pub vouched_vpc: Option<&'a str>,
     pub watch: Watch,
 }
 
 impl<'a> Scope<'a> {
-    pub fn of(inventory: &'a Inventory, brief: Brief<'a>) -> Self {
+    pub fn of(inventory: &'a Inventory, input: PlanInput<'a>) -> Self {
         let mut scope = Self {
             phase: Phase::Stopped,
             roots: Vec::new(),
+            doom: Doom::None,
             tree: None,
-            parent: Parent::None,
-            veto: None,
             failed_nodegroup: None,
-            is_deletion: false,
+            on_behalf_of: Vec::new(),
+            torn_down: Vec::new(),
+            vouched_vpc: None,
             watch: Watch::default(),
         };
-        let (outcome, thing) = match brief.target {
-            Target::Stack { id } => (scope.add_stack(inventory, brief, id), Thing::stack(id)),
-            Target::DeletedCluster(it) => (scope.add_deleted_cluster(inventory, brief, it), Thing::cluster(&it.name)),
+        let (outcome, thing) = match input.target {
+            Target::Stack { id } => (scope.add_stack(inventory, input, id), Thing::stack(id)),
+            Target::DeletedCluster(it) => (scope.add_deleted_cluster(inventory, input, it), Thing::cluster(&it.name)),
             Target::Cluster { name, vpcs, .. } => {
-                (scope.add_named_cluster(inventory, brief, name, vpcs), Thing::cluster(name))
+                (scope.add_named_cluster(inventory, input, name, vpcs), Thing::cluster(name))
+            }
+            Target::RefusedCluster { name } => {
+                (scope.add_refused_cluster(inventory, input, name), Thing::cluster(name))
             }
             Target::Nodegroup { id, created_at } => {
-                (scope.add_nodegroup(inventory, brief, id, *created_at), Thing::nodegroup(id))
+                (scope.add_nodegroup(inventory, input, id, *created_at), Thing::nodegroup(id))
             }
             Target::SecurityGroup { id } => {
-                (scope.add_named_group(inventory, id), Thing::new(super::Kind::SecurityGroup, id, "security group"))
+                let thing = Thing::new(Kind::SecurityGroup, id, "security group", Detail::Unseen);
+                (scope.add_named_group(inventory, input, id), thing)
             }
-            Target::Subnet { id } => (scope.add_named_subnet(inventory, id), Thing::subnet(id)),
-            Target::Vpc { id } => (scope.add_named_vpc(inventory, id), Thing::vpc(id)),
+            Target::Subnet { id } => (scope.add_named_subnet(inventory, input, id), Thing::subnet(id)),
+            Target::Vpc { id } => (scope.add_named_vpc(inventory, input, id), Thing::vpc(id)),
             Target::Gateway { id } => {
                 (scope.add_named_gateway(inventory, id), Thing::fixture(id, FixtureKind::InternetGateway))
             }
@@ -109,47 +134,64 @@ impl<'a> Scope<'a> {
         self.roots.push(Root { stuck: Stuck { id: id.into(), label: label.into() }, resource, subject });
     }
 
-    fn doomed(&self) -> impl Iterator<Item = &Subject<'a>> {
-        self.roots.iter().filter(|_| self.is_deletion).map(|root| &root.subject)
+    pub fn subjects(&self) -> impl Iterator<Item = &Subject<'a>> {
+        self.roots.iter().map(|root| &root.subject)
+    }
+
+    fn certainly_doomed(&self) -> impl Iterator<Item = &Subject<'a>> {
+        self.subjects().filter(|_| self.doom == Doom::Certain)
     }
 
     pub fn dooms_group(&self, id: &str) -> bool {
-        self.doomed().any(|subject| matches!(subject, Subject::Group(group) if group.id == id))
+        self.doom != Doom::None && self.subjects().any(|it| matches!(it, Subject::Group(group) if group.id == id))
     }
 
-    /// Whether the VPC itself, or one of its subnets, is doomed.
+    /// Whether the VPC itself, or one of its subnets, is certainly doomed.
     pub fn dooms_network(&self, vpc: &str) -> bool {
-        self.doomed().any(|subject| match subject {
+        self.certainly_doomed().any(|subject| match subject {
             Subject::Vpc(id) => *id == vpc,
             Subject::Subnet(subnet) => subnet.vpc == vpc,
             _ => false,
         })
     }
 
-    /// The doomed groups, subnet and gateway attachment that an interface holds directly.
+    /// The certainly doomed groups, subnet and gateway attachment that an interface holds directly.
     pub fn doomed_held_by(&self, interface: &Interface) -> BTreeSet<&'a str> {
-        let held = self.doomed().filter_map(|subject| match subject {
+        let held = self.certainly_doomed().filter_map(|subject| match subject {
             Subject::Group(group) if interface.groups.contains(&group.id) => Some(group.id.as_str()),
             Subject::Subnet(subnet) if interface.subnet == subnet.id => Some(subnet.id.as_str()),
             Subject::Attachment(vpc) if interface.vpc == *vpc && interface.has_public_address => Some(*vpc),
             _ => None,
         });
-        held.collect()
+        held.chain(self.vouched_vpc.filter(|vpc| *vpc == interface.vpc)).collect()
     }
 
     /// Whether all interfaces of this VPC are read anyway, so that a group's need no call of their own.
     pub fn spans(&self, vpc: &str) -> bool {
-        self.roots.iter().any(|root| match &root.subject {
+        self.subjects().any(|subject| match subject {
             Subject::Subnet(subnet) => subnet.vpc == vpc,
             Subject::Vpc(id) | Subject::Attachment(id) | Subject::Leftovers { vpc: id, .. } => *id == vpc,
             _ => false,
         })
     }
+
+    /// The job's own stack is still to delete this EC2 resource, which makes it no blocker.
+    pub fn stack_will_delete(&self, id: &str) -> bool {
+        self.tree.as_ref().is_some_and(|tree| tree.will_delete(id))
+    }
+
+    pub fn stack_will_delete_named(&self, kind: &str, name: &str) -> bool {
+        self.tree.as_ref().is_some_and(|tree| tree.will_delete_named(kind, name))
+    }
+
+    pub fn stack_will_delete_cluster(&self, name: &str) -> bool {
+        self.tree.as_ref().is_some_and(|tree| tree.will_delete_cluster(name))
+    }
 }
 
-/// `subject`, unless the resource has the keep tag.
+/// A resource with the keep tag is not meant to go, so nothing is cleared out of its way.
 fn unless_kept<'a>(tags: &Tags, thing: impl FnOnce() -> Thing, subject: Subject<'a>) -> Subject<'a> {
-    if tags.say_keep() { Subject::Held(Box::new(thing()), Refusal::KeepTag.into()) } else { subject }
+    if tags.say_keep() { Subject::Held(Box::new(thing().tagged(tags)), Refusal::KeepTag.into()) } else { subject }
 }
 
 fn group_subject(group: &Group) -> Subject<'_> {
@@ -158,12 +200,4 @@ fn group_subject(group: &Group) -> Subject<'_> {
 
 fn subnet_subject(subnet: &Subnet) -> Subject<'_> {
     unless_kept(&subnet.tags, || Thing::subnet(&subnet.id), Subject::Subnet(subnet))
-}
-
-/// The root above a stack, which may be the stack itself.
-pub(super) fn root_of<'a>(inventory: &'a Inventory, name_or_id: &str) -> Known<Option<&'a Stack>> {
-    match inventory.subjects.stack.get(name_or_id)? {
-        Some(Stack { root: Some(root), .. }) => Ok(inventory.subjects.stack.get(root)?.as_ref()),
-        stack => Ok(stack.as_ref()),
-    }
 }

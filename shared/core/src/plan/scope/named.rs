@@ -1,49 +1,155 @@
-//! The scope of a resource that a refused call or a request merely names.
+//! The scope of a resource that a refused call, a request or an operator names, and when that is doomed with no stack.
 
-use super::{Parent, Scope, Subject, group_subject, subnet_subject, unless_kept};
-use crate::inventory::{Inventory, Known};
+use chrono::TimeDelta;
+
+use super::{Doom, Scope, Subject, group_subject, subnet_subject, unless_kept};
+use crate::Time;
+use crate::inventory::{Inventory, Known, Unknown};
+use crate::makers::{self, GroupMaker, Owner};
 use crate::model::{FixtureKind, Tags};
-use crate::plan::{Phase, Thing};
+use crate::plan::input::{Party, Phase, PlanInput};
+use crate::plan::thing::Thing;
+use crate::target::Target;
+
+/// A refusal counts as part of a cluster's teardown for this long after its `DeleteCluster`.
+const TEARDOWN_LASTS: TimeDelta = TimeDelta::hours(2);
+/// A refusal shows for this long that the deletion is still being tried. CloudTrail can take minutes to deliver it.
+const REFUSAL_LASTS: TimeDelta = TimeDelta::minutes(10);
 
 impl<'a> Scope<'a> {
-    pub(super) fn add_named_group(&mut self, inventory: &'a Inventory, id: &'a str) -> Known<()> {
-        let group = inventory.subjects.groups.find(id)?;
-        self.add_named("Security group", id, group.map(|it| (&it.tags, group_subject(it))));
-        Ok(())
+    pub(super) fn add_named_group(&mut self, inventory: &'a Inventory, input: PlanInput<'a>, id: &'a str) -> Known<()> {
+        let Some(group) = self.existing(inventory.subjects.groups.find(id)?) else { return Ok(()) };
+        self.add_root("Security group", id, id, group_subject(group));
+        self.on_behalf_of.extend(group.tags.stack().map(Party::Stack));
+        let owner = Owner::of(&group.tags);
+        self.find_doom(inventory, input, &group.tags, &group.vpc, |cluster| owner.cluster() == Some(cluster))
     }
 
-    pub(super) fn add_named_subnet(&mut self, inventory: &'a Inventory, id: &'a str) -> Known<()> {
-        let subnet = inventory.subjects.subnets.find(id)?;
-        self.add_named("Subnet", id, subnet.map(|it| (&it.tags, subnet_subject(it))));
-        Ok(())
+    pub(super) fn add_named_subnet(
+        &mut self,
+        inventory: &'a Inventory,
+        input: PlanInput<'a>,
+        id: &'a str,
+    ) -> Known<()> {
+        let Some(subnet) = self.existing(inventory.subjects.subnets.find(id)?) else { return Ok(()) };
+        self.add_root("Subnet", id, id, subnet_subject(subnet));
+        self.find_doom(inventory, input, &subnet.tags, &subnet.vpc, |_| true)
     }
 
-    pub(super) fn add_named_vpc(&mut self, inventory: &'a Inventory, id: &'a str) -> Known<()> {
-        let vpc = inventory.owners.vpcs.find(id)?;
-        self.add_named("VPC", id, vpc.map(|it| (&it.tags, Subject::Vpc(id))));
+    pub(super) fn add_named_vpc(&mut self, inventory: &'a Inventory, input: PlanInput<'a>, id: &'a str) -> Known<()> {
+        let Some(vpc) = self.existing(inventory.owners.vpcs.find(id)?) else { return Ok(()) };
+        self.add_root("VPC", id, id, Subject::Vpc(id));
+        self.find_doom(inventory, input, &vpc.tags, id, |_| true)?;
+        self.vouched_vpc = (self.doom == Doom::Certain).then_some(id);
         Ok(())
     }
 
     pub(super) fn add_named_gateway(&mut self, inventory: &'a Inventory, id: &'a str) -> Known<()> {
-        let attached = inventory.subjects.gateways.find(id)?.and_then(|gateway| {
-            let subject = Subject::Attachment(gateway.attached_to.as_deref()?);
-            Some((
-                &gateway.tags,
-                unless_kept(&gateway.tags, || Thing::fixture(id, FixtureKind::InternetGateway), subject),
-            ))
-        });
-        self.add_named("Internet gateway", id, attached);
+        let attached = inventory.subjects.gateways.find(id)?.and_then(|it| Some((it, it.attached_to.as_deref()?)));
+        let Some((gateway, vpc)) = self.existing(attached) else { return Ok(()) };
+        let thing = || Thing::fixture(id, FixtureKind::InternetGateway);
+        self.add_root("Internet gateway", id, id, unless_kept(&gateway.tags, thing, Subject::Attachment(vpc)));
         Ok(())
     }
 
-    fn add_named(&mut self, label: &str, id: &'a str, found: Option<(&'a Tags, Subject<'a>)>) {
-        match found {
-            // Naming one resource of a stack must not be a way around that stack's veto.
-            Some((tags, subject)) => {
-                self.parent = tags.stack().map_or(Parent::None, Parent::Stack);
-                self.add_root(label, id, id, subject);
-            }
-            None => self.phase = Phase::Finished,
+    fn existing<T>(&mut self, target: Option<T>) -> Option<T> {
+        if target.is_none() {
+            self.phase = Phase::Finished;
         }
+        target
+    }
+
+    /// `takes_it` says whether the teardown of a cluster of this VPC would take the target with it.
+    fn find_doom(
+        &mut self,
+        inventory: &'a Inventory,
+        input: PlanInput<'a>,
+        tags: &Tags,
+        vpc: &'a str,
+        takes_it: impl Fn(&str) -> bool,
+    ) -> Known<()> {
+        // Only its own stack can doom a stack's resource.
+        if tags.stack().is_some() {
+            return Ok(());
+        }
+        if input.settings.being_deleted {
+            self.doom = Doom::Certain;
+            return Ok(());
+        }
+        let Some(refused_at) = Self::refused_at(inventory, input.target)? else { return Ok(()) };
+        for job in inventory.owners.deletions.get(vpc)? {
+            let name = job.deletion.name.as_str();
+            let is_under_way =
+                job.called_at.is_some_and(|at| at <= refused_at && inventory.read_at < at + TEARDOWN_LASTS);
+            if !is_under_way || !takes_it(name) {
+                continue;
+            }
+            match inventory.cluster_in(name, vpc)? {
+                None => {
+                    self.doom = Doom::Teardown;
+                    self.torn_down.push(Party::Cluster { name, vpc: Some(vpc) });
+                }
+                Some(cluster) if cluster.is_ending() => self.watch_cluster(cluster),
+                Some(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// When AWS refused the deletion of this target, if it is still refusing it.
+    pub fn refused_at(inventory: &Inventory, target: &Target) -> Known<Option<Time>> {
+        match inventory.job_of(target) {
+            Err(Unknown::NotRead) => Ok(None),
+            job => Ok(job?.refused_at.filter(|time| inventory.read_at < *time + REFUSAL_LASTS)),
+        }
+    }
+
+    /// Adds what an operator vouches will go with the target, a cluster that is dead in the `vacated` VPCs.
+    pub fn add_what_goes_with_cluster(&mut self, inventory: &'a Inventory, input: PlanInput<'a>, vacated: &[String]) {
+        let places = self.subjects().filter_map(|subject| match *subject {
+            Subject::Leftovers { cluster, vpc, .. } => Some((cluster, vpc)),
+            _ => None,
+        });
+        let places: Vec<_> = places.collect();
+        for &(cluster, vpc) in places.iter().filter(|(_, vpc)| vacated.iter().any(|it| it == vpc)) {
+            let was_read_in_it = matches!(input.target, Target::DeletedCluster(_))
+                || input.memory.sightings.iter().any(|it| it.name == cluster && it.vpc == vpc);
+            let outcome = self.add_vouched(inventory, input, cluster, vpc, was_read_in_it || places.len() == 1);
+            if let Err(unknown) = outcome {
+                self.add_root("VPC", vpc, vpc, Subject::Held(Box::new(Thing::vpc(vpc)), unknown.into()));
+            }
+        }
+    }
+
+    fn add_vouched(
+        &mut self,
+        inventory: &'a Inventory,
+        input: PlanInput<'a>,
+        cluster: &str,
+        vpc: &'a str,
+        is_its_vpc: bool,
+    ) -> Known<()> {
+        if input.settings.with_groups {
+            let is_its = |tags: &Tags| Owner::of(tags).cluster() == Some(cluster) && tags.stack().is_none();
+            let groups = inventory.candidates.groups_in.get(vpc)?.iter();
+            for group in groups.filter(|it| is_its(&it.tags) && makers::of_group(it) == GroupMaker::Unknown) {
+                self.doom = Doom::Certain;
+                self.add_root("Security group", &group.id, &group.id, group_subject(group));
+            }
+        }
+        if input.settings.with_vpc && is_its_vpc {
+            let names = inventory.owners.cluster_names.get(&())?.iter();
+            let neighbours: Vec<_> = names.map(|name| inventory.cluster_in(name, vpc)).collect();
+            let neighbours: Vec<_> = neighbours.into_iter().filter_map(Result::transpose).collect::<Known<_>>()?;
+            if neighbours.iter().all(|it| it.is_ending()) && !neighbours.is_empty() {
+                self.phase = Phase::Running;
+                neighbours.iter().for_each(|it| self.watch_cluster(it));
+            }
+            if neighbours.is_empty() && inventory.owners.vpcs.find(vpc)?.is_some_and(|it| it.tags.stack().is_none()) {
+                (self.doom, self.vouched_vpc) = (Doom::Certain, Some(vpc));
+                self.add_root("VPC", vpc, vpc, Subject::Vpc(vpc));
+            }
+        }
+        Ok(())
     }
 }

@@ -1,28 +1,25 @@
 //! The scope of a stack's job: each resource that CloudFormation has begun on or failed on.
 
 use chrono::TimeDelta;
+use itertools::Itertools;
 
-use super::tree::{Tree, speaks_of_authorisation};
-use super::{Scope, Subject, group_subject, subnet_subject, unless_kept};
+use super::{Doom, Scope, Subject, group_subject, subnet_subject, unless_kept};
 use crate::inventory::{Inventory, Known};
+use crate::makers;
 use crate::model::resource_type::*;
 use crate::model::*;
-use crate::plan::{Brief, Pending, Phase, Refusal, Thing};
-use crate::probe::Probe;
+use crate::plan::hold::Hold;
+use crate::plan::input::{Party, Phase, PlanInput};
+use crate::plan::reasons::{Pending, Refusal};
+use crate::plan::thing::Thing;
+use crate::plan::tree::Tree;
+use crate::watch::Probe;
 
 /// For this long after a retry, a status that still says "failed" is taken for a stale read.
 pub(super) const RETRY_SHOWS_WITHIN: TimeDelta = TimeDelta::seconds(30);
 
-impl StackResource {
-    /// Whether the janitor can tell what holds a resource of this type.
-    pub(in crate::plan) fn is_understood(&self) -> bool {
-        [GROUP, SUBNET, VPC, ATTACHMENT, GATEWAY, CLUSTER, NODEGROUP, ROLE, STACK].contains(&self.kind.as_str())
-            && !self.id.starts_with("VGW|")
-    }
-}
-
 impl<'a> Scope<'a> {
-    pub(super) fn add_stack(&mut self, inventory: &'a Inventory, brief: Brief<'a>, id: &str) -> Known<()> {
+    pub(super) fn add_stack(&mut self, inventory: &'a Inventory, input: PlanInput<'a>, id: &str) -> Known<()> {
         let stack = match inventory.subjects.stack.get(id)? {
             Some(stack) if stack.status != DELETE_COMPLETE => stack,
             _ => {
@@ -34,13 +31,14 @@ impl<'a> Scope<'a> {
             self.phase = Phase::NoDeletion(format!("{id} is not the id of a root stack"));
             return Ok(());
         }
-        if !stack.is_being_deleted() {
+        // A person may ask what stopped a rollback. Nothing in it is doomed, and it is never deleted.
+        let is_explained = stack.status == ROLLBACK_FAILED && input.settings.operator;
+        if !stack.is_being_deleted() && !is_explained {
             self.phase = Phase::NoDeletion(format!("stack {} is {}: nobody is deleting it", stack.name, stack.status));
             return Ok(());
         }
         let tree = Tree::read(inventory, stack)?;
-        self.is_deletion = true;
-        self.veto = tree.veto(brief.settings);
+        self.doom = if is_explained { Doom::None } else { Doom::Certain };
         if stack.status == DELETE_IN_PROGRESS {
             self.phase = Phase::Running;
             self.watch_progress(&tree);
@@ -48,15 +46,18 @@ impl<'a> Scope<'a> {
             // The reason that the listing does not show yet may be a veto.
             self.phase = Phase::Running;
             self.watch.look_no_later_than(inventory.read_at + TimeDelta::seconds(20));
-        } else if !self.awaits_own_retry(inventory, brief) && failed_only_otherwise(&tree) {
+        } else if !self.awaits_own_retry(inventory, input)
+            && failed_only_otherwise(&tree)
+            && !has_tie_to_eks(inventory, &tree)?
+        {
             self.phase = Phase::Foreign;
         }
-        for resource in tree.resources().filter(|it| it.is_begun() && it.is_understood()) {
-            if let Err(unknown) = self.add_resource(inventory, &tree, resource) {
-                self.add_for(resource, held(resource, unknown));
+        for (stack, resource) in tree.members().filter(|(_, it)| it.is_begun() && it.is_understood()) {
+            if let Err(unknown) = self.add_resource(inventory, &tree, stack, resource) {
+                self.add_for(resource, held(stack, resource, unknown));
             }
         }
-        // The VPC comes last, so that each holder is shown under the narrowest thing that it holds.
+        // The VPC comes last, so that each blocker is shown under the narrowest thing that it holds.
         self.roots.sort_by_key(|root| {
             matches!(root.subject, Subject::Attachment(_)) as u8 + 2 * matches!(root.subject, Subject::Vpc(_)) as u8
         });
@@ -65,13 +66,23 @@ impl<'a> Scope<'a> {
                 self.add_for(vpc, Subject::NextVpc(&vpc.id));
             }
         }
+        self.add_parties(&tree);
         self.tree = Some(tree);
         Ok(())
     }
 
-    pub(super) fn awaits_own_retry(&mut self, inventory: &Inventory, brief: Brief<'_>) -> bool {
+    /// The stack, and each of its clusters in each VPC that it shows.
+    fn add_parties(&mut self, tree: &Tree<'a>) {
+        let of_roots = self.subjects().filter_map(Subject::vpc);
+        let own = tree.resources().filter(|it| it.kind == VPC && is_id("vpc", &it.id)).map(|it| it.id.as_str());
+        let vpcs = of_roots.chain(own).unique().map(Some).pad_using(1, |_| None).collect_vec();
+        let clusters = itertools::iproduct!(tree.clusters(), vpcs).map(|(name, vpc)| Party::Cluster { name, vpc });
+        self.on_behalf_of = [Party::Stack(&tree.root().id)].into_iter().chain(clusters).collect();
+    }
+
+    pub(super) fn awaits_own_retry(&mut self, inventory: &Inventory, input: PlanInput<'_>) -> bool {
         let shown_by =
-            brief.memory.retried_at.map(|time| time + RETRY_SHOWS_WITHIN).filter(|time| inventory.read_at < *time);
+            input.memory.retried_at.map(|time| time + RETRY_SHOWS_WITHIN).filter(|time| inventory.read_at < *time);
         if let Some(time) = shown_by {
             self.phase = Phase::Running;
             self.watch.look_no_later_than(time);
@@ -95,26 +106,37 @@ impl<'a> Scope<'a> {
     }
 
     /// Adds nothing for a resource that is already gone.
-    fn add_resource(&mut self, inventory: &'a Inventory, tree: &Tree<'a>, resource: &'a StackResource) -> Known<()> {
+    fn add_resource(
+        &mut self,
+        inventory: &'a Inventory,
+        tree: &Tree<'a>,
+        stack: &Stack,
+        resource: &'a StackResource,
+    ) -> Known<()> {
         let (id, subjects) = (resource.id.as_str(), &inventory.subjects);
         let subject = match resource.kind.as_str() {
             GROUP if is_id("sg", id) => subjects.groups.find(id)?.map(group_subject),
             SUBNET if is_id("subnet", id) => subjects.subnets.find(id)?.map(subnet_subject),
             VPC if is_id("vpc", id) => Some(Subject::Vpc(id)),
-            ATTACHMENT => {
-                Some(attached_vpc(tree, id).map_or_else(|| held(resource, Refusal::UnknownId), Subject::Attachment))
-            }
+            ATTACHMENT => Some(
+                tree.attached_vpc(id).map_or_else(|| held(stack, resource, Refusal::UnknownId), Subject::Attachment),
+            ),
             NODEGROUP => match NodegroupId::parse(id) {
                 Some(nodegroup) => return self.add_stacks_nodegroup(inventory, resource, &nodegroup),
-                None => Some(held(resource, Refusal::UnknownId)),
+                None => Some(held(stack, resource, Refusal::UnknownId)),
             },
             // These fail at once if they fail at all, or wait only for what is a root already.
-            GATEWAY | CLUSTER | ROLE if !resource.has_failed() => None,
+            GATEWAY | RANGE | CLUSTER | CDK_CLUSTER | ROLE if !resource.has_failed() => None,
             GATEWAY if is_id("igw", id) => subjects.gateways.find(id)?.map(Subject::Gateway),
-            CLUSTER if is_cluster_name(id) => Some(Subject::Cluster(id)),
+            RANGE => Some(match id.split('|').find(|part| is_id("vpc-cidr-assoc", part)) {
+                Some(association) => Subject::Range(association),
+                None => held(stack, resource, Refusal::UnknownId),
+            }),
+            CLUSTER | CDK_CLUSTER if is_cluster_name(id) => Some(Subject::Cluster(id)),
             ROLE if !id.is_empty() => Some(Subject::Role(resource)),
-            STACK => None,
-            _ => Some(held(resource, Refusal::UnknownId)),
+            // What holds a subnet's range holds the subnet, which comes next.
+            STACK | SUBNET_RANGE => None,
+            _ => Some(held(stack, resource, Refusal::UnknownId)),
         };
         subject.into_iter().for_each(|subject| self.add_for(resource, subject));
         Ok(())
@@ -145,10 +167,6 @@ impl<'a> Scope<'a> {
         if !nodegroup.is_ending() && !nodegroup.failed_to_delete() {
             return Ok(());
         }
-        if nodegroup.failed_to_delete() && nodegroup.issues.iter().any(|issue| speaks_of_authorisation(issue)) {
-            let refusal = Refusal::NotAuthorised { resource: "all of it".into() };
-            self.veto.get_or_insert((Thing::nodegroup(&nodegroup.id), refusal));
-        }
         let Some(id) = &nodegroup.remote_access_group else { return Ok(()) };
         if let Some(group) = inventory.subjects.groups.find(id)? {
             let subject = unless_kept(&nodegroup.tags, || Thing::nodegroup(&nodegroup.id), group_subject(group));
@@ -158,8 +176,8 @@ impl<'a> Scope<'a> {
     }
 }
 
-fn held<'a>(resource: &StackResource, why: impl Into<crate::plan::verdict::Hold>) -> Subject<'a> {
-    Subject::Held(Box::new(Thing::stack_resource(resource)), why.into())
+fn held<'a>(stack: &Stack, resource: &StackResource, why: impl Into<Hold>) -> Subject<'a> {
+    Subject::Held(Box::new(Thing::stack_resource(stack, resource)), why.into())
 }
 
 /// A nested stack fails whenever something in it does, so it counts as neither kind.
@@ -168,11 +186,14 @@ fn failed_only_otherwise(tree: &Tree<'_>) -> bool {
     failures.peek().is_some() && failures.all(|it| !it.is_understood())
 }
 
-/// A new attachment's id is `IGW|vpc-…`. An old one's is opaque, and then only a stack with one VPC can tell.
-pub(in crate::plan) fn attached_vpc<'a>(tree: &Tree<'a>, id: &'a str) -> Option<&'a str> {
-    let only_vpc = || match tree.resources().filter(|it| it.kind == VPC).collect::<Vec<_>>()[..] {
-        [vpc] => Some(vpc.id.as_str()),
-        _ => None,
+/// A managed policy counts, because Karpenter's and the add-ons' stacks fail on theirs and hold nothing of EKS's.
+fn has_tie_to_eks<'a>(inventory: &'a Inventory, tree: &Tree<'a>) -> Known<bool> {
+    let is_tie = |it: &StackResource| {
+        it.kind.starts_with("AWS::EKS::")
+            || it.kind.starts_with("Custom::AWSCDK-EKS-")
+            || (it.kind == MANAGED_POLICY && it.has_failed())
     };
-    id.rsplit('|').next().filter(|it| is_id("vpc", it)).or_else(only_vpc).filter(|it| is_id("vpc", it))
+    Ok(makers::eksctl_cluster(&tree.root().tags).is_some()
+        || tree.resources().any(is_tie)
+        || tree.resources_ever(inventory)?.into_iter().any(is_tie))
 }

@@ -5,10 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
-use crate::error::CloudResult;
-use crate::model::{DELETE_IN_PROGRESS, NodegroupId, StackResource};
-use crate::observe::Observer;
-use crate::ports::MOST_IDS;
+use crate::model::{DELETE_IN_PROGRESS, MAX_IDS, NodegroupId, StackResource};
 use crate::target::JobKey;
 
 /// Each holds what the last full look saw.
@@ -47,26 +44,6 @@ impl Probe {
     pub(crate) fn busy(resources: &[StackResource]) -> BTreeSet<String> {
         resources.iter().filter(|it| it.status == DELETE_IN_PROGRESS).map(|it| it.logical_id.clone()).collect()
     }
-
-    pub(crate) async fn has_changed(&self, observer: &Observer<'_>, region: &str, now: Time) -> CloudResult<bool> {
-        let cloud = observer.cloud;
-        let ids = |seen: &BTreeMap<String, String>| seen.keys().cloned().collect::<Vec<_>>();
-        Ok(match self {
-            Self::Interfaces(seen) => {
-                *seen != cloud.interfaces(&ids(seen)).await?.into_iter().map(|it| (it.id, it.status)).collect()
-            }
-            Self::Instances(seen) => {
-                *seen != cloud.instances(&ids(seen)).await?.into_iter().map(|it| (it.id, it.state)).collect()
-            }
-            Self::Cluster { name, status } => cloud.cluster(name).await?.is_none_or(|it| it.status != *status),
-            Self::Nodegroup { id, status } => cloud.nodegroup(id).await?.is_none_or(|it| it.status != *status),
-            Self::Stack { id, status } => cloud.stack(id).await?.is_none_or(|it| it.status != *status),
-            Self::Resources { stack, busy } => Self::busy(&cloud.stack_resources(stack).await?) != *busy,
-            Self::DeletionJob { vpc, key } => {
-                !observer.deletions(region, vpc, now).await?.iter().any(|job| job.key == *key && job.open)
-            }
-        })
-    }
 }
 
 /// A few probes, each one call. What does not fit is noticed by the next full look.
@@ -74,7 +51,7 @@ impl Probe {
 pub struct Probes(pub Vec<Probe>);
 
 impl Probes {
-    const MOST: usize = 10;
+    const MAX: usize = 10;
 
     pub(crate) fn add(&mut self, probe: Probe) {
         // An empty list of ids would ask for everything.
@@ -85,14 +62,14 @@ impl Probes {
             match (known, &probe) {
                 (Probe::Interfaces(seen), Probe::Interfaces(more))
                 | (Probe::Instances(seen), Probe::Instances(more)) => {
-                    let room = MOST_IDS.saturating_sub(seen.len());
+                    let room = MAX_IDS.saturating_sub(seen.len());
                     return seen.extend(more.clone().into_iter().take(room));
                 }
                 (known, _) if *known == probe => return,
                 _ => {}
             }
         }
-        if self.0.len() < Self::MOST {
+        if self.0.len() < Self::MAX {
             self.0.push(probe);
         }
     }

@@ -4,9 +4,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::item::Item;
 use crate::Time;
 use crate::plan::Stuck;
-use crate::report::Item;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Page {

@@ -1,50 +1,27 @@
 //! The record of one target's job, and the queue message that asks for a look at it.
 
-mod dispatch;
-
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
-pub use dispatch::{Cause, Dispatcher};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
-use crate::error::CloudError;
+use crate::format::FORMAT_VERSION;
+use crate::memory::Memory;
 use crate::plan::Kind;
-use crate::probe::Watch;
 use crate::report::Outcome;
 use crate::target::{JobKey, Target};
-
-/// Of job records, journal pages, queue messages, reports and saved inventories.
-pub const FORMAT_VERSION: u32 = 1;
+use crate::watch::Watch;
 
 /// How long a record is kept after its last change.
 pub const RETENTION: TimeDelta = TimeDelta::days(90);
 
 /// An open job is written about once a minute, and a killed one is redelivered within ten. One that has been silent
 /// for longer has lost its message.
-const ABANDONED_AFTER: TimeDelta = TimeDelta::minutes(15);
+pub(crate) const ABANDONED_AFTER: TimeDelta = TimeDelta::minutes(15);
 
-#[derive(Debug, thiserror::Error)]
-pub enum FormatError {
-    #[error("it has format version {0}, and this release reads version {FORMAT_VERSION}")]
-    Newer(u32),
-    #[error("it is cut short or malformed: {0}")]
-    Malformed(#[from] serde_json::Error),
-}
-
-/// Opens anything that the janitor stored. The version is checked first, since a newer format may not parse.
-pub fn open<T: DeserializeOwned>(json: &str) -> Result<T, FormatError> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        version: u32,
-    }
-    match serde_json::from_str::<Versioned>(json)?.version {
-        newer if newer > FORMAT_VERSION => Err(FormatError::Newer(newer)),
-        _ => Ok(serde_json::from_str(json)?),
-    }
-}
+/// Terraform tries every few seconds, and CloudTrail may be late. After this much silence it has stopped.
+const REFUSALS_END_AFTER: TimeDelta = TimeDelta::minutes(2);
 
 /// Asks for one look at a job.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +38,7 @@ impl Ticket {
     }
 }
 
+/// All that is stored about one target between looks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub version: u32,
@@ -79,8 +57,14 @@ pub struct Job {
     pub requests: Vec<String>,
     /// Those of the last few that had one, so that a duplicate gets none.
     pub answered: Vec<String>,
-    /// When AWS last refused somebody's call to delete the target.
+    /// When the janitor last heard that AWS refused somebody's call to delete the target.
     pub refused_at: Option<Time>,
+    /// When, by CloudTrail's clock, that call was made, or else the call that began the deletion.
+    #[serde(default)]
+    pub called_at: Option<Time>,
+    /// The ARN of whoever made it.
+    #[serde(default)]
+    pub called_by: Option<String>,
     /// What to check instead of a full look. An event clears it.
     pub watch: Option<Watch>,
     pub work: Work,
@@ -89,6 +73,10 @@ pub struct Job {
 impl Job {
     pub fn is_running(&self, now: Time) -> bool {
         self.open && now < self.updated_at + ABANDONED_AFTER
+    }
+
+    pub(crate) fn is_being_refused(&self, now: Time) -> bool {
+        self.refused_at.is_some_and(|time| now < time + REFUSALS_END_AFTER)
     }
 }
 
@@ -114,6 +102,11 @@ pub struct Work {
     /// A digest of what is under way, and when that last changed.
     pub progress: String,
     pub progress_at: Time,
+    /// A digest of all the findings, and when that last changed.
+    pub findings: String,
+    pub findings_at: Time,
+    /// Looks in a row whose evidence was too old to act on.
+    pub slow_looks: u32,
     /// A digest of the findings in the last notice.
     pub told: String,
     /// The first journal page that no notice has covered.
@@ -130,40 +123,19 @@ pub struct LastNotice {
     pub headline: String,
 }
 
-/// What earlier looks learned and the account no longer shows. All but the refusals survive reopening.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Memory {
-    pub retries: u32,
-    pub retried_at: Option<Time>,
-    /// Physical ids of the stack's resources that were seen with something in their way.
-    pub blocked: BTreeSet<String>,
-    /// VPC and name of each cluster that EKS's own group showed to be dead.
-    pub eks_groups: BTreeSet<(String, String)>,
-    /// The VPCs of a cluster's job.
-    pub vpcs: BTreeSet<String>,
-    pub cluster_said_keep: bool,
-    /// The calls that AWS refused for good, by the id of their subject.
-    pub refusals: BTreeMap<String, RefusedCall>,
+/// A moment that jobs share through the store: until when a rate budget is spent, or when a finding was told.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub version: u32,
+    /// As a job's.
+    pub revision: u64,
+    pub at: Time,
+    /// The job that wrote it.
+    pub by: JobKey,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RefusedCall {
-    pub action: String,
-    pub code: String,
-}
-
-impl Memory {
-    /// So many refusals have one cause. Past them nothing more is tried, which also bounds the record's size.
-    const MOST_REFUSALS: usize = 100;
-
-    pub fn refusal_of(&self, id: &str) -> Option<&RefusedCall> {
-        self.refusals.get(id).or_else(|| self.refusals.values().nth(Self::MOST_REFUSALS - 1))
-    }
-
-    pub(crate) fn note_refusal(&mut self, id: &str, error: &CloudError) {
-        if self.refusals.len() < Self::MOST_REFUSALS {
-            self.refusals.insert(id.into(), RefusedCall { action: error.action.clone(), code: error.code.clone() });
-        }
+impl Mark {
+    pub(crate) fn after(stored: Option<&Self>, at: Time, by: &JobKey) -> Self {
+        Self { version: FORMAT_VERSION, revision: stored.map_or(0, |it| it.revision) + 1, at, by: by.clone() }
     }
 }

@@ -1,0 +1,141 @@
+//! What a rule proposes: one change, with the proof that its subject is dead.
+
+use super::hold::Judged;
+use super::input::Party;
+use super::reasons::{Pending, Proof};
+use crate::model::*;
+
+/// A change that a rule has proved safe. Only the gate can turn it into a removal.
+pub(super) struct Candidate<'a> {
+    pub change: Change<'a>,
+    pub proof: Proof,
+    /// What must happen first, if it cannot go yet.
+    pub after: Option<Pending>,
+    /// The clusters whose teardown the proof rests on, though the thing is not theirs.
+    pub on_behalf_of: &'a [Party<'a>],
+}
+
+impl<'a> Candidate<'a> {
+    pub fn new(change: Change<'a>, proof: Proof) -> Self {
+        Self { change, proof, after: None, on_behalf_of: &[] }
+    }
+
+    /// Adds a last condition. A saved inventory may lack its fact, and can then still show what was dead.
+    pub fn provided(self, condition: Judged) -> Judged<Self> {
+        match condition {
+            Err(hold) if hold.is_not_read() => {
+                let unchecked = Pending::Unchecked(self.proof.clone());
+                Ok(self.after_if(true, unchecked))
+            }
+            condition => condition.map(|()| self),
+        }
+    }
+
+    #[must_use]
+    pub fn after_if(self, condition: bool, pending: Pending) -> Self {
+        Self { after: self.after.or(condition.then_some(pending)), ..self }
+    }
+}
+
+/// Every change that the janitor can make, with its subject as the inventory has it.
+#[derive(Clone, Copy)]
+pub(super) enum Change<'a> {
+    DeleteInterface(&'a Interface),
+    DetachInterface {
+        interface: &'a Interface,
+        attachment: &'a Attachment,
+        instance: &'a Instance,
+    },
+    DeleteBalancer(&'a Balancer),
+    DeleteTargetGroup(&'a TargetGroup),
+    DeleteGroup(&'a Group),
+    /// `group` has the rule, which names `named`.
+    RevokeRule {
+        rule: &'a Rule,
+        group: &'a Group,
+        named: &'a Group,
+    },
+    DeleteEndpoint(&'a Endpoint),
+    TerminateInstance(&'a Instance),
+    DetachPolicy {
+        role: &'a Role,
+        policy_arn: &'a str,
+    },
+    LeaveProfile {
+        role: &'a Role,
+        profile: &'a Profile,
+    },
+}
+
+impl Change<'_> {
+    pub fn action(self) -> Action {
+        match self {
+            Self::DeleteInterface(it) => Action::DeleteInterface { id: it.id.clone() },
+            Self::DetachInterface { interface, attachment, .. } => {
+                Action::DetachInterface { id: interface.id.clone(), attachment: attachment.id.clone() }
+            }
+            Self::DeleteBalancer(it) if it.is_classic() => Action::DeleteClassicBalancer { name: it.id.clone() },
+            Self::DeleteBalancer(it) => Action::DeleteBalancer { arn: it.id.clone() },
+            Self::DeleteTargetGroup(it) => Action::DeleteTargetGroup { arn: it.arn.clone() },
+            Self::DeleteGroup(it) => Action::DeleteGroup { id: it.id.clone() },
+            Self::RevokeRule { rule, .. } => Action::RevokeRule(rule.clone()),
+            Self::DeleteEndpoint(it) => Action::DeleteEndpoint { id: it.id.clone() },
+            Self::TerminateInstance(it) => Action::TerminateInstance { id: it.id.clone() },
+            Self::DetachPolicy { role, policy_arn } => {
+                Action::DetachPolicy { role: role.name.clone(), policy_arn: policy_arn.into() }
+            }
+            Self::LeaveProfile { role, profile } => {
+                Action::LeaveProfile { role: role.name.clone(), profile: profile.name.clone() }
+            }
+        }
+    }
+}
+
+/// The AWS call that a removal stands for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    DeleteInterface { id: String },
+    DetachInterface { id: String, attachment: String },
+    DeleteClassicBalancer { name: String },
+    DeleteBalancer { arn: String },
+    DeleteTargetGroup { arn: String },
+    RevokeRule(Rule),
+    DeleteGroup { id: String },
+    DeleteEndpoint { id: String },
+    TerminateInstance { id: String },
+    DetachPolicy { role: String, policy_arn: String },
+    LeaveProfile { role: String, profile: String },
+}
+
+impl Action {
+    /// The id by which reports and the journal know what it changes.
+    pub fn subject(&self) -> String {
+        match self {
+            Self::DeleteInterface { id }
+            | Self::DetachInterface { id, .. }
+            | Self::DeleteClassicBalancer { name: id }
+            | Self::DeleteBalancer { arn: id }
+            | Self::DeleteTargetGroup { arn: id }
+            | Self::RevokeRule(Rule { id, .. })
+            | Self::DeleteGroup { id }
+            | Self::DeleteEndpoint { id }
+            | Self::TerminateInstance { id } => id.clone(),
+            // The account's own policy may have the name of one of AWS's, so it goes by its whole ARN.
+            Self::DetachPolicy { role, policy_arn } if is_aws_managed(policy_arn) => {
+                format!("{role}/{}", policy_arn.rsplit('/').next().unwrap_or(policy_arn))
+            }
+            Self::DetachPolicy { role, policy_arn: name } | Self::LeaveProfile { role, profile: name } => {
+                format!("{role}/{name}")
+            }
+        }
+    }
+
+    /// AWS says "in use" of these for a while after their last user went, so that answer means look again.
+    pub fn may_linger_in_use(&self) -> bool {
+        matches!(self, Self::DeleteInterface { .. } | Self::DeleteGroup { .. } | Self::DeleteTargetGroup { .. })
+    }
+}
+
+pub(super) fn is_aws_managed(policy_arn: &str) -> bool {
+    Arn::parse(policy_arn).is_some_and(|arn| arn.account == "aws")
+}

@@ -1,0 +1,65 @@
+//! Whether a deletion was refused for lack of authorisation. Reason text can only ever stop an action, so this errs
+//! towards yes.
+
+use crate::model::resource_type::{NODEGROUP, STACK};
+use crate::model::{Nodegroup, StackResource};
+use crate::plan::tree::Tree;
+
+const SIGNS: [&str; 13] = [
+    "notauthori",
+    "unauthori",
+    "accessdenied",
+    "accessisdenied",
+    "permissiondenied",
+    "explicitdeny",
+    "authfailure",
+    "forbidden",
+    "nothavepermission",
+    "statuscode:403",
+    "statuscode:401",
+    "cannotbeassumed",
+    "invalidcredentials",
+];
+
+/// What whoever deleted the stack was not allowed to delete.
+pub(super) fn refused_resource(tree: &Tree<'_>) -> Option<String> {
+    let resource = tree.resources().find(|it| it.has_failed() && was_refused(it));
+    let root = tree.root();
+    resource
+        .map(|it| it.logical_id.clone())
+        .or_else(|| speaks_of_it(without_logical_ids(&root.reason)).then(|| "it".into()))
+}
+
+pub(super) fn nodegroup_was_refused(nodegroup: &Nodegroup) -> bool {
+    nodegroup.failed_to_delete() && nodegroup.issues.iter().any(|issue| is_refusal(issue))
+}
+
+fn was_refused(resource: &StackResource) -> bool {
+    match resource.kind.as_str() {
+        STACK => speaks_of_it(without_logical_ids(&resource.reason)),
+        // CloudFormation quotes EKS's health issues, as `Code: …` or as `Code=…`.
+        NODEGROUP => {
+            let reason = resource.reason.replace("{Code: ", "\0").replace("Issue(Code=", "\0");
+            let mut parts = reason.split('\0');
+            parts.next().is_some_and(speaks_of_it) || parts.any(is_refusal)
+        }
+        _other => speaks_of_it(&resource.reason),
+    }
+}
+
+/// The health issue `AccessDenied` means that nodes cannot join their cluster, and says nothing of the deletion.
+fn is_refusal(health_issue: &str) -> bool {
+    health_issue
+        .strip_prefix("AccessDenied")
+        .map_or_else(|| speaks_of_it(health_issue), |message| message.contains("to perform"))
+}
+
+/// A stack's reason ends in a list of logical ids, which may hold any word.
+fn without_logical_ids(reason: &str) -> &str {
+    reason.split("failed to delete: [").next().unwrap_or(reason)
+}
+
+fn speaks_of_it(reason: &str) -> bool {
+    let squeezed = reason.to_lowercase().replace(' ', "");
+    SIGNS.iter().any(|sign| squeezed.contains(sign))
+}

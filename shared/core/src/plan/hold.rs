@@ -1,0 +1,68 @@
+//! Why a thing is not removed now. Rules and the gate return it as their error, so `?` reads "unless this holds it".
+
+use super::reasons::{Pending, Refusal};
+use crate::inventory::Unknown;
+use crate::model::NodegroupId;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Hold {
+    Wait(Pending),
+    Keep(Refusal),
+    /// Kept because of a veto on something else.
+    Veto(Shield, Refusal),
+}
+
+/// What can carry a veto that reaches beyond itself.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Shield {
+    /// By id, or else by name.
+    Stack(String),
+    Cluster(String),
+    Nodegroup(NodegroupId),
+}
+
+pub(super) type Judged<T = ()> = Result<T, Hold>;
+
+impl Hold {
+    pub fn keeps(&self) -> bool {
+        !matches!(self, Self::Wait(_))
+    }
+
+    pub fn is_not_read(&self) -> bool {
+        *self == Self::Keep(Refusal::NotRead)
+    }
+}
+
+impl From<Pending> for Hold {
+    fn from(pending: Pending) -> Self {
+        Self::Wait(pending)
+    }
+}
+
+impl From<Refusal> for Hold {
+    fn from(refusal: Refusal) -> Self {
+        Self::Keep(refusal)
+    }
+}
+
+impl From<Unknown> for Hold {
+    fn from(unknown: Unknown) -> Self {
+        Self::Keep(match unknown {
+            Unknown::NotRead => Refusal::NotRead,
+            Unknown::Failed(error) => Refusal::Unreadable { action: error.action, code: error.code },
+        })
+    }
+}
+
+/// Passes only if every check does. A reason to keep outranks a missing fact, and both outrank a reason to wait.
+///
+/// All checks are run, so that one round of reads answers them all.
+pub(super) fn all(checks: impl IntoIterator<Item = Judged>) -> Judged {
+    let holds = checks.into_iter().filter_map(Result::err);
+    holds.min_by_key(|hold| (!hold.keeps(), hold.is_not_read())).map_or(Ok(()), Err)
+}
+
+/// Holds back with `reason` if `condition` is true.
+pub(super) fn stop_if(condition: bool, reason: impl Into<Hold>) -> Judged {
+    if condition { Err(reason.into()) } else { Ok(()) }
+}

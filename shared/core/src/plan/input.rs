@@ -1,0 +1,55 @@
+//! What the planner is asked, and how it sees the deletion that a job helps.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Time;
+use crate::memory::Memory;
+use crate::model::NodegroupId;
+use crate::settings::Settings;
+use crate::target::Target;
+
+/// What the planner is asked.
+#[derive(Clone, Copy, Debug)]
+pub struct PlanInput<'a> {
+    pub target: &'a Target,
+    pub settings: &'a Settings,
+    pub memory: &'a Memory,
+    /// When the job last opened.
+    pub opened_at: Time,
+    /// A person will read this very plan, so name even what no action depends on yet.
+    pub thorough: bool,
+}
+
+/// The state of the deletion that the job is helping.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Running,
+    /// It failed, or nobody is known to be running it.
+    Stopped,
+    /// The target is gone.
+    Finished,
+    /// The target is alive and nobody is deleting it. Holds the cause, for whoever asked.
+    NoDeletion(String),
+    /// Not the janitor's business, or another job's: silent unless somebody asked.
+    Foreign,
+}
+
+/// A resource whose deletion is, or would be, held up.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stuck {
+    pub id: String,
+    /// Its logical id in the stack, or its kind.
+    pub label: String,
+}
+
+/// A stack, cluster or nodegroup whose deletion a job helps.
+#[derive(Clone, Debug)]
+pub(super) enum Party<'a> {
+    Stack(&'a str),
+    /// With no VPC, the cluster of that name wherever it is.
+    Cluster {
+        name: &'a str,
+        vpc: Option<&'a str>,
+    },
+    Nodegroup(&'a NodegroupId),
+}

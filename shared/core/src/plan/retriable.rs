@@ -1,0 +1,99 @@
+//! The types that a retry may delete, none of which holds data, and how the gate finds what could shield each.
+
+use crate::model::resource_type::*;
+
+/// Where a resource's tags and its VPC are to be found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Lookup {
+    Vpc,
+    Subnet,
+    Group,
+    Rule,
+    Gateway,
+    Attachment,
+    /// Any other EC2 resource in a VPC.
+    InVpc,
+    /// An EC2 resource that is in none.
+    Ec2,
+    ScalingGroup,
+    Cluster,
+    Nodegroup,
+    /// An access entry, add-on or Fargate profile.
+    ClusterPart,
+    Role,
+    Profile,
+    Function,
+    /// Outside EC2, with tags and no VPC.
+    Tagged,
+    /// CDK's hook, which puts the default group's open rules back when it is deleted.
+    DefaultGroupHook,
+    /// It takes no tags and is in no VPC, or it is a nested stack, whose resources are asked about one by one.
+    Nothing,
+}
+
+/// What eksctl's stacks contain. The template grants the deletion of these and no others.
+const OF_EKSCTL: [(&str, Lookup); 27] = [
+    (VPC, Lookup::Vpc),
+    (SUBNET, Lookup::Subnet),
+    (GROUP, Lookup::Group),
+    (GATEWAY, Lookup::Gateway),
+    (ATTACHMENT, Lookup::Attachment),
+    (CLUSTER, Lookup::Cluster),
+    (NODEGROUP, Lookup::Nodegroup),
+    (SCALING_GROUP, Lookup::ScalingGroup),
+    (ROLE, Lookup::Role),
+    (PROFILE, Lookup::Profile),
+    (STACK, Lookup::Nothing),
+    (INGRESS, Lookup::Rule),
+    (EGRESS, Lookup::Rule),
+    ("AWS::EC2::RouteTable", Lookup::InVpc),
+    ("AWS::EC2::Route", Lookup::InVpc),
+    ("AWS::EC2::SubnetRouteTableAssociation", Lookup::InVpc),
+    ("AWS::EC2::NatGateway", Lookup::InVpc),
+    (ADDRESS, Lookup::InVpc),
+    ("AWS::EC2::VPCEndpoint", Lookup::InVpc),
+    (RANGE, Lookup::InVpc),
+    (SUBNET_RANGE, Lookup::InVpc),
+    ("AWS::EC2::EgressOnlyInternetGateway", Lookup::InVpc),
+    ("AWS::EC2::TransitGatewayAttachment", Lookup::InVpc),
+    ("AWS::EC2::LaunchTemplate", Lookup::Ec2),
+    (PLACEMENT_GROUP, Lookup::Tagged),
+    (ACCESS_ENTRY, Lookup::ClusterPart),
+    ("AWS::IAM::Policy", Lookup::Nothing),
+];
+
+/// What CDK's EKS constructs add. The sweeper has no right to delete these, so the stack needs a service role.
+/// Manifests and charts are left out, because deleting one can delete a volume.
+const WITH_SERVICE_ROLE: &[(&str, Lookup)] = &[
+    (CDK_CLUSTER, Lookup::Cluster),
+    (CDK_FARGATE_PROFILE, Lookup::ClusterPart),
+    (FARGATE_PROFILE, Lookup::ClusterPart),
+    (ADDON, Lookup::ClusterPart),
+    ("Custom::AWSCDK-EKS-KubernetesPatch", Lookup::Nothing),
+    ("Custom::AWSCDKCfnJson", Lookup::Nothing),
+    ("Custom::VpcRestrictDefaultSG", Lookup::DefaultGroupHook),
+    ("AWS::CDK::Metadata", Lookup::Nothing),
+    (FUNCTION, Lookup::Function),
+    ("AWS::Lambda::LayerVersion", Lookup::Nothing),
+    ("AWS::StepFunctions::StateMachine", Lookup::Tagged),
+    (OIDC_PROVIDER, Lookup::Tagged),
+    (CDK_OIDC_PROVIDER, Lookup::Tagged),
+    (EVENT_RULE, Lookup::Tagged),
+    (TRUST_ANCHOR, Lookup::Tagged),
+];
+
+/// The types that a retry may delete with the sweeper's own rights.
+pub const RETRIABLE_TYPES: [&str; OF_EKSCTL.len()] = {
+    let (mut names, mut position) = ([""; OF_EKSCTL.len()], 0);
+    while position < names.len() {
+        names[position] = OF_EKSCTL[position].0;
+        position += 1;
+    }
+    names
+};
+
+/// `None` for a type that no retry may delete.
+pub(super) fn lookup(kind: &str, has_service_role: bool) -> Option<Lookup> {
+    let mut listed = OF_EKSCTL.iter().chain(WITH_SERVICE_ROLE.iter().filter(|_| has_service_role));
+    listed.find(|(name, _)| *name == kind).map(|(_, lookup)| *lookup)
+}

@@ -1,0 +1,298 @@
+//! Follows the chain from each stuck resource: what holds it, and what holds that in turn.
+
+use std::collections::BTreeSet;
+
+use super::Blocker;
+use super::findings::Findings;
+use crate::inventory::{Known, Unknown};
+use crate::makers::{self, GroupMaker, InterfaceMaker, Owner};
+use crate::model::resource_type::{ATTACHMENT, CDK_FARGATE_PROFILE, FARGATE_PROFILE, NODEGROUP};
+use crate::model::*;
+use crate::plan::hold::Hold;
+use crate::plan::reasons::{Pending, Refusal};
+use crate::plan::scope::{Root, Subject};
+use crate::plan::thing::{Detail, Kind, Thing};
+use crate::target::Target;
+
+impl<'a> Findings<'a> {
+    pub fn follow(&mut self, root: &'a Root<'a>) {
+        let outcome = match &root.subject {
+            Subject::Group(group) => self.blockers_of_group(root, group),
+            Subject::Subnet(subnet) => self.interfaces_in(root, &subnet.vpc, |it| it.subnet == subnet.id),
+            Subject::Attachment(vpc) => self.interfaces_in(root, vpc, |it| it.has_public_address),
+            Subject::Vpc(vpc) => self.contents_of(root, vpc),
+            Subject::NextVpc(vpc) => self.dead_groups_in(root, vpc),
+            Subject::Gateway(gateway) => return self.attachment_of(root, gateway),
+            Subject::Range(association) => self.subnets_in_range(root, association),
+            Subject::Cluster(name) => self.blockers_of_cluster(root, name),
+            Subject::RefusedCluster(name) => self.nodegroups_of(root, name, Nodegroup::has_failed),
+            Subject::Leftovers { cluster, vpc, ending: true } => self.leaks_of(root, cluster, vpc),
+            Subject::Leftovers { cluster, vpc, ending: false } => self.leftovers_of(root, cluster, vpc),
+            Subject::Held(thing, hold) => return self.add_all(root, [Blocker::held((**thing).clone(), hold.clone())]),
+            // Judged with the retry, which they must come just before.
+            Subject::Role(_) => Ok(()),
+        };
+        self.unless_unseen(root, outcome);
+    }
+
+    /// What cannot be listed may hold anything.
+    pub fn unless_unseen(&mut self, root: &Root<'_>, outcome: Known<()>) {
+        if let Err(unknown) = outcome {
+            let thing = Thing::new(Kind::Other, &root.stuck.id, "what holds it", Detail::Unseen);
+            self.add_all(root, [Blocker::held(thing, unknown)]);
+        }
+    }
+
+    pub fn add_all(&mut self, root: &Root<'_>, blockers: impl IntoIterator<Item = Blocker>) {
+        for blocker in blockers {
+            self.add(root, &root.stuck.id, blocker);
+        }
+    }
+
+    fn interfaces_in(&mut self, root: &Root<'_>, vpc: &str, holds: impl Fn(&Interface) -> bool) -> Known<()> {
+        let walk = self.walk;
+        let interfaces = walk.inventory.candidates.interfaces_in.get(vpc)?;
+        self.add_all(root, interfaces.iter().filter(|it| holds(it)).filter_map(|it| walk.behind(it)));
+        Ok(())
+    }
+
+    fn blockers_of_group(&mut self, root: &Root<'_>, group: &'a Group) -> Known<()> {
+        let walk = self.walk;
+        let (members, rules) = (walk.rules.members(group), walk.rules_naming(group));
+        for blocker in members?.into_iter().filter_map(|it| walk.behind(it)) {
+            self.add(root, &group.id, blocker);
+        }
+        for blocker in rules?.into_iter().filter_map(|(rule, has_it)| walk.rule(rule, has_it, group)) {
+            self.add(root, &group.id, blocker);
+        }
+        Ok(())
+    }
+
+    /// A group that is itself in the way, and what holds it if that is all that keeps it.
+    fn group(&mut self, root: &Root<'_>, group: &'a Group) -> Known<()> {
+        if makers::of_group(group) != GroupMaker::Unknown {
+            // Asked for now, so that the owners need not be read a second time after these candidates.
+            let _ = self.walk.rules_naming(group);
+        }
+        let Some(blocker) = self.walk.group(group) else { return Ok(()) };
+        let may_go = !blocker.is_kept() || matches!(blocker.judged, Err(Hold::Keep(Refusal::HeldBy(_))));
+        if self.add(root, &root.stuck.id, blocker) && may_go {
+            self.blockers_of_group(root, group)?;
+        }
+        Ok(())
+    }
+
+    fn contents_of(&mut self, root: &Root<'_>, vpc: &str) -> Known<()> {
+        let (walk, inventory) = (self.walk, self.walk.inventory);
+        all_seen([
+            self.interfaces_in(root, vpc, |_| true),
+            (inventory.candidates.endpoints_in.get(vpc))
+                .map(|all| self.add_all(root, all.iter().filter_map(|it| walk.endpoint(it)))),
+            self.groups_in(root, vpc, |_| true),
+            // Target groups hold nothing. A dead cluster's go with the VPC, and nobody else's are mentioned.
+            inventory.target_groups_in(vpc).map(|all| {
+                let made = all.iter().filter(|it| makers::controller(&it.tags).is_some());
+                self.add_all(root, made.filter_map(|it| walk.target_group(it)).filter(|it| !it.is_kept()));
+            }),
+        ])
+    }
+
+    fn groups_in(&mut self, root: &Root<'_>, vpc: &str, is_in_scope: impl Fn(&Group) -> bool) -> Known<()> {
+        let groups = self.walk.inventory.candidates.groups_in.get(vpc)?;
+        all_seen(groups.iter().filter(|it| is_in_scope(it)).map(|group| self.group(root, group)))
+    }
+
+    /// Clears the way before CloudFormation comes to it. Whatever cannot go at once is named when it does come.
+    fn dead_groups_in(&mut self, root: &Root<'_>, vpc: &str) -> Known<()> {
+        let walk = self.walk;
+        let groups = walk.inventory.candidates.groups_in.get(vpc).into_iter().flatten();
+        for group in groups.filter(|it| makers::of_group(it) != GroupMaker::Unknown) {
+            if walk.rules.members(group).is_ok_and(|it| it.is_empty())
+                && walk.group(group).is_some_and(|it| it.judged.is_ok())
+            {
+                self.group(root, group)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What holds a VPC or its gateway without any interface. None of it is ever removed, so it is read only at the end.
+    pub fn add_fixtures(&mut self) {
+        for root in &self.walk.scope.roots {
+            let outcome = match root.subject {
+                Subject::Vpc(vpc) => all_seen([self.fixtures_of(root, vpc), self.regional_nat_gateways(root, vpc)]),
+                Subject::Attachment(vpc) => self.regional_nat_gateways(root, vpc),
+                _ => Ok(()),
+            };
+            self.unless_unseen(root, outcome);
+        }
+    }
+
+    fn fixtures_of(&mut self, root: &Root<'_>, vpc: &str) -> Known<()> {
+        let subjects = &self.walk.inventory.subjects;
+        let (subnets, fixtures) = (subjects.subnets_in.get(vpc), subjects.fixtures_in.get(vpc));
+        let is_detached_by_stack = self.stack_detaches_from(vpc);
+        let fixtures = fixtures?.iter().filter(|it| it.kind != FixtureKind::InternetGateway || !is_detached_by_stack);
+        let things =
+            subnets?.iter().map(|it| Thing::subnet(&it.id)).chain(fixtures.map(|it| Thing::fixture(&it.id, it.kind)));
+        self.add_never_removed(root, vpc, things);
+        Ok(())
+    }
+
+    fn regional_nat_gateways(&mut self, root: &Root<'_>, vpc: &str) -> Known<()> {
+        match self.walk.inventory.subjects.regional_nat_gateways_in.get(vpc) {
+            // An inventory from before this read was added is explained without it.
+            Err(Unknown::NotRead) => {}
+            ids => self.add_never_removed(root, vpc, ids?.iter().map(|id| Thing::regional_nat_gateway(id))),
+        }
+        Ok(())
+    }
+
+    fn subnets_in_range(&mut self, root: &Root<'_>, association: &str) -> Known<()> {
+        for subnet in self.walk.inventory.subjects.subnets_in_range.get(association)? {
+            self.add_never_removed(root, &subnet.vpc, [Thing::subnet(&subnet.id)].into_iter());
+        }
+        Ok(())
+    }
+
+    fn add_never_removed(&mut self, root: &Root<'_>, vpc: &str, things: impl Iterator<Item = Thing>) {
+        let walk = self.walk;
+        let staying = things.filter(|it| !walk.scope.stack_will_delete(&it.id) && !walk.goes_with_vpc(it, vpc));
+        self.add_all(
+            root,
+            staying.map(|it| Blocker::held(Thing { vpc: Some(vpc.into()), ..it }, Refusal::NeverRemoved)),
+        );
+    }
+
+    fn stack_detaches_from(&self, vpc: &str) -> bool {
+        let Some(tree) = &self.walk.scope.tree else { return false };
+        tree.remaining(ATTACHMENT).any(|it| it.is_understood() && tree.attached_vpc(&it.id) == Some(vpc))
+    }
+
+    fn attachment_of(&mut self, root: &Root<'_>, gateway: &Gateway) {
+        if let Some(vpc) = gateway.attached_to.as_deref().filter(|vpc| !self.stack_detaches_from(vpc)) {
+            let detail = Detail::Attachment { gateway: gateway.id.clone() };
+            let thing = Thing::new(Kind::Other, vpc, "VPC that it is attached to", detail);
+            self.add_all(root, [Blocker::held(thing, Refusal::NeverRemoved)]);
+        }
+    }
+
+    fn blockers_of_cluster(&mut self, root: &Root<'_>, name: &str) -> Known<()> {
+        let (scope, inventory) = (self.walk.scope, self.walk.inventory);
+        let Some(cluster) = inventory.cluster(name)? else { return Ok(()) };
+        if !matches!(cluster.status.as_str(), "ACTIVE" | "FAILED") {
+            let busy = Pending::ClusterBusy { name: name.into(), status: cluster.status.clone() };
+            self.add_all(root, [Blocker::held(Thing::cluster(name), busy)]);
+            return Ok(());
+        }
+        let profiles = inventory.owners.fargate_profile_names.get(name);
+        self.nodegroups_of(root, name, |it| {
+            it.is_ending() || !scope.stack_will_delete_named(NODEGROUP, &it.id.to_string())
+        })?;
+        let goes_with_stack = |profile: &str| {
+            scope.stack_will_delete_named(CDK_FARGATE_PROFILE, profile)
+                || ['|', '/']
+                    .iter()
+                    .any(|joint| scope.stack_will_delete_named(FARGATE_PROFILE, &format!("{name}{joint}{profile}")))
+        };
+        let profiles = profiles?.iter().filter(|it| !goes_with_stack(it));
+        self.add_all(root, profiles.map(|it| Blocker::held(Thing::fargate_profile(name, it), Refusal::NeverRemoved)));
+        Ok(())
+    }
+
+    fn nodegroups_of(
+        &mut self,
+        root: &Root<'_>,
+        cluster: &str,
+        is_in_the_way: impl Fn(&Nodegroup) -> bool,
+    ) -> Known<()> {
+        let (rules, inventory) = (self.walk.rules, self.walk.inventory);
+        for nodegroup in rules.owners.nodegroups_of(cluster)?.into_iter().filter(|it| is_in_the_way(it)) {
+            let Nodegroup { id, status, created_at, .. } = nodegroup;
+            let is_being_helped = || -> Known<bool> {
+                match rules.owners.stack_of_nodegroup(id)? {
+                    Some(stack) => rules.is_another_deletion(stack),
+                    None => Ok(inventory.job_of(&Target::Nodegroup { id: id.clone(), created_at: *created_at })?.open),
+                }
+            };
+            let hold: Hold = if nodegroup.is_ending() {
+                Pending::NodegroupBusy { id: id.clone(), status: status.clone() }.into()
+            } else if is_being_helped() == Ok(true) {
+                Pending::OtherDeletion(format!("nodegroup {id}")).into()
+            } else {
+                Refusal::NodegroupAlive(status.clone()).into()
+            };
+            self.add_all(root, [Blocker::held(Thing::nodegroup(id), hold)]);
+        }
+        Ok(())
+    }
+
+    /// A cluster's own detached pod interfaces, and those of no cluster.
+    ///
+    /// Only what is leaked, or about to be, is taken up: the rest may be a neighbour's daily business.
+    fn leaks_of(&mut self, root: &Root<'_>, cluster: &str, vpc: &str) -> Known<()> {
+        let (walk, owners) = (self.walk, self.walk.rules.owners);
+        let interfaces = walk.inventory.candidates.interfaces_in.get(vpc)?.iter();
+        let leaks = interfaces
+            .filter(|it| it.is_detached() && matches!(makers::of_interface(it), InterfaceMaker::PodNetwork(_)));
+        let in_scope =
+            leaks.filter(|it| owners.cluster_of(it).is_ok_and(|it| it == Owner::Untagged || it.mentions(cluster)));
+        let is_taken_up = |it: &Blocker| match &it.judged {
+            Ok(_) | Err(Hold::Wait(Pending::NodeEnding(_) | Pending::Unchecked(_))) => true,
+            // A leak that this cluster's veto shields is named. One that a neighbour's shields is not this job's news.
+            Err(Hold::Veto(..)) => walk.gate.job().is_err(),
+            Err(Hold::Keep(refusal)) => matches!(refusal, Refusal::Unreadable { .. } | Refusal::VpcKeepTag(_)),
+            Err(Hold::Wait(_)) => false,
+        };
+        self.add_all(root, in_scope.filter_map(|it| walk.behind(it)).filter(is_taken_up));
+        Ok(())
+    }
+
+    fn leftovers_of(&mut self, root: &Root<'_>, cluster: &str, vpc: &str) -> Known<()> {
+        let (walk, inventory) = (self.walk, self.walk.inventory);
+        let is_its = |tags: &Tags| Owner::of(tags).mentions(cluster);
+        let from_controller = |tags: &Tags| is_its(tags) && makers::controller(tags).is_some();
+        all_seen([
+            inventory.balancers_in(vpc).map(|all| {
+                self.add_all(root, all.filter(|it| from_controller(&it.tags)).filter_map(|it| walk.balancer(it)));
+            }),
+            inventory.target_groups_in(vpc).map(|all| {
+                self.add_all(
+                    root,
+                    all.iter().filter(|it| from_controller(&it.tags)).filter_map(|it| walk.target_group(it)),
+                );
+            }),
+            self.interfaces_of(root, cluster, vpc),
+            self.groups_in(root, vpc, |it| is_its(&it.tags) && makers::of_group(it) != GroupMaker::Unknown),
+        ])
+    }
+
+    /// A cluster's leaks, and the interfaces of its control plane, its nodes and its pods.
+    fn interfaces_of(&mut self, root: &Root<'_>, cluster: &str, vpc: &str) -> Known<()> {
+        let (walk, inventory) = (self.walk, self.walk.inventory);
+        let interfaces = inventory.candidates.interfaces_in.get(vpc)?;
+        if walk.rules.dead(vpc, cluster).is_ok() {
+            self.leaks_of(root, cluster, vpc)?;
+        }
+        let mut nodes = BTreeSet::new();
+        if interfaces.iter().any(|it| it.instance().is_some()) {
+            let instances = inventory.owners.instances_in.get(&Some(vpc.into()))?.iter();
+            nodes.extend(instances.filter(|it| Owner::of(&it.tags).mentions(cluster)).map(|it| it.id.as_str()));
+        }
+        let its_interfaces = interfaces.iter().filter(|it| match (it.instance(), makers::of_interface(it)) {
+            (Some(id), _) => nodes.contains(id),
+            (None, InterfaceMaker::PodNetwork(_)) => {
+                walk.rules.owners.cluster_of(it).is_ok_and(|it| it.mentions(cluster))
+            }
+            (None, InterfaceMaker::ControlPlane { cluster: its }) => its == cluster && it.is_detached(),
+            (None, _) => false,
+        });
+        self.add_all(root, its_interfaces.filter_map(|it| walk.behind(it)));
+        Ok(())
+    }
+}
+
+/// Runs every walk before it gives the first failure, so that one denied listing does not hide what the others found.
+fn all_seen(walks: impl IntoIterator<Item = Known<()>>) -> Known<()> {
+    walks.into_iter().collect::<Vec<_>>().into_iter().collect()
+}

@@ -1,0 +1,328 @@
+//! Collects each blocker once, leaves to other jobs what is theirs, and notes what to watch.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use chrono::TimeDelta;
+
+use super::blockers::ABANDONED_AFTER;
+use super::retry::RetryDecision;
+use super::{Blocker, Walk};
+use crate::inventory::Known;
+use crate::makers;
+use crate::memory::{MAX_REMEMBERED, Memory};
+use crate::model::ROLLBACK_FAILED;
+use crate::plan::hold::Hold;
+use crate::plan::input::Phase;
+use crate::plan::reasons::{Evidence, Pending, Proof, Refusal};
+use crate::plan::scope::{Doom, Root, Subject};
+use crate::plan::thing::{Kind, Thing};
+use crate::plan::verdict::{Finding, Plan, Verdict};
+use crate::settings::Settings;
+use crate::target::{JobKey, Target};
+use crate::watch::{Probe, Watch};
+
+pub(super) struct Findings<'a> {
+    pub walk: Walk<'a>,
+    pub memory: Memory,
+    /// Some check of the retry lacked a fact.
+    pub is_unsure: bool,
+    list: Vec<Finding>,
+    positions: HashMap<(Kind, String), usize>,
+    /// The stacks, clusters and nodegroups whose vetoes shield a finding.
+    shields: Vec<(Thing, Refusal)>,
+    watch: Watch,
+    nudge: BTreeSet<JobKey>,
+}
+
+impl<'a> Findings<'a> {
+    pub fn new(walk: Walk<'a>) -> Self {
+        Self {
+            walk,
+            // What is still detached is noted again.
+            memory: Memory { detached_since: BTreeMap::new(), ..walk.input.memory.clone() },
+            is_unsure: false,
+            list: Vec::new(),
+            positions: HashMap::new(),
+            shields: Vec::new(),
+            watch: walk.scope.watch.clone(),
+            nudge: BTreeSet::new(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.list.is_empty()
+    }
+
+    pub fn has_keeps(&self) -> bool {
+        self.list.iter().any(|finding| matches!(finding.verdict, Verdict::Keep(_)))
+    }
+
+    /// Nothing more will happen by itself, or by the janitor's hand.
+    pub fn is_settled(&self) -> bool {
+        self.list
+            .iter()
+            .all(|finding| matches!(&finding.verdict, Verdict::Keep(refusal) if *refusal != Refusal::NotRead))
+    }
+
+    /// Records that `blocker` holds `held`, in the chain of `root`. Returns whether the blocker is new.
+    pub fn add(&mut self, root: &Root<'_>, held: &str, blocker: Blocker) -> bool {
+        // A retry deletes a working cluster only if a real blocker was seen to stop the stack. A read that failed is
+        // none, and nor is a reason to keep the stuck resource itself.
+        let is_unseen = matches!(blocker.judged, Err(Hold::Keep(Refusal::NotRead | Refusal::Unreadable { .. })));
+        let is_itself_kept = matches!(root.subject, Subject::Held(_, Hold::Keep(_)));
+        if !is_unseen && !is_itself_kept && !root.resource.is_empty() && self.walk.scope.tree.is_some() {
+            self.memory.blocked.insert(root.resource.into());
+        }
+        self.insert(Some(&root.stuck.id), Some(held), blocker)
+    }
+
+    /// Records something that holds nothing, but prevents the retry.
+    pub fn add_obstacle(&mut self, thing: Thing, why: impl Into<Hold>) {
+        self.insert(None, None, Blocker::held(thing, why));
+    }
+
+    fn insert(&mut self, under: Option<&str>, held: Option<&str>, blocker: Blocker) -> bool {
+        let verdict = self.verdict_on(&blocker);
+        let thing = blocker.thing;
+        let key = (thing.kind, thing.id.clone());
+        let held = held.filter(|held| *held != thing.id).map(str::to_owned);
+        if let Some(&position) = self.positions.get(&key) {
+            let known = &mut self.list[position];
+            known.thing.interfaces.extend(thing.interfaces);
+            known.holds.extend(held.filter(|held| !known.holds.contains(held)));
+            return false;
+        }
+        self.positions.insert(key, self.list.len());
+        self.list.push(Finding { thing, verdict, under: under.map(str::to_owned), holds: held.into_iter().collect() });
+        true
+    }
+
+    fn verdict_on(&mut self, Blocker { thing, judged }: &Blocker) -> Verdict {
+        let hold = match self.other_job(thing) {
+            Ok(Some((cluster, vpc, key))) => {
+                self.leave_to(key, vpc, thing, judged.as_ref().err());
+                return Verdict::Wait(Pending::OtherJob(cluster));
+            }
+            Ok(None) => judged.clone(),
+            Err(unknown) => Err(unknown.into()),
+        };
+        let mut verdict = match hold {
+            Ok(removal) => Verdict::Remove(removal),
+            Err(Hold::Wait(pending)) => Verdict::Wait(pending),
+            Err(Hold::Keep(refusal)) => Verdict::Keep(refusal),
+            Err(Hold::Veto(shield, refusal)) => {
+                let shield = (Thing::shield(&shield), refusal);
+                let verdict = Verdict::Keep(Refusal::Vetoed(shield.0.id.clone()));
+                if !self.shields.contains(&shield) {
+                    self.shields.push(shield);
+                }
+                verdict
+            }
+        };
+        if verdict.leads_to_removal()
+            && self.walk.scope.tree.as_ref().is_some_and(|it| it.root().status == ROLLBACK_FAILED)
+        {
+            verdict = Verdict::Keep(Refusal::NotBeingDeleted);
+        }
+        self.note(thing, &verdict);
+        verdict
+    }
+
+    /// The open job, other than this one, of the deleted cluster that a thing belongs to.
+    fn other_job(&self, thing: &Thing) -> Known<Option<(String, String, JobKey)>> {
+        let (Some(cluster), Some(vpc)) = (&thing.cluster, &thing.vpc) else { return Ok(None) };
+        // Two deleted clusters' jobs must not wait for each other.
+        if matches!(self.walk.input.target, Target::DeletedCluster(_)) {
+            return Ok(None);
+        }
+        let jobs = self.walk.inventory.owners.deletions.get(vpc)?;
+        let job = jobs.iter().find(|job| job.open && job.deletion.name == *cluster);
+        Ok(job.map(|job| (cluster.clone(), vpc.clone(), job.key.clone())))
+    }
+
+    fn leave_to(&mut self, key: JobKey, vpc: String, thing: &Thing, hold: Option<&Hold>) {
+        if hold.is_none() {
+            self.nudge.insert(key.clone());
+        }
+        // While its cluster is ending, that job watches only the cluster. It would miss a node that leaves an interface
+        // behind, so this job watches the interfaces, and wakes that one when there is a leak to remove.
+        let is_released = matches!(hold, Some(Hold::Wait(Pending::BeingReleased(_))));
+        if matches!(thing.kind, Kind::Interface | Kind::Instance) && !is_released {
+            self.watch.moving.add(Probe::Interfaces(thing.interfaces.clone()));
+        }
+        self.watch.moving.add(Probe::DeletionJob { vpc, key });
+    }
+
+    fn note(&mut self, thing: &Thing, verdict: &Verdict) {
+        let inventory = self.walk.inventory;
+        let interfaces = Probe::Interfaces(thing.interfaces.clone());
+        if matches!(verdict, Verdict::Wait(Pending::BeingReleased(_)) | Verdict::Keep(Refusal::Abandoned(_))) {
+            self.note_if_detached(thing);
+        }
+        let pending = match verdict {
+            Verdict::Wait(pending) => pending,
+            Verdict::Keep(Refusal::VpcInUse(_)) => {
+                // What uses the VPC may be no finding of this job, and may still be going.
+                let all = thing.vpc.iter().filter_map(|vpc| inventory.candidates.interfaces_in.peek(vpc)).flatten();
+                let statuses = all.map(|it| (it.id.clone(), it.status.clone())).take(MAX_REMEMBERED);
+                return self.watch.still.add(Probe::Interfaces(statuses.collect()));
+            }
+            Verdict::Keep(_) => return self.watch.still.add(interfaces),
+            Verdict::Remove(removal) => {
+                if let (Proof::ClusterDead { name, evidence: Evidence::EksGroup }, Some(vpc)) =
+                    (removal.proof(), &thing.vpc)
+                {
+                    self.memory.eks_groups.insert((vpc.clone(), name.clone()));
+                }
+                return;
+            }
+        };
+        let shows_in_interfaces = thing.kind == Kind::Instance && !thing.interfaces.is_empty();
+        let probe = match pending {
+            Pending::ClusterBusy { name, status } => Probe::Cluster { name: name.clone(), status: status.clone() },
+            _ if shows_in_interfaces => interfaces,
+            Pending::NodegroupBusy { id, status } => Probe::Nodegroup { id: id.clone(), status: status.clone() },
+            Pending::NodeEnding(id) => Probe::Instances([(id.clone(), "shutting-down".into())].into()),
+            Pending::NodeAlive(id) => {
+                let node = inventory.owners.instances.find(id).ok().flatten();
+                self.watch
+                    .still
+                    .add(Probe::Instances(node.map(|it| (it.id.clone(), it.state.clone())).into_iter().collect()));
+                interfaces
+            }
+            Pending::TooYoung { until } => {
+                self.watch.look_no_later_than(*until);
+                interfaces
+            }
+            Pending::OwnerMayLive | Pending::Detaching | Pending::BeingReleased(_) => interfaces,
+            // No one probe would show these end.
+            Pending::OtherDeletion(_) | Pending::Unlisted(_) => {
+                return self.watch.look_no_later_than(inventory.read_at + TimeDelta::seconds(45));
+            }
+            // Each of these follows another finding, which has its own probe.
+            Pending::VpcEmptying
+            | Pending::AfterHolders
+            | Pending::AfterBalancer
+            | Pending::AfterTheRest
+            | Pending::ProofGoesLast
+            | Pending::Unchecked(_)
+            | Pending::OtherJob(_) => return,
+        };
+        self.watch.moving.add(probe);
+    }
+
+    fn note_if_detached(&mut self, thing: &Thing) {
+        let is_detached = thing.interfaces.get(&thing.id).is_some_and(|status| status == "available");
+        if is_detached && self.memory.detached_since.len() < MAX_REMEMBERED {
+            let now = self.walk.inventory.read_at;
+            let since = self.walk.input.memory.detached_since.get(&thing.id).copied().unwrap_or(now);
+            self.memory.detached_since.insert(thing.id.clone(), since);
+            if now < since + ABANDONED_AFTER {
+                self.watch.look_no_later_than(since + ABANDONED_AFTER);
+            }
+        }
+    }
+
+    /// EKS's group may be all that would show a later run that the cluster was EKS's, so the other things go first.
+    fn keep_proof_for_last(&mut self) {
+        for position in 0..self.list.len() {
+            let Finding { thing, verdict: Verdict::Remove(removal), .. } = &self.list[position] else { continue };
+            let (Proof::ClusterDead { name, evidence }, Kind::SecurityGroup) = (removal.proof(), thing.kind) else {
+                continue;
+            };
+            let is_on_record = matches!(evidence, Evidence::DeleteClusterRecord | Evidence::StackResource)
+                && !self.walk.input.settings.operator;
+            let group = thing.vpc.as_ref().and_then(|vpc| self.walk.inventory.group(vpc, &thing.id).ok()?);
+            let comes_first = |other: &Finding| {
+                let may_go = other.verdict.leads_to_removal()
+                    || matches!(other.verdict, Verdict::Wait(Pending::NodeEnding(_) | Pending::Detaching));
+                let is_of_this_group =
+                    other.thing.id == thing.id || (other.thing.kind == Kind::Rule && other.holds.contains(&thing.id));
+                may_go
+                    && !is_of_this_group
+                    && other.thing.cluster.as_ref() == Some(name)
+                    && other.thing.vpc == thing.vpc
+            };
+            if !is_on_record && group.and_then(makers::eks_cluster_of).is_some() && self.list.iter().any(comes_first) {
+                self.list[position].verdict = Verdict::Wait(Pending::ProofGoesLast);
+            }
+        }
+    }
+
+    pub fn into_plan(mut self, retry: RetryDecision) -> Plan {
+        let Walk { scope, input, rules, .. } = self.walk;
+        self.keep_proof_for_last();
+        for (thing, refusal) in std::mem::take(&mut self.shields) {
+            self.add_obstacle(thing, refusal);
+        }
+        for subject in scope.subjects() {
+            self.memory.vpcs.extend(subject.vpc().map(str::to_owned));
+            let Subject::Leftovers { cluster, vpc, ending } = *subject else { continue };
+            // CloudFormation may not find a stack by its resources once that stack is deleted, so it is noted now.
+            if ending
+                && matches!(input.target, Target::DeletedCluster(it) if it.stack.is_none())
+                && self.memory.cluster_stack.is_none()
+            {
+                let stacks = rules.owners.stacks_of_cluster(cluster, Some(vpc)).unwrap_or_default();
+                self.memory.cluster_stack = stacks.first().filter(|_| stacks.len() == 1).map(|it| (*it).to_owned());
+            }
+        }
+        // CloudFormation's events name nobody, but its `DeleteCluster` is made in the name of whoever deleted the stack.
+        if let Some(tree) = &scope.tree {
+            let mut jobs = self.walk.inventory.owners.deletions.answers().flatten();
+            let its = jobs.find(|it| {
+                tree.clusters().contains(&it.deletion.name.as_str()) && it.called_at >= tree.root().deletion_began
+            });
+            self.memory.begun_by = self.memory.begun_by.take().or(its.and_then(|it| it.called_by.clone()));
+        }
+        let retriable = (scope.tree.is_some() || scope.failed_nodegroup.is_some()) && input.settings.retry;
+        let dead = rules.deaths.borrow();
+        let dead: Vec<_> = dead
+            .iter()
+            .filter_map(|((vpc, name), it)| Some((vpc.as_str(), name.as_str(), *it.as_ref().ok()?)))
+            .collect();
+        let room = MAX_REMEMBERED.saturating_sub(self.memory.dead_clusters.len());
+        self.memory.dead_clusters.extend(dead.iter().map(|(_, name, _)| (*name).to_owned()).take(room));
+        Plan {
+            phase: scope.phase.clone(),
+            stuck: scope.roots.iter().map(|root| root.stuck.clone()).collect(),
+            retry_follows: retriable && scope.phase == Phase::Stopped && !self.has_keeps(),
+            retry_is_off: matches!(retry, RetryDecision::TurnedOff),
+            retry: if let RetryDecision::Yes(retry) = retry { Some(*retry) } else { None },
+            as_command: self.settings_of_command(&dead),
+            findings: self.list,
+            watch: self.watch,
+            nudge: self.nudge,
+            memory: self.memory,
+        }
+    }
+
+    /// The command has no memory and hears no events, so its flags must say what this job knows from those.
+    fn settings_of_command(&self, dead: &[(&str, &str, Evidence)]) -> Settings {
+        let Walk { inventory, scope, input, .. } = self.walk;
+        let mut settings = input.settings.clone();
+        if !settings.operator {
+            settings.regions.clear();
+        }
+        settings.terminate_orphan_nodes &= scope.doom == Doom::Certain || input.settings.operator;
+        settings.remove_unowned_interfaces &= scope.doom == Doom::Certain || input.settings.operator;
+        settings.being_deleted |= scope.doom == Doom::Teardown;
+        for &(vpc, name, evidence) in dead {
+            let groups = inventory.candidates.groups_in.peek(vpc).into_iter().flatten();
+            let still_shows = groups.filter_map(makers::eks_cluster_of).any(|it| it == name)
+                || scope.tree.as_ref().is_some_and(|tree| tree.clusters().contains(&name));
+            if !still_shows
+                && matches!(evidence, Evidence::DeleteClusterRecord | Evidence::EksGroup | Evidence::Sighted)
+            {
+                settings.vouched_gone.insert(name.into());
+            }
+        }
+        // The word "gone" must not reach a namesake in another VPC.
+        let mut vpcs = dead.iter().filter(|(_, name, _)| input.target.cluster() == Some(name)).map(|(vpc, ..)| *vpc);
+        let only_vpc = vpcs.next().filter(|_| vpcs.next().is_none());
+        if settings.vouched_gone != input.settings.vouched_gone {
+            settings.in_vpc = only_vpc.map(str::to_owned).or(settings.in_vpc);
+        }
+        settings
+    }
+}

@@ -1,0 +1,88 @@
+//! Finds what is in the way, and takes each blocker through its rule and the gate.
+//!
+//! `chain` follows what holds what, `blockers` finds the owner behind each interface and asks for its verdict,
+//! `retry` adds what prevents a retry, and `findings` collects the answers.
+
+mod blockers;
+mod chain;
+mod findings;
+mod retry;
+
+use findings::Findings;
+
+use super::candidate::Candidate;
+use super::gate::{Gate, Removal};
+use super::hold::{Hold, Judged};
+use super::input::{Phase, PlanInput};
+use super::reasons::{Pending, Refusal};
+use super::rules::RuleContext;
+use super::scope::Scope;
+use super::thing::Thing;
+use super::verdict::Plan;
+use crate::inventory::Inventory;
+
+#[derive(Clone, Copy)]
+pub(super) struct Walk<'a> {
+    pub inventory: &'a Inventory,
+    pub input: PlanInput<'a>,
+    pub scope: &'a Scope<'a>,
+    pub rules: &'a RuleContext<'a>,
+    pub gate: &'a Gate<'a>,
+}
+
+/// Something in the way, with what its rule and the gate say of it.
+struct Blocker {
+    thing: Thing,
+    judged: Judged<Removal>,
+}
+
+impl Blocker {
+    fn held(thing: Thing, why: impl Into<Hold>) -> Self {
+        Self { thing, judged: Err(why.into()) }
+    }
+
+    fn is_kept(&self) -> bool {
+        self.judged.as_ref().is_err_and(Hold::keeps)
+    }
+
+    /// Keeps a thing that would go, now or later, if `check` finds that what it must wait for stays.
+    fn unless(self, check: impl FnOnce() -> Judged) -> Self {
+        let would_go =
+            self.judged.as_ref().err().is_none_or(|it| matches!(it, Hold::Wait(it) if it.leads_to_removal()));
+        match would_go.then(check) {
+            Some(Err(hold)) => Self::held(self.thing, hold),
+            Some(Ok(())) | None => self,
+        }
+    }
+}
+
+impl Walk<'_> {
+    pub fn plan(self) -> Plan {
+        let mut found = Findings::new(self);
+        for root in &self.scope.roots {
+            found.follow(root);
+        }
+        if self.input.thorough || (self.scope.phase != Phase::Running && found.is_settled()) {
+            found.add_fixtures();
+        }
+        let retry = found.decide_retry();
+        found.into_plan(retry)
+    }
+
+    /// Takes a rule's answer through the gate.
+    fn judge(&self, thing: Thing, answer: Judged<Candidate<'_>>) -> Blocker {
+        let judged = match answer {
+            Ok(candidate) => {
+                let unchecked = candidate.after.clone().unwrap_or_else(|| Pending::Unchecked(candidate.proof.clone()));
+                let admitted = self.rules.not_refused_before(&thing.id).and_then(|()| self.gate.admit(candidate));
+                admitted.map_err(|hold| if hold.is_not_read() { unchecked.into() } else { hold })
+            }
+            // It stays either way. The tag is the reason to give, unless the janitor would never remove it anyway.
+            Err(hold) if thing.keep_key.is_some() && hold != Refusal::InstanceAlive.into() => {
+                Err(Refusal::KeepTag.into())
+            }
+            Err(hold) => Err(hold),
+        };
+        Blocker { thing, judged }
+    }
+}

@@ -1,0 +1,297 @@
+//! What a person types next, for each reason to keep a thing or to wait for it.
+
+use itertools::Itertools;
+
+use super::by_hand::ByHand;
+use crate::inventory::Inventory;
+use crate::model::resource_type::MANAGED_POLICY;
+use crate::model::{KEEP_TAG, is_id, name_of};
+use crate::plan::{Detail, Kind, Refusal, Thing};
+use crate::settings::Settings;
+use crate::target::Target;
+use crate::text::{Command, NextStep};
+
+/// What advice depends on, beside the thing.
+#[derive(Clone, Copy)]
+pub(super) struct Advisor<'a> {
+    pub target: &'a Target,
+    /// Those with which `fix` would do what this job did.
+    pub settings: &'a Settings,
+    pub inventory: &'a Inventory,
+}
+
+impl Refusal {
+    /// The step for a thing of which nothing else is known.
+    pub fn next_step(&self, thing: &Thing, target: &Target, region: &str) -> NextStep {
+        let inventory = Inventory { region: region.into(), ..Inventory::default() };
+        Advisor { target, settings: &Settings::default(), inventory: &inventory }.for_kept(self, thing, &[])
+    }
+}
+
+impl Advisor<'_> {
+    pub fn fix(&self) -> Option<Command> {
+        self.fix_with(|_| {})
+    }
+
+    fn fix_with(&self, change: impl FnOnce(&mut Settings)) -> Option<Command> {
+        let mut settings = self.settings.clone();
+        change(&mut settings);
+        settings.fix_command(self.target, &self.inventory.region)
+    }
+
+    pub fn aws(&self, words: &str, flag: &str, value: &str) -> Command {
+        Command::aws(words, &self.inventory.region).flag(flag, value)
+    }
+
+    /// The call with which a person deletes the job's stack or nodegroup again.
+    pub fn delete_again(&self) -> Option<Command> {
+        match self.target {
+            Target::Stack { id } => Some(self.aws("cloudformation delete-stack", "stack-name", id)),
+            Target::Nodegroup { id, .. } => {
+                Some(self.aws("eks delete-nodegroup", "cluster-name", &id.cluster).flag("nodegroup-name", &id.name))
+            }
+            _ => None,
+        }
+    }
+
+    /// `holds` are the ids of what the thing is in the way of.
+    pub fn for_kept(&self, refusal: &Refusal, thing: &Thing, holds: &[String]) -> NextStep {
+        let by_hand = ByHand { thing, inventory: self.inventory };
+        let step = |advice: &str, command: Command| NextStep::new(advice, Some(command));
+        let remove = |condition: &str| by_hand.removal().when(condition);
+        // What is alive and only uses a group can stay, if the group comes off it.
+        let only_uses_groups = !holds.is_empty() && holds.iter().all(|id| is_id("sg", id));
+        let free = |condition: &str| match by_hand.take_off(holds).filter(|_| only_uses_groups) {
+            Some(step) => step.when("It can stay"),
+            None => remove(condition),
+        };
+        let or_remove = |advice: &str, fix: Option<Command>, condition| {
+            fix.map_or_else(|| remove(condition), |it| step(advice, it))
+        };
+        match refusal {
+            Refusal::KeepTag => self.lift_keep_tag(thing),
+            Refusal::VpcKeepTag(vpc) | Refusal::MayBeInKeptVpc(vpc) => match thing.detail {
+                Detail::StackResource { .. } => self.delete_yourself("If it may go"),
+                _ => step("If the VPC's leftovers may go, take its tag off", self.untag(vpc, KEEP_TAG)),
+            },
+            Refusal::Protected => self.lift_protection(thing),
+            Refusal::OutsidePattern { parameter, .. } => {
+                let widened = self.fix_with(|it| match thing.kind {
+                    Kind::Stack => it.stack_name_pattern += &format!(",{}", thing.id),
+                    Kind::Role => it.role_name_pattern += &format!(",{}", thing.id),
+                    _ => it.cluster_name_pattern += &format!(",{}", thing.id),
+                });
+                NextStep::new(
+                    format!("If it should be helped, widen {parameter}, or do it with your own rights"),
+                    widened,
+                )
+            }
+            Refusal::NotAuthorised { .. } => {
+                NextStep::new("If it should go, somebody with the rights must delete it", self.deletion_of(thing))
+            }
+            Refusal::Vetoed(by) => remove(&format!("Lift the veto on {by}. Or, if it may go")),
+            Refusal::NotRead => NextStep::new("Save the inventory again with this version and these flags", None),
+            Refusal::Unreadable { action, .. } => {
+                NextStep::new(format!("Allow {action}, in IAM and in any organisation policy"), None)
+            }
+            Refusal::CallRefused { code, .. } => match (&thing.detail, code.as_str()) {
+                (Detail::Balancer { .. }, "ResourceInUse") => by_hand.what_uses_balancer(),
+                (Detail::Stack { .. } | Detail::Nodegroup(_), _) => self.delete_yourself("With the rights for it"),
+                _ => remove("With the rights for it"),
+            },
+            Refusal::TooSlow => remove("Try again when AWS is quicker. Or, if nothing has begun to use it"),
+            Refusal::StackUnknown(_) => remove("If the stack that made it has no veto"),
+            Refusal::RegionsForbidden { allowed, .. } => NextStep::new(
+                "If you know that no instance runs in those regions, name the others",
+                self.fix_with(|it| it.regions = allowed.clone()),
+            ),
+            Refusal::UnknownId => self.delete_yourself("Once nothing holds it"),
+            Refusal::Shared(names) => free(&format!("Once none of {} needs it", names.iter().join(", "))),
+            Refusal::NeverRemoved | Refusal::NotFromKubernetes if self.is_the_tools(thing, holds) => {
+                remove("Your tool deletes what it made. If it does not know this one, and nobody needs it")
+            }
+            Refusal::NoCluster | Refusal::NotFromKubernetes | Refusal::NeverRemoved => free("If nobody needs it"),
+            Refusal::VpcNotDoomed => match (&thing.detail, &thing.vpc, self.target) {
+                (Detail::StackResource { .. }, ..) => {
+                    self.delete_yourself("It would open the VPC's default group again. If it may")
+                }
+                (_, Some(vpc), target) if !matches!(target, Target::Stack { .. }) => {
+                    let settings = Settings { being_deleted: true, ..self.settings.clone() };
+                    let fix = settings.fix_command(&Target::Vpc { id: vpc.clone() }, &self.inventory.region);
+                    NextStep::new("If the whole VPC is being deleted, say so", fix)
+                }
+                _ => remove("If nothing in the VPC needs it"),
+            },
+            Refusal::GroupNotDoomed => {
+                let fix = self
+                    .fix_with(|it| it.being_deleted = true)
+                    .filter(|_| matches!(self.target, Target::SecurityGroup { .. }));
+                or_remove(
+                    "If the group that it names is being deleted, say so",
+                    fix,
+                    "If the group that it names should go",
+                )
+            }
+            Refusal::ClusterAlive(name) => by_hand.in_live_cluster(name, holds),
+            Refusal::ClusterUnproven(name) => {
+                let fix = self.fix_with(|it| it.vouched_gone.extend([name.clone()]));
+                or_remove("If you know that this cluster is gone, say so", fix, "If you know that its cluster is gone")
+            }
+            Refusal::StackOwned(stack) => {
+                let list = self.aws("cloudformation list-stack-resources", "stack-name", name_of(stack));
+                match self.target {
+                    Target::Stack { id } if name_of(id) == stack => remove("Its template retains it. If it may go"),
+                    _ => step("Take it out of that stack, or delete the stack. To see what else that has", list),
+                }
+            }
+            Refusal::OtherAccount(account) => {
+                NextStep::new(format!("Ask the owner of account {account} to remove it"), None)
+            }
+            Refusal::ServiceOwned(_) if self.is_the_tools(thing, holds) => {
+                remove("Your tool deletes what it made. If it does not know this one, and nobody needs it")
+            }
+            Refusal::ServiceOwned(_) | Refusal::InstanceAlive => free("If nobody needs it"),
+            Refusal::Unowned => remove("If nobody needs it"),
+            Refusal::Abandoned(_) => remove("Nothing uses it, so"),
+            Refusal::ServesPod => {
+                let find = Command::new("kubectl get securitygrouppolicies").switch("all-namespaces");
+                step("Delete the pod or change its SecurityGroupPolicy, and the interface goes too. To find that", find)
+            }
+            Refusal::OrphanNode(_) | Refusal::UsesRole(_) => remove("If its work may end"),
+            Refusal::HealthyTarget(_)
+            | Refusal::LiveTarget(_)
+            | Refusal::NoTargetGroup
+            | Refusal::ForeignTargetGroup(_) => free("Once its traffic has moved elsewhere"),
+            Refusal::MadeLater(name) => NextStep::new(
+                format!(
+                    "Find the cluster whose controller runs under the name {name}, and delete its Service or Ingress"
+                ),
+                Some(Command::aws("eks list-clusters", &self.inventory.region)),
+            ),
+            Refusal::HeldBy(id) | Refusal::VpcInUse(id) => NextStep::new(format!("Deal with {id} first"), None),
+            Refusal::RoleServesOthers(_) => step(
+                "Once nothing uses the role, take off what is listed with it. To see when it was last used",
+                Command::new("aws iam get-role").flag("role-name", &thing.id).flag("query", "Role.RoleLastUsed"),
+            ),
+            Refusal::NodegroupAlive(_) => remove("If its pods may go"),
+            Refusal::RetryNotReady => remove("Deal with the other things first. Or, once nothing uses the role"),
+            Refusal::NotBeingDeleted => NextStep::new("Delete the stack first", None),
+            Refusal::RollbackFailed => self.delete_yourself("If it may go"),
+            Refusal::FailedOtherwise(_) => self.for_failed(thing),
+            Refusal::MayHoldData | Refusal::LiveWithoutBlocker(_) => self.delete_yourself("If it may go"),
+            Refusal::Recreated => match &thing.detail {
+                Detail::StackResource { stack, logical_id, .. } => {
+                    step("Delete the stack without it", self.delete_retaining(stack, [logical_id.as_str()]))
+                }
+                _ => NextStep::new("Delete the stack by hand, and retain this resource", None),
+            },
+            Refusal::RetriesSpent { .. } => {
+                let failures = self.aws("cloudformation describe-stack-events", "stack-name", &thing.id);
+                let query =
+                    "StackEvents[?ResourceStatus=='DELETE_FAILED'].[Timestamp,LogicalResourceId,ResourceStatusReason]";
+                match thing.kind {
+                    Kind::Stack => step(
+                        "Something keeps coming back, or cannot be seen. To read every failure",
+                        failures.flag("query", query),
+                    ),
+                    _ => self.delete_yourself("Something keeps coming back, or cannot be seen. Once that is over"),
+                }
+            }
+        }
+    }
+
+    pub fn for_waiting(&self, thing: &Thing) -> NextStep {
+        ByHand { thing, inventory: self.inventory }.if_it_stays()
+    }
+
+    pub fn delete_retaining<'a>(&self, stack: &str, logical_ids: impl IntoIterator<Item = &'a str>) -> Command {
+        self.aws("cloudformation delete-stack", "stack-name", stack).list("retain-resources", logical_ids)
+    }
+
+    /// With no stack, a part of the network may be one that the person's own tool has not come to yet.
+    fn is_the_tools(&self, thing: &Thing, holds: &[String]) -> bool {
+        thing.is_part_of_network()
+            && self.target.network_resource().is_some()
+            && !holds.iter().all(|id| is_id("sg", id))
+    }
+
+    fn delete_yourself(&self, condition: &str) -> NextStep {
+        let what = if matches!(self.target, Target::Nodegroup { .. }) { "nodegroup" } else { "stack" };
+        NextStep::new(format!("{condition}, delete the {what} yourself"), self.delete_again())
+    }
+
+    fn deletion_of(&self, thing: &Thing) -> Option<Command> {
+        ByHand { thing, inventory: self.inventory }.removal().command
+    }
+
+    fn untag(&self, id: &str, key: &str) -> Command {
+        self.aws("ec2 delete-tags", "resources", id).flag("tags", &format!("Key={key}"))
+    }
+
+    fn lift_keep_tag(&self, thing: &Thing) -> NextStep {
+        let (id, key) = (thing.id.as_str(), thing.keep_key.as_deref());
+        let untag = key.and_then(|key| match &thing.detail {
+            Detail::Balancer { classic: true, .. } => {
+                Some(self.aws("elb remove-tags", "load-balancer-names", id).flag("tags", key))
+            }
+            Detail::Balancer { .. } | Detail::TargetGroup => {
+                Some(self.aws("elbv2 remove-tags", "resource-arns", id).flag("tag-keys", key))
+            }
+            Detail::Role => Some(Command::new("aws iam untag-role").flag("role-name", id).flag("tag-keys", key)),
+            Detail::Nodegroup(_) => None,
+            _ => Some(self.untag(id, key)),
+        });
+        match (untag, &thing.detail) {
+            (Some(untag), _) => NextStep::new("If it may go, take the tag off", Some(untag)),
+            (None, Detail::Cluster) => NextStep::new(
+                "A tag that is still on at the cluster's end counts for good. Remove by hand what may go",
+                None,
+            ),
+            (None, Detail::Stack { .. }) => NextStep::new(
+                "If it may go, remove by hand what it shields, and delete the stack yourself",
+                self.deletion_of(thing),
+            ),
+            (None, Detail::StackResource { .. } | Detail::Nodegroup(_)) => self.delete_yourself("If it may go"),
+            // The tag is on what it is part of, such as a rule's group.
+            (None, _) => ByHand { thing, inventory: self.inventory }.removal().when("If it may go"),
+        }
+    }
+
+    fn lift_protection(&self, thing: &Thing) -> NextStep {
+        let id = thing.id.as_str();
+        let command = match &thing.detail {
+            Detail::Stack { id } => self
+                .aws("cloudformation update-termination-protection", "stack-name", id)
+                .switch("no-enable-termination-protection"),
+            Detail::Balancer { .. } => self
+                .aws("elbv2 modify-load-balancer-attributes", "load-balancer-arn", id)
+                .flag("attributes", "Key=deletion_protection.enabled,Value=false"),
+            Detail::Instance { .. } => {
+                self.aws("ec2 modify-instance-attribute", "instance-id", id).switch("no-disable-api-termination")
+            }
+            _ => self.aws("eks update-cluster-config", "name", id).switch("no-deletion-protection"),
+        };
+        NextStep::new("Somebody meant it to stay. If it may go, turn the protection off", Some(command))
+    }
+
+    /// The report's last step has the command that deletes the stack without it.
+    fn for_failed(&self, thing: &Thing) -> NextStep {
+        let Detail::StackResource { kind, .. } = &thing.detail else {
+            return self.delete_yourself("Once that is mended");
+        };
+        match kind.as_str() {
+            MANAGED_POLICY => NextStep::new(
+                "Detach it from what still has it, and delete the stack again. To list those",
+                Some(Command::new("aws iam list-entities-for-policy").flag("policy-arn", &thing.id)),
+            ),
+            "AWS::CertificateManager::Certificate" => NextStep::new(
+                "Take it off what still uses it, and delete the stack again. To list those",
+                Some(
+                    self.aws("acm describe-certificate", "certificate-arn", &thing.id)
+                        .flag("query", "Certificate.InUseBy"),
+                ),
+            ),
+            _ => self.delete_yourself("Once that is mended"),
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Items as lines of text, grouped the same way in a notice and in the command's lists.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+
+use super::item::{Item, Status};
+use crate::plan::Kind;
+use crate::text::{NextStep, count, inline, plain};
+
+/// As wide as the longest label.
+const LABEL_WIDTH: usize = 8;
+/// Up to this many things that differ only in their node get a line each.
+const FEW: usize = 3;
+
+/// How text is laid out.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    /// Prose is wrapped to this. Commands and ids never are, so that they can be pasted.
+    pub width: usize,
+    /// The most ids that are listed for things with the same verdict.
+    pub most_ids: usize,
+    /// Colours a status label.
+    pub paint: fn(Status, &str) -> String,
+}
+
+impl Layout {
+    pub const NOTICE: Self = Self { width: 100, most_ids: usize::MAX, paint: |_, label| label.to_owned() };
+}
+
+impl Status {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Removed => "removed",
+            Self::Detached => "detached",
+            Self::Retried => "retried",
+            Self::WouldRemove => "remove",
+            Self::Waiting => "wait",
+            Self::Kept => "KEPT",
+        }
+    }
+}
+
+/// Wrapped lines that start with `lead`, and hang below its end. Ids are never broken.
+pub fn paragraph(lead: &str, text: &str, layout: Layout) -> String {
+    let margin = " ".repeat(textwrap::core::display_width(lead));
+    let options = textwrap::Options::new(layout.width)
+        .initial_indent(lead)
+        .subsequent_indent(&margin)
+        .break_words(false)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(&plain(text), options) + "\n"
+}
+
+/// The command is never wrapped, so that it can be pasted.
+pub fn render_step(margin: &str, step: &NextStep, layout: Layout) -> String {
+    match &step.command {
+        Some(command) => {
+            paragraph(margin, &format!("{}:", inline(&step.advice)), layout)
+                + &format!("{margin}  {}\n", plain(command))
+        }
+        None => paragraph(margin, &format!("{}.", inline(&step.advice)), layout),
+    }
+}
+
+/// One entry for all things that are alike, with no chain.
+pub fn list_items<'a>(items: impl IntoIterator<Item = &'a Item>, layout: Layout) -> String {
+    let mut lister = Lister::new(layout, false);
+    alike(items.into_iter().collect()).iter().map(|group| lister.entry(group, 2)).collect()
+}
+
+/// `300 interfaces, 1 security group`.
+pub fn tally<'a>(items: impl IntoIterator<Item = &'a Item>) -> String {
+    let counts = items.into_iter().counts_by(|item| item.kind).into_iter().sorted();
+    let noun = |kind: Kind| if kind == Kind::Other { "other thing".into() } else { kind.name().replace('-', " ") };
+    counts.map(|(kind, n)| count(n, &noun(kind), &format!("{}s", noun(kind)))).join(", ")
+}
+
+/// Writes entries, and says each next step only once.
+pub(super) struct Lister<'a> {
+    layout: Layout,
+    /// What is waited for gets its next step too, because the waiting is over.
+    has_given_up: bool,
+    said: HashSet<(&'a str, Option<&'a str>)>,
+}
+
+impl<'a> Lister<'a> {
+    pub fn new(layout: Layout, has_given_up: bool) -> Self {
+        Self { layout, has_given_up, said: HashSet::new() }
+    }
+
+    /// `group` is one of those that [`alike`] returns.
+    pub fn entry(&mut self, group: &[&'a Item], indent: usize) -> String {
+        let (first, layout) = (group[0], self.layout);
+        // So that the things which need a person, and which the heading counts, are exactly those labelled KEPT.
+        let (status, label) =
+            if first.follows { (Status::Waiting, "stays") } else { (first.status, first.status.label()) };
+        let lead =
+            format!("{:indent$}{}{:gap$}", "", (layout.paint)(status, label), "", gap = LABEL_WIDTH + 1 - label.len());
+        let margin = " ".repeat(indent + LABEL_WIDTH + 1);
+        let reason = if group.iter().map(|it| &it.reason).all_equal() { &first.reason } else { common_reason(first) };
+        let about = [&first.what, reason].into_iter().filter(|it| !it.is_empty()).map(inline).join(": ");
+        let mut text = match group {
+            [only] => paragraph(&lead, &format!("{}  {about}", inline(&only.id)), layout),
+            _ => {
+                paragraph(&lead, &format!("{} x {about}", group.len()), layout)
+                    + &self.ids(&margin, "", group.iter().map(|it| &it.id))
+            }
+        };
+        text += &self.ids(&margin, "through ", group.iter().flat_map(|item| &item.interfaces));
+        if let Some(command) = first.restore.clone() {
+            text += &render_step(&margin, &NextStep { advice: "To restore it".into(), command: Some(command) }, layout);
+        }
+        if first.status == Status::Kept || self.has_given_up {
+            text += &self.steps(&margin, group);
+        }
+        text
+    }
+
+    /// A thing that only follows another is left to that one's step, unless it has a command of its own.
+    fn steps(&mut self, margin: &str, group: &[&'a Item]) -> String {
+        let steps = group.iter().filter_map(|it| it.next.as_ref().filter(|next| !it.follows || next.command.is_some()));
+        let new = steps.filter(|it| self.said.insert((&it.advice, it.command.as_deref()))).collect_vec();
+        let Some(first) = new.first() else { return String::new() };
+        if new.len() > FEW || !new.iter().map(|it| &it.advice).all_equal() {
+            let advice = format!("{} (shown for the first)", first.advice);
+            return render_step(margin, &NextStep { advice, command: first.command.clone() }, self.layout);
+        }
+        let commands =
+            new[1..].iter().filter_map(|it| it.command.as_ref()).map(|it| format!("{margin}  {}\n", plain(it)));
+        render_step(margin, first, self.layout) + &commands.collect::<String>()
+    }
+
+    fn ids(&self, margin: &str, prefix: &str, ids: impl Iterator<Item = &'a String>) -> String {
+        let ids = ids.collect_vec();
+        let shown = inline(&ids.iter().take(self.layout.most_ids).join(" "));
+        match ids.len().saturating_sub(self.layout.most_ids) {
+            _ if ids.is_empty() => String::new(),
+            0 => paragraph(margin, &format!("{prefix}{shown}"), self.layout),
+            rest => paragraph(margin, &format!("{prefix}{shown} and {rest} more"), self.layout),
+        }
+    }
+}
+
+/// Things with the same verdict for the same reason, in their first order.
+pub(super) fn alike<'a>(items: Vec<&'a Item>) -> Vec<Vec<&'a Item>> {
+    let key = |item: &'a Item| (item.status, &item.what, common_reason(item), &item.restore);
+    let mut groups = items.iter().copied().into_group_map_by(|item| key(item));
+    let in_order = items.iter().filter_map(|item| groups.remove(&key(item)));
+    let split = in_order.flat_map(|group| match group.len() <= FEW && !group.iter().map(|it| &it.reason).all_equal() {
+        true => group.into_iter().map(|item| vec![item]).collect(),
+        false => vec![group],
+    });
+    split.collect()
+}
+
+/// The reason without the id of a node.
+fn common_reason(item: &Item) -> &str {
+    match item.code.as_str() {
+        "node-terminated" => "the node of each is terminated",
+        "node-forgotten" => "EC2 no longer knows the node of each",
+        "node-ending" => "the node of each is shutting down",
+        "node-alive" => "the node of each is alive and may attach it",
+        _ => &item.reason,
+    }
+}

@@ -1,0 +1,164 @@
+//! Each reason in words, with the code that a program can rely on.
+
+use itertools::Itertools;
+
+use crate::model::KEEP_TAG;
+use crate::plan::{Evidence, Pending, Proof, Refusal, Verdict};
+use crate::text::Wording;
+
+macro_rules! say {
+    ($code:literal, $($text:tt)+) => { Wording { code: $code, text: format!($($text)+) } };
+}
+
+impl Verdict {
+    pub fn wording(&self) -> Wording {
+        match self {
+            Self::Remove(removal) => removal.proof().wording(),
+            Self::Wait(pending) => pending.wording(),
+            Self::Keep(refusal) => refusal.wording(),
+        }
+    }
+}
+
+impl Proof {
+    pub fn wording(&self) -> Wording {
+        match self {
+            Self::NodeTerminated(node) => say!("node-terminated", "its node {node} is terminated"),
+            Self::NodeForgotten(node) => say!("node-forgotten", "EC2 no longer knows its node {node}"),
+            Self::ClusterDead { name, evidence } => {
+                let how = match evidence {
+                    Evidence::DeleteClusterRecord => "its DeleteCluster call is on record",
+                    Evidence::StackResource => "this stack deleted it",
+                    Evidence::EksGroup => "EKS left its security group in this VPC",
+                    Evidence::EmptyVpc => "no instance or cluster lives in the VPC",
+                    Evidence::Vouched => "the operator says so",
+                    Evidence::Sighted => "it was seen in this VPC before it ended",
+                };
+                Wording { code: Self::CLUSTER_DEAD, text: format!("cluster {name} is gone ({how})") }
+            }
+            Self::NamesEmptyGroup(group) => say!("names-empty-group", "no interface uses {group}, which is going"),
+            Self::VpcEmpty => say!("vpc-empty", "the VPC is being deleted and nothing lives in it"),
+            Self::RoleUnused => say!("role-unused", "the role failed to delete and no instance uses it"),
+            Self::UnownedByChoice => say!("unowned", "it is detached, and removing unowned interfaces is turned on"),
+        }
+    }
+}
+
+impl Pending {
+    pub fn wording(&self) -> Wording {
+        match self {
+            Self::NodeEnding(node) => say!("node-ending", "{node} is shutting down"),
+            Self::NodeAlive(node) => say!("node-alive", "its node {node} is alive and may attach it"),
+            Self::TooYoung { .. } => say!("too-young", "it is under 5 minutes old, and its node may be new to EC2"),
+            Self::OwnerMayLive => say!("owner-may-live", "it names no node, and nothing proves its cluster dead"),
+            Self::Detaching => say!("detaching", "it is being detached"),
+            Self::ClusterBusy { name, status } => say!("cluster-busy", "cluster {name} is {status}"),
+            Self::NodegroupBusy { id, status } => say!("nodegroup-busy", "nodegroup {id} is {status}"),
+            Self::BeingReleased(service) => say!("being-released", "only {service} can release it"),
+            Self::VpcEmptying => say!("vpc-emptying", "the last things in the VPC are still ending"),
+            Self::AfterHolders => say!("after-holders", "goes once the last interface has left the group"),
+            Self::AfterBalancer => say!("after-balancer", "goes after its load balancer"),
+            Self::AfterTheRest => say!("after-the-rest", "goes last, just before the retry"),
+            Self::OtherJob(cluster) => say!("other-job", "the job of deleted cluster {cluster} has it"),
+            Self::OtherDeletion(owner) => say!("other-deletion", "it goes with {owner}, which is being deleted"),
+            Self::ProofGoesLast => say!("proof-goes-last", "goes after the rest of what its cluster left"),
+            Self::Unlisted(id) => say!("unlisted", "it uses {id}, which EC2 does not list"),
+            Self::Unchecked(proof) => {
+                let Wording { code, text } = proof.wording();
+                Wording { code, text: format!("{text} (the saved inventory does not show every veto)") }
+            }
+        }
+    }
+}
+
+impl Refusal {
+    pub fn wording(&self) -> Wording {
+        match self {
+            Self::KeepTag => say!("keep-tag", "it has the tag {KEEP_TAG}"),
+            Self::VpcKeepTag(vpc) => say!("vpc-keep-tag", "its VPC {vpc} has the tag {KEEP_TAG}"),
+            Self::Protected => say!("protected", "it has protection against deletion turned on"),
+            Self::OutsidePattern { parameter, pattern } => {
+                say!("outside-pattern", "its name does not match {parameter} ({pattern})")
+            }
+            Self::NotAuthorised { resource } => {
+                say!("not-authorised", "whoever began its deletion was not authorised to delete {resource}")
+            }
+            Self::Vetoed(by) => say!("vetoed", "it is dead, but the veto on {by} shields it"),
+            Self::NotRead => say!("not-read", "the inventory lacks a fact that its verdict needs"),
+            Self::Unreadable { action, code } => say!("unreadable", "it cannot be judged: {action} failed ({code})"),
+            Self::CallRefused { action, code } => say!("call-refused", "AWS refused {action} ({code})"),
+            Self::UnknownId => say!("unknown-id", "its physical id does not say which resource it is"),
+            Self::MayBeInKeptVpc(vpc) => {
+                say!("may-be-in-kept-vpc", "nothing shows which VPC it is in, and {vpc} has the tag {KEEP_TAG}")
+            }
+            Self::StackUnknown(name) => {
+                say!("stack-unknown", "there are too many stacks to search for the one that made {name}")
+            }
+            Self::RegionsForbidden { forbidden, .. } => say!(
+                "regions-forbidden",
+                "the organisation forbids {}, so an instance that uses it there could not be seen",
+                forbidden.iter().join(", ")
+            ),
+            Self::TooSlow => say!("too-slow", "AWS was too slow: its evidence was always over 30 seconds old"),
+            Self::Abandoned(service) => say!("abandoned", "{service} detached it 30 minutes ago or more, and left it"),
+            Self::MadeLater(cluster) => {
+                say!("made-later", "it was made over an hour after cluster {cluster}'s deletion, so by another cluster")
+            }
+            Self::RollbackFailed => say!("rollback-failed", "its rollback failed, and nobody has asked to delete it"),
+            Self::NotBeingDeleted => say!("not-being-deleted", "it is dead, and goes once the stack is being deleted"),
+            Self::Shared(names) => {
+                say!("shared", "it has no single owner (tagged as shared by {})", names.iter().join(", "))
+            }
+            Self::NoCluster => say!("no-cluster", "no tag says which cluster made it"),
+            Self::ClusterAlive(name) => say!("cluster-alive", "cluster {name} is alive in this VPC"),
+            Self::ClusterUnproven(name) => say!(
+                "cluster-unproven",
+                "EKS has no cluster {name} here, but that may be a self-managed cluster or a live one's alias"
+            ),
+            Self::StackOwned(stack) => say!("stack-owned", "it belongs to stack {stack}"),
+            Self::OtherAccount(account) => say!("other-account", "it belongs to account {account}"),
+            Self::ServiceOwned(owner) => say!("service-owned", "it belongs to {owner}"),
+            Self::ServesPod => say!("serves-pod", "it is in use, most likely by a pod"),
+            Self::Unowned => say!("unknown-make", "it is detached, but somebody may be keeping it for its address"),
+            Self::InstanceAlive => say!("instance-alive", "it is not terminated"),
+            Self::OrphanNode(cluster) => say!("orphan-node", "it outlived cluster {cluster}, and may still run pods"),
+            Self::NotFromKubernetes => {
+                say!("not-from-kubernetes", "neither EKS nor a load balancer controller made it")
+            }
+            Self::NeverRemoved => say!("never-removed", "the janitor never removes this kind of thing"),
+            Self::HealthyTarget(id) => say!("healthy-target", "its target {id} is healthy"),
+            Self::LiveTarget(id) => say!("live-target", "its target {id} is outside the dead cluster and may be alive"),
+            Self::NoTargetGroup => say!("no-target-group", "it has no target group, so it may be serving redirects"),
+            Self::ForeignTargetGroup(arn) => say!("foreign-target-group", "it forwards to {arn}, which stays"),
+            Self::HeldBy(id) => say!("held", "it stays as long as {id} does"),
+            Self::GroupNotDoomed => say!("group-not-doomed", "nothing proves that the group it names is going"),
+            Self::VpcNotDoomed => {
+                say!("vpc-not-doomed", "it goes only with the VPC, and nothing proves that that is going")
+            }
+            Self::VpcInUse(by) => say!("vpc-in-use", "it still guards {by}"),
+            Self::RoleServesOthers(trusts) if trusts.is_empty() => {
+                say!("role-serves-others", "its trust policy is unclear")
+            }
+            Self::RoleServesOthers(trusts) => {
+                say!("role-serves-others", "it trusts {}, whose use cannot be seen", trusts.join(", "))
+            }
+            Self::UsesRole(role) => say!("uses-role", "it is running with role {role}"),
+            Self::NodegroupAlive(status) => {
+                say!("nodegroup-alive", "it is {status}, and nobody is deleting it")
+            }
+            Self::RetryNotReady => say!("retry-not-ready", "it goes only when nothing else prevents the retry"),
+            Self::FailedOtherwise(reason) => say!("failed-otherwise", "it failed for a reason of its own: {reason}"),
+            Self::MayHoldData => say!("may-hold-data", "a retry would delete it, and its type may hold data"),
+            Self::LiveWithoutBlocker(status) => {
+                say!("live-without-blocker", "it is {status}, and the janitor never saw what stopped its deletion")
+            }
+            Self::Recreated => {
+                say!("recreated", "it was created after this deletion began, so a retry would delete a new one")
+            }
+            Self::RetriesSpent { times, last } => {
+                let last = last.as_ref().map(|last| format!(" ({last})")).unwrap_or_default();
+                say!("retries-spent", "it was retried {times} times and failed each time{last}")
+            }
+        }
+    }
+}
