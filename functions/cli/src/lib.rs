@@ -40,19 +40,8 @@ async fn dispatch(cli: &Cli) -> Result<Exit, Failure> {
     match &cli.command {
         Command::Explain(args) => explain(cli, args, output).await,
         Command::Fix(args) => fix(cli, args, output).await,
-        Command::Preflight { cluster, with_vpc } => {
-            let cluster = args::named("cluster", cluster)?;
-            let connection = Connection::open(&cli.global, cluster.region()).await?;
-            let account = connection.account(args::Permits::default().settings()?);
-            output.show(
-                &output::while_showing("Reading the account", preflight::run(&account, &cluster, *with_vpc)).await?,
-            )
-        }
-        Command::Scan { all_regions } => {
-            let connection = Connection::open(&cli.global, None).await?;
-            let account = connection.account(args::Permits::default().settings()?);
-            output.show(&output::while_showing("Scanning", scan::run(&account, *all_regions)).await?)
-        }
+        Command::Preflight { cluster, with_vpc } => preflight::command(&cli.global, cluster, *with_vpc, output).await,
+        Command::Scan { all_regions, flags } => scan::command(&cli.global, *all_regions, flags, output).await,
         Command::Request(args) => deployed::request(&cli.global, args, output).await,
         Command::History(args) => deployed::history(&cli.global, args, output).await,
         Command::Doctor(args) => deployed::doctor(&cli.global, args, output).await,

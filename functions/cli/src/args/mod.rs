@@ -1,6 +1,7 @@
 //! The commands and their flags.
 
 mod permits;
+mod scan;
 mod target;
 mod values;
 
@@ -8,6 +9,7 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 pub use permits::Permits;
+pub use scan::ScanFlags;
 pub use target::{TargetFlags, named};
 pub(crate) use values::{clean, region};
 use values::{trimmed, url};
@@ -77,10 +79,7 @@ Examples:
   eks-janitor fix --all --yes")]
     Fix(Fix),
     /// Show what would block a live cluster's deletion or be left behind
-    #[command(after_help = "\
-Examples:
-  eks-janitor preflight --cluster shop
-  eks-janitor preflight --cluster shop --with-vpc && terraform destroy")]
+    #[command(after_help = scan::PREFLIGHT_EXAMPLES)]
     Preflight {
         /// The cluster's name or ARN
         #[arg(long, value_name = "NAME")]
@@ -89,15 +88,14 @@ Examples:
         #[arg(long)]
         with_vpc: bool,
     },
-    /// List stuck stacks and dead clusters' leftovers, of any age. Reads only
-    #[command(after_help = "\
-Examples:
-  eks-janitor scan --region eu-west-1
-  eks-janitor scan --all-regions --json")]
+    /// List what is stuck, what dead clusters left, and what it costs. Reads only
+    #[command(after_help = scan::SCAN_EXAMPLES)]
     Scan {
         /// Scan every region that is enabled in the account
         #[arg(long)]
         all_regions: bool,
+        #[command(flatten)]
+        flags: ScanFlags,
     },
     /// Ask the deployed janitor to take up a target
     #[command(after_help = "\

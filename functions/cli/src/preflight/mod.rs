@@ -14,8 +14,10 @@ use serde::Serialize;
 use teardown::Teardown;
 
 use crate::account::{Account, nothing_to_help};
+use crate::args::{Global, Permits, named};
+use crate::connect::Connection;
 use crate::failure::Failure;
-use crate::output::{Answer, Exit, paragraph};
+use crate::output::{Answer, Exit, Output, paragraph, while_showing};
 use janitor_core::report;
 
 #[derive(Debug, Serialize)]
@@ -35,6 +37,13 @@ pub struct Preflight {
     pub janitor_clears_afterwards: Vec<Item>,
     pub waits: Vec<Item>,
     pub volumes: Vec<LeftVolume>,
+}
+
+pub(crate) async fn command(global: &Global, cluster: &str, with_vpc: bool, output: Output) -> Result<Exit, Failure> {
+    let cluster = named("cluster", cluster)?;
+    let connection = Connection::open(global, cluster.region()).await?;
+    let account = connection.account(Permits::default().settings()?);
+    output.show(&while_showing("Reading the account", run(&account, &cluster, with_vpc)).await?)
 }
 
 pub async fn run(account: &Account<'_>, cluster: &TargetSpec, with_vpc: bool) -> Result<Preflight, Failure> {

@@ -12,8 +12,10 @@ use serde::Serialize;
 pub use survey::{Row, State, survey};
 
 use crate::account::Account;
+use crate::args::{Global, Permits, ScanFlags};
+use crate::connect::Connection;
 use crate::failure::Failure;
-use crate::output::{Answer, Exit};
+use crate::output::{Answer, Exit, Output, while_showing};
 
 const REGIONS_AT_ONCE: usize = 4;
 
@@ -34,6 +36,17 @@ pub struct RegionError {
     pub region: String,
     #[serde(flatten)]
     pub error: CloudError,
+}
+
+pub(crate) async fn command(
+    global: &Global,
+    all_regions: bool,
+    _: &ScanFlags,
+    output: Output,
+) -> Result<Exit, Failure> {
+    let connection = Connection::open(global, None).await?;
+    let account = connection.account(Permits::default().settings()?);
+    output.show(&while_showing("Scanning", run(&account, all_regions)).await?)
 }
 
 pub async fn run(account: &Account<'_>, all_regions: bool) -> Result<Scan, Failure> {
