@@ -3,7 +3,7 @@
 mod batch;
 mod metrics;
 
-use janitor_aws::function::{Function, variables};
+use janitor_aws::function::{Function, metric_line, variables};
 use janitor_aws::{Audience, Aws, Format, Notices, Publisher};
 use janitor_core::engine::Engine;
 use janitor_core::settings::{Mode, Settings};
@@ -70,11 +70,13 @@ async fn main() -> Result<(), Error> {
         remove_unowned_interfaces: given.remove_unowned_interfaces,
         ..usual
     };
+    let deployment = given.deployment.clone();
+    let count_loss = move || println!("{}", metric_line(&deployment, "NoticeFailed", 1.into(), "Count", None));
     let metrics = Metrics { deployment: given.deployment };
     let engine = Engine {
         clouds: &function.aws,
         jobs: function.jobs(),
-        notifier: &topics.publisher(&function.aws),
+        notifier: &topics.publisher(&function.aws).on_loss(count_loss),
         overseer: &metrics,
         account: &function.account,
         settings: &settings,

@@ -1,9 +1,9 @@
 //! Both functions, started through the Lambda Runtime API.
 
-use janitor_tests::repository;
+use janitor_tests::{ACCOUNT, Lambda, repository};
 use serde_json::{Value, json};
 
-use crate::plumbing::{Plumbing, batch};
+use crate::plumbing::{Plumbing, TABLE, batch};
 
 fn sample(name: &str) -> Value {
     serde_json::from_slice(&std::fs::read(repository(&format!("tests/events/{name}.json"))).unwrap()).unwrap()
@@ -118,4 +118,49 @@ fn what_cannot_reach_the_table_is_delivered_again() {
     let reply = sweeper.invoke(&batch(&plumbing.take("tickets", 10)));
     assert_eq!(reply, Ok(json!({"batchItemFailures": [{"itemIdentifier": "0"}]})));
     assert!(sweeper.log().iter().any(|line| line["LookFailed"] == 1));
+}
+
+/// A chat topic that feeds the queue `chat`, and a subscriber of the own topic who wants only this account's refusals.
+const SUBSCRIBE: &str = r#"
+sqs, sns = boto3.resource("sqs"), boto3.resource("sns")
+wanted = {"outcome": ["refused"], "account": ["123456789012"], "region": ["eu-west-1"], "needsPerson": ["true"]}
+for topic, queue, more in [("chat", "chat", {}), ("notices", "refusals", {"FilterPolicy": json.dumps(wanted)})]:
+    arn = sqs.create_queue(QueueName=queue).attributes["QueueArn"]
+    sns.create_topic(Name=topic).subscribe(Protocol="sqs", Endpoint=arn, Attributes={"RawMessageDelivery": "true", **more})
+print(sqs.get_queue_by_name(QueueName="tickets").url)
+"#;
+
+#[test]
+fn a_notice_reaches_chat_in_its_format_and_a_missing_hub_is_counted() {
+    let plumbing = Plumbing::create();
+    let topic = |name: &str| format!("arn:aws:sns:eu-west-1:{ACCOUNT}:{name}");
+    let mut environment = plumbing.moto.environment();
+    environment.extend([
+        ("JANITOR_QUEUE_URL", plumbing.moto.python(SUBSCRIBE)),
+        ("JANITOR_TOPIC_ARN", topic("notices")),
+        ("JANITOR_CHAT_TOPIC_ARN", topic("chat")),
+        ("JANITOR_HUB_TOPIC_ARN", topic("missing")),
+    ]);
+    let fixed = [
+        ("JANITOR_TABLE", TABLE),
+        ("JANITOR_ACCOUNT", ACCOUNT),
+        ("JANITOR_DEPLOYMENT", "eks-janitor"),
+        ("JANITOR_MODE", "report"),
+        ("JANITOR_STACK_NAME_PATTERN", "*"),
+        ("JANITOR_ROLE_NAME_PATTERN", "*"),
+        ("JANITOR_TERMINATE_ORPHAN_NODES", "false"),
+        ("JANITOR_REMOVE_UNOWNED_INTERFACES", "false"),
+        ("JANITOR_CHAT_NOTICES", "needs-person"),
+    ];
+    environment.extend(fixed.map(|(name, value)| (name, value.to_owned())));
+    let sweeper = Lambda::start("sweeper", &environment);
+
+    plumbing.start("intake").invoke(&sample("request-dry-run")).unwrap();
+    assert_eq!(sweeper.invoke(&batch(&plumbing.take("tickets", 10))), Ok(json!({"batchItemFailures": []})));
+
+    let text = plumbing.take("refusals", 5).remove(0);
+    assert!(text.contains("eksctl-shop-nodegroup-workers") && !text.starts_with('{'), "{text}");
+    let chat: Value = serde_json::from_str(&plumbing.take("chat", 5)[0]).unwrap();
+    assert_eq!(chat["content"]["title"], format!("eks-janitor: refused in {ACCOUNT}, eu-west-1"));
+    assert_eq!(sweeper.log().iter().filter(|line| line["NoticeFailed"] == 1).count(), 1);
 }
