@@ -252,6 +252,15 @@ def own_bucket(aws: Session, account: str) -> str:
     return name
 
 
+def check_bucket(aws: Session, name: str, account: str) -> None:
+    try:
+        region = aws.client("s3").head_bucket(Bucket=name, ExpectedBucketOwner=account).get("BucketRegion")
+    except ClientError as error:
+        raise Refusal(f"account {account} has no bucket {name} that you may use: name one with --bucket") from error
+    if region not in (None, aws.region_name):
+        raise Refusal(f"bucket {name} is in {region}, and Lambda takes code only from its own, {aws.region_name}")
+
+
 def install_account(aws: Session, account: str, release: Release, options: argparse.Namespace) -> Stack:
     stack = Stack(aws, options.stack_name or "eks-janitor", release.template("account.json"))
     settings = stack.settings(options.settings)
@@ -262,6 +271,7 @@ def install_account(aws: Session, account: str, release: Release, options: argpa
     settings["OptInRegions"] = ",".join(sorted(regions & opted_in))
 
     bucket = options.bucket or settings["CodeBucket"] or own_bucket(aws, account)
+    check_bucket(aws, bucket, account)
     upload.to(aws, bucket, account)
     domain = "amazonaws.com.cn" if aws.region_name.startswith("cn-") else "amazonaws.com"
     url = f"https://s3.{aws.region_name}.{domain}/{bucket}/{upload.prefix}account.json"
@@ -287,6 +297,7 @@ def install_organization(aws: Session, account: str, release: Release, options: 
         stack.deploy(settings | dict.fromkeys(UNIT_LISTS, ""))
     upload.to(aws, stack.outputs()["CodeBucketName"], account)
     stack.deploy(settings)
+    print(f"The hub covers {', '.join(units) or 'no OU, and so no account'}.")
     return stack
 
 

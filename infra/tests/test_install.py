@@ -151,6 +151,13 @@ def test_a_missing_or_damaged_zip_is_refused_before_anything_is_made(aws: Sessio
     assert_refused(aws, run("account"), "intake-x86_64.zip is not in")
 
 
+def test_a_bucket_that_lambda_cannot_use_is_refused(aws: Session, run: Install) -> None:
+    assert_refused(aws, run("account", "--bucket", "nowhere"), "has no bucket nowhere")
+    aws.client("s3", region_name="us-east-1").create_bucket(Bucket="far-away")
+    status, error = run("account", "--bucket", "far-away")
+    assert (status, "is in us-east-1" in error) == (2, True)
+
+
 def test_somebody_elses_stack_is_not_overwritten(aws: Session, run: Install) -> None:
     body = '{"Resources": {"Queue": {"Type": "AWS::SQS::Queue", "Properties": {"QueueName": "orders"}}}}'
     aws.client("cloudformation").create_stack(StackName="orders", TemplateBody=body)
