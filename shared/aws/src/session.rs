@@ -27,6 +27,15 @@ pub struct Options {
     pub endpoint_url: Option<String>,
 }
 
+impl Options {
+    /// Whether the profile asks for a code from an MFA device, for which the SDK cannot prompt.
+    pub async fn needs_mfa(&self) -> bool {
+        let (files, variables, paths) = Default::default();
+        let profiles = aws_config::profile::load(&files, &variables, &paths, self.profile.clone().map(Into::into));
+        profiles.await.is_ok_and(|it| it.get("mfa_serial").is_some())
+    }
+}
+
 #[derive(Clone)]
 pub struct Aws {
     pub(crate) config: SdkConfig,
@@ -81,6 +90,12 @@ impl Aws {
     #[must_use]
     pub fn honouring(self, deployed: impl Store + 'static) -> Self {
         Self { clouds: Rc::default(), deployed: Some(Rc::new(deployed)), ..self }
+    }
+
+    /// The same session, with another home region.
+    #[must_use]
+    pub fn in_region(&self, region: &str) -> Self {
+        Self { config: self.config_in(region), ..self.clone() }
     }
 
     pub fn home_region(&self) -> Option<&str> {

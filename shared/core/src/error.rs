@@ -49,7 +49,7 @@ impl CloudError {
     }
 
     /// AWS's own words for why. A denial's come last, after the caller's and the resource's ARNs.
-    pub(crate) fn cause(&self) -> String {
+    pub fn cause(&self) -> String {
         let start = ["with an explicit deny", "because no "].iter().find_map(|mark| self.message.find(mark));
         crate::text::shorten(self.message[start.unwrap_or(0)..].trim_end_matches('.'), 200)
     }

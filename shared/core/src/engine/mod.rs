@@ -32,6 +32,9 @@ const MAX_SLOW_LOOKS: u32 = 5;
 
 /// Whoever runs the engine, and may watch it or stop it. The defaults are for running unattended.
 pub trait EngineHooks {
+    /// Called with all that a full look has read, before its plan is shown to [`Self::approves`].
+    fn has_read(&self, _inventory: &Inventory) {}
+
     /// Called after each full look. A plan that is not approved is not acted on, and ends the job.
     fn approves(&self, _plan: &Plan) -> bool {
         true
@@ -213,6 +216,7 @@ impl LeasedJob<'_> {
 
     async fn follow(&mut self, mut plan: Plan, inventory: Inventory, evidence_at: Time) -> CloudResult<Next> {
         let is_first_look = self.job.work.looked_at.is_none();
+        self.engine.overseer.has_read(&inventory);
         let stop_at = self.stop_calls_at(evidence_at);
         let is_too_slow = plan.acts() && self.may_act() && self.now() >= stop_at;
         self.job.work.slow_looks = if is_too_slow { self.job.work.slow_looks + 1 } else { 0 };
