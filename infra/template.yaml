@@ -395,6 +395,7 @@ Resources:
                   - iam:ListInstanceProfilesForRole
                   - iam:ListOpenIDConnectProviders
                   - iam:ListRolePolicies
+                  - lambda:ListTags
                   - logs:DescribeLogGroups
                   - rds:DescribeDBInstances
                   - tag:GetResources

@@ -339,6 +339,7 @@ locals {
                     "iam:ListInstanceProfilesForRole",
                     "iam:ListOpenIDConnectProviders",
                     "iam:ListRolePolicies",
+                    "lambda:ListTags",
                     "logs:DescribeLogGroups",
                     "rds:DescribeDBInstances",
                     "tag:GetResources",

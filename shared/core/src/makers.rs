@@ -206,6 +206,11 @@ fn known_service(interface: &Interface) -> Option<&'static KnownService> {
     SERVICES.iter().find(|service| interface.description.starts_with(service.description))
 }
 
+#[cfg(test)]
+pub(crate) fn service_listings() -> impl Iterator<Item = (&'static str, &'static str)> {
+    SERVICES.iter().map(|service| service.listing)
+}
+
 pub(crate) fn service_kind(interface: &Interface) -> ServiceKind {
     known_service(interface).map_or(ServiceKind::Other, |service| service.kind)
 }

@@ -25,6 +25,7 @@ pub(super) async fn read(cloud: &AwsCloud, resource: &ResourceName) -> CloudResu
             unless_gone(reply.during("eks:DescribeFargateProfile"))?.and_then(|it| it.fargate_profile?.tags)
         }
         (OIDC_PROVIDER | CDK_OIDC_PROVIDER, None) => return of_provider(cloud, name).await,
+        (FUNCTION, None) => return of_function(cloud, &resource.stack, name).await,
         (PLACEMENT_GROUP, None) => return of_placement_group(cloud, name).await,
         (kind, None) => return from_tagging_api(cloud, kind, name).await,
     };
@@ -35,6 +36,13 @@ async fn of_provider(cloud: &AwsCloud, arn: &str) -> CloudResult<Tags> {
     let reply = cloud.iam().0.get_open_id_connect_provider().open_id_connect_provider_arn(arn).send().await;
     let found = unless_gone(reply.during("iam:GetOpenIDConnectProvider"))?;
     Ok(tags(found.and_then(|it| it.tags), |tag| (Some(tag.key), Some(tag.value))))
+}
+
+async fn of_function(cloud: &AwsCloud, stack: &str, name: &str) -> CloudResult<Tags> {
+    let place = stack.split(":stack/").next().unwrap_or(stack).replace(":cloudformation:", ":lambda:");
+    let call = aws_sdk_lambda::Client::new(&cloud.config).list_tags().resource(format!("{place}:function:{name}"));
+    let found = unless_gone(call.send().await.during("lambda:ListTags"))?;
+    Ok(found.and_then(|it| it.tags).into_iter().flatten().collect())
 }
 
 /// CloudFormation knows it by its name, and EC2's tags by its id.
@@ -49,10 +57,10 @@ async fn from_tagging_api(cloud: &AwsCloud, kind: &str, name: &str) -> CloudResu
     let call = aws_sdk_resourcegroupstagging::Client::new(&cloud.config).get_resources();
     let call = match kind {
         _ if Arn::parse(name).is_some() => call.resource_arn_list(name),
-        FUNCTION => call.resource_type_filters("lambda:function"),
         EVENT_RULE => call.resource_type_filters("events:rule"),
         TRUST_ANCHOR => call.resource_type_filters("rolesanywhere"),
-        _ => call,
+        // The other types have no name but an ARN, so nothing can be tagged under this id.
+        _ => return Ok(Tags::default()),
     };
     // A rule on a bus of its own is `bus|name` to CloudFormation, and `bus/name` in its ARN.
     let end = name.replace('|', "/");

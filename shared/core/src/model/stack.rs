@@ -135,4 +135,6 @@ pub struct ResourceName {
     pub cluster: Option<String>,
     /// Its name or ARN.
     pub name: String,
+    /// The id of its stack, whose partition, region and account are its own too.
+    pub stack: String,
 }

@@ -71,8 +71,8 @@ impl Gate<'_> {
     fn unshielded(&self, tree: &Tree<'_>, stack: &Stack, resource: &StackResource, lookup: Lookup) -> Judged {
         let (id, subjects, owners) = (resource.id.as_str(), &self.inventory.subjects, &self.inventory.owners);
         let tagged = |cluster: Option<&str>, name: &str| -> Judged {
-            let name =
-                ResourceName { kind: resource.kind.clone(), cluster: cluster.map(Into::into), name: name.into() };
+            let (kind, stack) = (resource.kind.clone(), stack.id.clone());
+            let name = ResourceName { kind, cluster: cluster.map(Into::into), name: name.into(), stack };
             no_keep_tag(owners.resource_tags.get(&name)?)
         };
         let in_vpc = |tags: &Tags, vpc: Option<&str>| all([no_keep_tag(tags), vpc.map_or(Ok(()), |it| self.vpc(it))]);

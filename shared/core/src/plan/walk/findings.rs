@@ -311,7 +311,11 @@ impl<'a> Findings<'a> {
             let groups = inventory.candidates.groups_in.peek(vpc).into_iter().flatten();
             let still_shows = groups.filter_map(makers::eks_cluster_of).any(|it| it == name)
                 || scope.tree.as_ref().is_some_and(|tree| tree.clusters().contains(&name));
+            let records = self.walk.rules.owners.records(name, Some(vpc));
+            // Without the record of its keep tag, the command would take the word "gone" as leave to remove its things.
+            let was_never_kept = records.is_ok_and(|all| all.iter().all(|it| !it.had_keep_tag));
             if !still_shows
+                && was_never_kept
                 && matches!(evidence, Evidence::DeleteClusterRecord | Evidence::EksGroup | Evidence::Sighted)
             {
                 settings.vouched_gone.insert(name.into());
