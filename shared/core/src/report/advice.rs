@@ -89,7 +89,7 @@ impl Advisor<'_> {
             Refusal::NotAuthorised { .. } => {
                 NextStep::new("If it should go, somebody with the rights must delete it", self.deletion_of(thing))
             }
-            Refusal::Vetoed(by) => remove(&format!("Lift the veto on {by}. Or, if it may go")),
+            Refusal::Vetoed(_) => remove("If it may go all the same"),
             Refusal::NotRead => NextStep::new("Save the inventory again with this version and these flags", None),
             Refusal::Unreadable { action, .. } => {
                 NextStep::new(format!("Allow {action}, in IAM and in any organisation policy"), None)
@@ -220,6 +220,11 @@ impl Advisor<'_> {
         NextStep::new(format!("{condition}, delete the {what} yourself"), self.delete_again())
     }
 
+    fn is_own_stack(&self, id: &str) -> bool {
+        let root = self.inventory.subjects.stack.peek(id).and_then(|it| it.as_ref()?.root.as_deref());
+        matches!(self.target, Target::Stack { id: own } if own == root.unwrap_or(id))
+    }
+
     fn deletion_of(&self, thing: &Thing) -> Option<Command> {
         ByHand { thing, inventory: self.inventory }.removal().command
     }
@@ -247,10 +252,13 @@ impl Advisor<'_> {
                 "A tag that is still on at the cluster's end counts for good. Remove by hand what may go",
                 None,
             ),
-            (None, Detail::Stack { .. }) => NextStep::new(
-                "If it may go, remove by hand what it shields, and delete the stack yourself",
-                self.deletion_of(thing),
-            ),
+            // A stack that has failed to delete cannot be updated, and so keeps its tags.
+            (None, Detail::Stack { id }) if self.is_own_stack(id) => {
+                self.delete_yourself("If it may go, remove by hand what it shields. After that")
+            }
+            (None, Detail::Stack { .. }) => {
+                NextStep::new("Ask that stack's owner to change it, or to take the tag off", None)
+            }
             (None, Detail::StackResource { .. } | Detail::Nodegroup(_)) => self.delete_yourself("If it may go"),
             // The tag is on what it is part of, such as a rule's group.
             (None, _) => ByHand { thing, inventory: self.inventory }.removal().when("If it may go"),
@@ -295,3 +303,6 @@ impl Advisor<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -9,9 +9,9 @@ use super::compose::{CloseReason, Closing};
 use super::{Outcome, Report};
 use crate::inventory::Inventory;
 use crate::makers::{self, GroupMaker, Owner};
-use crate::model::ROLLBACK_FAILED;
 use crate::model::resource_type::VPC;
-use crate::plan::{self, Detail, Kind, Phase, Plan, Refusal, Verdict};
+use crate::model::{ROLLBACK_FAILED, name_of};
+use crate::plan::{self, Detail, Finding, Kind, Phase, Plan, Refusal, Verdict};
 use crate::settings::Settings;
 use crate::target::Target;
 use crate::text::{Command, NextStep};
@@ -82,11 +82,8 @@ impl Closing<'_> {
             Outcome::Blocked | Outcome::GaveUp => {
                 let again = if report.counts.retried > 0 { " again" } else { "" };
                 let retry = subject.map(|it| format!("The {it} was not retried{again}. ")).unwrap_or_default();
-                // A resource that failed for a reason of its own stays failed, whatever `fix` clears.
-                let is_beyond_fix =
-                    plan.findings.iter().any(|it| matches!(it.verdict, Verdict::Keep(Refusal::FailedOtherwise(_))));
                 match advisor.fix() {
-                    Some(_) if is_beyond_fix => None,
+                    Some(_) if plan.findings.iter().any(is_beyond_fix) => None,
                     Some(fix) => say(&format!("{retry}Once that is dealt with"), Some(fix)),
                     None => say("Once that is dealt with, run the destroy again", None),
                 }
@@ -149,17 +146,18 @@ impl Closing<'_> {
                 }
                 _ => None,
             });
-        let by_stack = failed.into_group_map().into_iter().sorted();
         let is_root = |stack: &str| matches!(self.target, Target::Stack { id } if id == stack);
-        let mut steps = Vec::new();
-        for (stack, logical_ids) in by_stack {
-            let advice = format!("If {} may be left behind, delete the rest without it", logical_ids.join(" and "));
-            steps.push(NextStep::new(advice, Some(advisor.delete_retaining(stack, logical_ids))));
-            if !is_root(stack) {
-                steps.push(NextStep::new("Once that nested stack is gone, delete its root", advisor.delete_again()));
-            }
-        }
+        let by_stack =
+            failed.into_group_map().into_iter().sorted_by_key(|(stack, _)| (is_root(stack), *stack)).collect_vec();
+        let needs_root_deleted = by_stack.last().is_some_and(|(stack, _)| !is_root(stack));
+        let steps = by_stack.into_iter().map(|(stack, logical_ids)| {
+            let advice =
+                format!("To leave {} behind, and delete the rest of {}", logical_ids.join(" and "), name_of(stack));
+            NextStep::new(advice, Some(advisor.delete_retaining(stack, logical_ids)))
+        });
         steps
+            .chain(needs_root_deleted.then(|| NextStep::new("Then delete its root again", advisor.delete_again())))
+            .collect()
     }
 
     /// What else a dead cluster left would hold up the next deletion, of the VPC if of nothing else.
@@ -224,5 +222,15 @@ impl Closing<'_> {
             format!("{check}. To see what every region holds"),
             Some(Command::new("eks-janitor scan").switch("all-regions").flag("region", &inventory.region)),
         )
+    }
+}
+
+/// Whether the finding's own step takes the place of another `fix`, which would only end the same way.
+fn is_beyond_fix(finding: &Finding) -> bool {
+    match &finding.verdict {
+        // Nor may the command be sent where it might not know of the tag, which went with its cluster.
+        Verdict::Keep(Refusal::KeepTag) => finding.thing.kind == Kind::Cluster,
+        Verdict::Keep(Refusal::FailedOtherwise(_) | Refusal::MayHoldData | Refusal::OutsidePattern { .. }) => true,
+        _ => false,
     }
 }

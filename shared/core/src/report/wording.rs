@@ -83,7 +83,7 @@ impl Refusal {
             Self::NotAuthorised { resource } => {
                 say!("not-authorised", "whoever began its deletion was not authorised to delete {resource}")
             }
-            Self::Vetoed(by) => say!("vetoed", "it is dead, but the veto on {by} shields it"),
+            Self::Vetoed(by) => say!("vetoed", "it could go, but the veto on {by} shields it"),
             Self::NotRead => say!("not-read", "the inventory lacks a fact that its verdict needs"),
             Self::Unreadable { action, code } => say!("unreadable", "it cannot be judged: {action} failed ({code})"),
             Self::CallRefused { action, code } => say!("call-refused", "AWS refused {action} ({code})"),

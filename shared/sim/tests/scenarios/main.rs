@@ -5,6 +5,7 @@
 mod support;
 
 mod balancers;
+mod cdk;
 mod dead_clusters;
 mod failed_calls;
 mod formats;
@@ -15,10 +16,14 @@ mod instances;
 mod intake;
 mod interfaces;
 mod jobs;
+mod locked_down;
+mod next_steps;
 mod notices;
 mod others;
 mod patrol;
 mod retry;
 mod roles;
 mod scale;
+mod silence;
 mod vetoes;
+mod waiting;
