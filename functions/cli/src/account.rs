@@ -1,6 +1,7 @@
 //! One region of an account, behind the engine's ports, with what the operator's flags allow in it.
 
 use std::collections::BTreeSet;
+use std::slice;
 
 use chrono::TimeDelta;
 use janitor_core::error::{CloudResult, ErrorKind};
@@ -50,16 +51,36 @@ impl Account<'_> {
     }
 
     pub async fn resolve(&self, named: &TargetSpec) -> Result<Target, Failure> {
-        match named.resolve(&*self.clouds.region(&self.region), &self.id).await? {
-            // A balancer or an interface can outlast every group with the cluster's tag, and `scan` lists those too.
-            Ok(Target::Cluster { name, named, .. }) => {
-                let (mut traces, inventory) = self.observe(traces).await?;
-                Failure::of_calls(&inventory.failures)?;
-                Ok(Target::Cluster { vpcs: traces.remove(&name).unwrap_or_else(BTreeSet::new), name, named })
+        let cloud = self.clouds.region(&self.region);
+        let refuse = |cause: String| nothing_to_help(&cause, &self.id, &self.region);
+        match named.resolve_for_operator(&*cloud, &self.id).await?.map_err(refuse)? {
+            Target::Cluster { name, named, .. } => {
+                Ok(Target::Cluster { vpcs: self.vpcs_of(&name).await?, name, named })
             }
-            Ok(target) => Ok(target),
-            Err(cause) => Err(nothing_to_help(&cause, &self.id, &self.region)),
+            Target::Gateway { id } => {
+                match cloud.gateways(slice::from_ref(&id)).await?.pop().map(|it| it.attached_to) {
+                    Some(Some(vpc)) => Ok(Target::Vpc { id: vpc }),
+                    Some(None) => Err(Failure::new(
+                        format!("internet gateway {id} is attached to no VPC, so nothing holds it"),
+                        "Run the destroy again, or give the VPC's own id.",
+                    )),
+                    None => Err(refuse(format!("internet gateway {id} does not exist"))),
+                }
+            }
+            target => Ok(target),
         }
+    }
+
+    /// Where to look for what a cluster left. A balancer or an interface can outlast every group with its tag.
+    async fn vpcs_of(&self, cluster: &str) -> Result<BTreeSet<String>, Failure> {
+        if let Some(vpc) = &self.settings.in_vpc {
+            let exists = !self.clouds.region(&self.region).vpcs(slice::from_ref(vpc)).await?.is_empty();
+            let missing = || nothing_to_help(&format!("VPC {vpc} does not exist"), &self.id, &self.region);
+            return exists.then(|| [vpc.clone()].into()).ok_or_else(missing);
+        }
+        let (mut traces, inventory) = self.observe(traces).await?;
+        Failure::of_calls(&inventory.failures)?;
+        Ok(traces.remove(cluster).unwrap_or_default())
     }
 
     pub fn advice(&self) -> Advice<'_> {
@@ -85,14 +106,41 @@ pub fn first_plan(inventory: &Inventory, target: &Target, settings: &Settings) -
     )
 }
 
-/// The flags that a suggested command needs, if it is to mean the same account and the same plan as this one.
+/// What a suggested command needs, if it is to mean the same account and the same plan as this one.
 #[derive(Clone, Copy)]
 pub struct Advice<'a> {
     pub settings: &'a Settings,
     pub profile: Option<&'a str>,
 }
 
-impl Advice<'_> {
+impl<'a> Advice<'a> {
+    /// The same, for a command that was given this `--endpoint-url`.
+    pub fn at(self, endpoint_url: Option<&'a str>) -> SessionFlags<'a> {
+        SessionFlags { profile: self.profile, endpoint_url }
+    }
+
+    #[must_use]
+    pub fn complete(self, report: Report) -> Report {
+        self.at(None).complete(report)
+    }
+
+    pub fn complete_step(self, step: &mut NextStep) {
+        self.at(None).complete_step(step);
+    }
+
+    pub fn command(self, text: &str) -> String {
+        self.at(None).command(text)
+    }
+}
+
+/// The flags that chose the account. Without them, a suggested command would go to another one.
+#[derive(Clone, Copy, Default)]
+pub struct SessionFlags<'a> {
+    pub profile: Option<&'a str>,
+    pub endpoint_url: Option<&'a str>,
+}
+
+impl SessionFlags<'_> {
     #[must_use]
     pub fn complete(self, mut report: Report) -> Report {
         let of_items = report.items.iter_mut().filter_map(|item| item.next.as_mut());
@@ -105,9 +153,15 @@ impl Advice<'_> {
         step.command = step.command.as_deref().map(|command| self.command(command));
     }
 
-    /// `aws`, `eksctl` and `eks-janitor` all take `--profile`.
-    pub fn command(self, text: &str) -> String {
-        let profile = self.profile.filter(|_| text.split(' ').next() != Some("kubectl"));
-        profile.into_iter().fold(Command::new(text), |command, name| command.flag("profile", name)).to_string()
+    /// Adds those of the flags that the command's program takes.
+    pub fn command(self, command: &str) -> String {
+        let (profile, endpoint) = (("profile", self.profile), ("endpoint-url", self.endpoint_url));
+        let flags = match command.split(' ').next() {
+            Some("aws" | "eks-janitor") => vec![profile, endpoint],
+            Some("eksctl") => vec![profile],
+            _ => Vec::new(),
+        };
+        let given = flags.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        given.fold(Command::new(command), |command, (name, value)| command.flag(name, value)).to_string()
     }
 }

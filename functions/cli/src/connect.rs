@@ -1,13 +1,21 @@
 //! From the global flags to a signed-in account.
 
+use std::time::Duration;
+
+use futures::future::join_all;
+use janitor_aws::deployment::{Deployment, Outputs};
 use janitor_aws::{Aws, Options, SystemClock};
-use janitor_core::error::CloudError;
+use janitor_core::error::{CloudError, ErrorKind};
 use janitor_core::settings::Settings;
 use janitor_core::text::{Command, shorten};
 
 use crate::account::Account;
-use crate::args::{self, Global};
+use crate::args::{self, Deployed, Global, Permits, Place};
 use crate::failure::Failure;
+use crate::output::warn;
+
+/// A network may have no way to other regions, or to DynamoDB.
+const DEPLOYMENT_ANSWERS_WITHIN: Duration = Duration::from_secs(20);
 
 pub struct Connection {
     pub aws: Aws,
@@ -30,10 +38,54 @@ impl Connection {
             well_formed(aws.home_region().filter(|it| !it.trim().is_empty()).ok_or_else(|| no_region(flags))?)?;
         // The SDK takes a variable as it is, with any stray space.
         if aws.home_region() != Some(&region) {
-            aws = Aws::load(Options { region: Some(region.clone()), ..options }).await;
+            aws = Aws::load(Options { region: Some(region.clone()), ..options.clone() }).await;
         }
-        let account = aws.account().await.map_err(|error| not_signed_in(error, flags))?;
-        Ok(Self { aws, account, region, profile })
+        match aws.account().await {
+            Ok(account) => Ok(Self { aws: aws.with_patient_reads(), account, region, profile }),
+            Err(error) => Err(not_signed_in(error, &options).await),
+        }
+    }
+
+    /// From now on, what the deployed janitor that covers this region has on record counts too. Returns its outputs.
+    pub async fn honour(&mut self, flags: &Deployed) -> Result<Option<Outputs>, Failure> {
+        let (stack, name) = (args::named("stack", &flags.deployment)?, args::clean(&flags.deployment));
+        let home = stack.region().map(well_formed).transpose()?;
+        let mut found = self.deployment_in(home.as_ref().unwrap_or(&self.region), name).await?;
+        if found.is_none() && home.is_none() {
+            // One janitor covers several regions, and only its own has its name.
+            let regions = self.aws.cloud(&self.region).enabled_regions().await.unwrap_or_default();
+            let others = regions.iter().filter(|it| **it != self.region).map(|it| self.deployment_in(it, name));
+            found = join_all(others).await.into_iter().find_map(|it| it.ok()?);
+        }
+        let Some(deployment) = found else {
+            if name != Deployed::DEFAULT {
+                warn(&format!("found no janitor {name} that covers {}, so no record of one is honoured", self.region));
+            }
+            return Ok(None);
+        };
+        self.aws = self.aws.clone().honouring(deployment.store());
+        Ok(Some(deployment.outputs))
+    }
+
+    /// `None` also if these credentials may not read it, or this network does not reach it.
+    async fn deployment_in(&self, home: &str, name: &str) -> Result<Option<Deployment>, Failure> {
+        let aws = self.aws.in_region(home);
+        let covers = |it: &Deployment| home == self.region || it.outputs.other_regions.contains(&self.region);
+        match tokio::time::timeout(DEPLOYMENT_ANSWERS_WITHIN, Deployment::find(&aws, name)).await {
+            Ok(Ok(found)) => return Ok(found.ok().filter(covers)),
+            Ok(Err(error)) if error.kind != ErrorKind::Transient => return Ok(None),
+            // AWS is there and is struggling. What it did not tell may be a veto.
+            Ok(Err(error)) if error.code != "NoAnswer" => return Err(error.into()),
+            Ok(Err(_)) | Err(_) => {}
+        }
+        if home == self.region {
+            warn("AWS did not answer whether a janitor is deployed here, so no record of one is honoured");
+        }
+        Ok(None)
+    }
+
+    pub fn settings(&self, permits: &Permits) -> Result<Settings, Failure> {
+        permits.in_place(Settings::default(), Place { account: &self.account, region: &self.region })
     }
 
     pub fn account(&self, settings: Settings) -> Account<'_> {
@@ -56,12 +108,23 @@ fn no_region(flags: &Global) -> Failure {
 }
 
 /// With the profile's name, where one was chosen.
-fn not_signed_in(error: CloudError, flags: &Global) -> Failure {
-    let profile = flags.profile.clone().or_else(|| std::env::var("AWS_PROFILE").ok());
-    let Some(profile) = profile.filter(|_| error.code == "NoCredentials") else { return error.into() };
-    let login = Command::new("aws sso login").flag("profile", &profile);
+async fn not_signed_in(error: CloudError, options: &Options) -> Failure {
+    if error.code != "NoCredentials" {
+        return error.into();
+    }
+    let profile = options.profile.clone().or_else(|| std::env::var("AWS_PROFILE").ok());
+    if options.needs_mfa().await {
+        let profile = profile.as_deref().unwrap_or("default");
+        let export = Command::new("aws configure export-credentials").flag("profile", profile).flag("format", "env");
+        return Failure::new(
+            format!("profile {profile} asks for an MFA code, and the AWS SDK for Rust cannot prompt for one"),
+            format!("Let the AWS CLI ask for it, with `eval \"$({export})\"`, and then leave out --profile."),
+        );
+    }
+    let Some(profile) = profile else { return error.into() };
+    let [sso, login] = ["aws sso login", "aws login"].map(|it| Command::new(it).flag("profile", &profile));
     Failure::new(
         format!("no AWS credentials could be loaded from profile {profile}: {}", error.message),
-        format!("If it uses SSO, run `{login}`. Otherwise check its name with `aws configure list-profiles`."),
+        format!("Sign in with `{sso}` or `{login}`, or check its name with `aws configure list-profiles`."),
     )
 }

@@ -7,7 +7,8 @@ use janitor_core::error::{CloudError, ErrorKind};
 const EXPIRED: [&str; 4] = ["ExpiredToken", "ExpiredTokenException", "RequestExpired", "TokenRefreshRequired"];
 const NOT_ACCEPTED: [&str; 4] =
     ["InvalidClientTokenId", "UnrecognizedClientException", "SignatureDoesNotMatch", "InvalidSignatureException"];
-const SIGN_IN: &str = "Sign in with `aws sso login` or `aws configure`, and choose the profile with --profile.";
+const SIGN_IN: &str =
+    "Sign in with `aws sso login`, `aws login` or `aws configure`, and choose the profile with --profile.";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
@@ -27,14 +28,13 @@ impl Failure {
             return Err(first.clone().into());
         }
         let denied = errors.iter().filter(|error| error.kind == ErrorKind::Denied).map(|error| error.action.as_str());
-        Err(Self::denied(&denied.unique().join(", "), &first.code))
+        Err(Self::denied(&denied.unique().join(", "), first))
     }
 
-    fn denied(actions: &str, code: &str) -> Self {
-        Self::new(
-            format!("AWS denied {actions} ({code})"),
-            "Allow that in IAM and in any organisation policy, or choose other credentials with --profile.",
-        )
+    fn denied(actions: &str, first: &CloudError) -> Self {
+        let remedy = "Allow that in IAM and in any organisation policy, or choose other credentials with --profile.";
+        let cause = Some(first.cause()).filter(|it| !it.is_empty()).map(|it| format!("AWS's cause: \"{it}\". "));
+        Self::new(format!("AWS denied {actions} ({})", first.code), cause.unwrap_or_default() + remedy)
     }
 }
 
@@ -61,8 +61,12 @@ impl From<CloudError> for Failure {
                 format!("AWS did not answer {action}: {message}"),
                 "Check the network, the region's name and any --endpoint-url or AWS_ENDPOINT_URL.",
             ),
+            (CloudError::TOO_SLOW, _) => Self::new(
+                format!("AWS was too slow to answer {action}"),
+                "Run the command again later. One subnet or security group needs fewer and smaller listings than a VPC.",
+            ),
             ("UnreadableRecord", _) => Self::new(message, "Use the release of eks-janitor that is deployed."),
-            (_, ErrorKind::Denied) => Self::denied(action, code),
+            (_, ErrorKind::Denied) => Self::denied(action, &error),
             (_, ErrorKind::Transient) => Self::new(error.to_string(), "This should pass: run the command again."),
             (_, ErrorKind::Gone | ErrorKind::InUse | ErrorKind::Refused) => {
                 Self::new(error.to_string(), "Check the region, the profile and the endpoint, and run it again.")

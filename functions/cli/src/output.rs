@@ -101,6 +101,10 @@ pub fn note(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }
 
+pub(crate) fn warn(text: &str) {
+    note(&format!("{} {}\n", style("warning:").for_stderr().yellow().bold(), plain(text)));
+}
+
 pub fn complain(failure: &Failure) {
     // Not wrapped, so that a search of a log finds the whole message.
     let lead = style("error:").for_stderr().red().bold();

@@ -7,14 +7,16 @@ mod values;
 
 use std::path::PathBuf;
 
+use chrono::TimeDelta;
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
-pub use permits::Permits;
+pub use permits::{Permits, Place};
 pub use scan::ScanFlags;
+pub(crate) use target::TargetKind;
 pub use target::{TargetFlags, named};
 pub(crate) use values::{clean, region};
-use values::{trimmed, url};
+use values::{duration, trimmed, url};
 
-const TARGET_FLAGS: [&str; 5] = ["stack", "cluster", "security_group", "subnet", "vpc"];
+const TARGET_FLAGS: [&str; 6] = ["stack", "cluster", "nodegroup", "security_group", "subnet", "vpc"];
 
 /// Finds what holds up the deletion of an EKS cluster or its stacks, and removes what is provably dead
 #[derive(Debug, Parser)]
@@ -76,7 +78,8 @@ Examples:
 Examples:
   eks-janitor fix --stack eksctl-shop-cluster
   eks-janitor fix --cluster shop --terminate-orphan-nodes
-  eks-janitor fix --all --yes")]
+  eks-janitor fix --vpc vpc-0123456789abcdef0 --being-deleted
+  eks-janitor fix --all --yes --timeout 20m")]
     Fix(Fix),
     /// Show what would block a live cluster's deletion or be left behind
     #[command(after_help = scan::PREFLIGHT_EXAMPLES)]
@@ -128,12 +131,14 @@ Examples:
 #[derive(Debug, Args)]
 #[command(group(ArgGroup::new("subject").required(true).args(TARGET_FLAGS).arg("from")))]
 pub struct Explain {
-    /// Write all that was read to this file, for --from
+    /// Write all that was read to this file, for --from. - is standard output
     #[arg(long, value_name = "FILE", conflicts_with = "from")]
     pub save: Option<PathBuf>,
     /// How to print the result [default: text]
     #[arg(long)]
     pub format: Option<Format>,
+    #[command(flatten)]
+    pub deployed: Deployed,
     #[command(flatten)]
     pub target: TargetFlags,
     /// An inventory that --save wrote, or - for standard input. Needs no AWS account
@@ -156,6 +161,11 @@ pub struct Fix {
     /// Do not ask. Needed where there is no terminal
     #[arg(long, short)]
     pub yes: bool,
+    /// Stop after this long, such as 90s or 20m, and report what is left
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub timeout: Option<TimeDelta>,
+    #[command(flatten)]
+    pub deployed: Deployed,
     #[command(flatten)]
     pub target: TargetFlags,
     /// All that `scan` finds in the region
@@ -167,6 +177,7 @@ pub struct Fix {
 
 #[derive(Debug, Args)]
 #[command(group(ArgGroup::new("subject").required(true).args(TARGET_FLAGS)))]
+#[command(mut_arg("nodegroup", |it| it.hide(true)))]
 pub struct Request {
     /// The target's region, if that is not the janitor's own
     #[arg(long, value_name = "REGION", value_parser = region)]
@@ -201,6 +212,10 @@ pub struct History {
 #[derive(Debug, Args)]
 pub struct Deployed {
     /// The name or id of the janitor's own stack
-    #[arg(long, value_name = "STACK", env = "EKS_JANITOR_DEPLOYMENT", default_value = "eks-janitor")]
+    #[arg(long, value_name = "STACK", env = "EKS_JANITOR_DEPLOYMENT", default_value = Self::DEFAULT)]
     pub deployment: String,
+}
+
+impl Deployed {
+    pub(crate) const DEFAULT: &str = "eks-janitor";
 }

@@ -1,5 +1,7 @@
 //! Flag values, as people type and paste them.
 
+use chrono::TimeDelta;
+
 /// Without what a paste or a file saved on Windows leaves around a value.
 pub fn clean(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
@@ -17,6 +19,17 @@ pub fn region(text: &str) -> Result<String, &'static str> {
         && name.split('-').all(|part| !part.is_empty() && part.bytes().all(|b| b.is_ascii_alphanumeric()))
         && name.ends_with(|c: char| c.is_ascii_digit());
     is_well_formed.then_some(name).ok_or("a region looks like eu-west-1")
+}
+
+/// Seconds, or a number with `s`, `m` or `h`.
+pub fn duration(text: &str) -> Result<TimeDelta, &'static str> {
+    let text = clean(text);
+    let units = [("s", 1), ("m", 60), ("h", 3600)].into_iter();
+    let (number, unit) =
+        units.filter_map(|(sign, unit)| Some((text.strip_suffix(sign)?, unit))).next().unwrap_or((text, 1));
+    let duration = number.parse::<u32>().ok().map(|number| TimeDelta::seconds(i64::from(number) * unit));
+    let is_in_range = |it: &TimeDelta| (TimeDelta::seconds(1)..=TimeDelta::hours(24)).contains(it);
+    duration.filter(is_in_range).ok_or("a time looks like 90s, 20m or 1h, and is from a second to 24 hours")
 }
 
 pub fn url(text: &str) -> Result<String, &'static str> {

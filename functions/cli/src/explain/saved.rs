@@ -12,6 +12,7 @@ use janitor_core::text::shorten;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
+use crate::output;
 
 pub const MAX_BYTES: u64 = 64 << 20;
 
@@ -24,11 +25,15 @@ pub struct Saved {
 }
 
 impl Saved {
+    /// `-` is standard output.
     pub fn write(&self, path: &Path) -> Result<(), Failure> {
         let failure = |cause| format!("the inventory was not saved to {}: {cause}", path.display());
         let json = serde_json::to_string(self).expect("an inventory has only strings as keys") + "\n";
         if json.len() as u64 > MAX_BYTES {
             return Err(Failure::new(failure(too_large()), "Explain one subnet or security group instead."));
+        }
+        if path == "-" {
+            return output::print(&json);
         }
         fs::write(path, json).map_err(|error| Failure::new(failure(error.to_string()), "Give --save another path."))
     }

@@ -1,123 +1,142 @@
 //! `fix`: the plan, a confirmation, and then the engine to its end.
 
+mod deployed_patterns;
 mod operator;
-mod overseer;
+mod preview;
 mod stop;
+mod supervision;
+mod vouching;
 
-use std::collections::BTreeSet;
-
+use chrono::TimeDelta;
+pub use deployed_patterns::DeployedPatterns;
 use itertools::Itertools;
 use janitor_core::error::CloudError;
 use janitor_core::intake::TargetSpec;
-use janitor_core::inventory::Inventory;
 use janitor_core::job::FORMAT_VERSION;
-use janitor_core::local::Local;
-use janitor_core::model::resource_type;
-use janitor_core::plan::{Phase, Tree};
-use janitor_core::report::{CloseReason, Closing, Layout, Outcome, Report};
-use janitor_core::target::Target;
+use janitor_core::local::{Local, LocalJobs};
+use janitor_core::report::{Layout, Outcome, Report};
+use janitor_core::settings::Settings;
 pub use operator::{Consent, Operator, Terminal};
-use overseer::{Change, Supervision};
+use preview::Preview;
 use serde::Serialize;
 pub use stop::Stop;
 use stop::Wakeable;
+use supervision::{Run, Supervision};
+use vouching::Matched;
 
-use crate::account::{Account, first_plan};
+use crate::account::Account;
 use crate::explain::unless_refused;
 use crate::failure::Failure;
 use crate::output::{Answer, Exit, paragraph};
-use crate::scan::{self, State};
 
-/// The jobs that `fix` would run, in order.
-pub struct Work(Vec<Preview>);
-
-struct Preview {
-    report: Report,
-    /// The report if the job is never started.
-    unstarted: Report,
-    changes: BTreeSet<Change>,
-    /// It has changes to make, or something to wait for.
-    is_busy: bool,
+/// What `fix` is told beside its target and its settings.
+#[derive(Debug, Default)]
+pub struct Options {
+    pub deployed: DeployedPatterns,
+    /// From `--cluster-is-gone`. What they match counts only once a person has confirmed it.
+    pub gone_patterns: Option<String>,
+    /// Counted from the confirmation.
+    pub timeout: Option<TimeDelta>,
+    pub endpoint_url: Option<String>,
 }
 
-impl Preview {
-    fn of(inventory: &Inventory, target: &Target, account: &Account<'_>) -> Self {
-        let plan = first_plan(inventory, target, &account.settings);
-        let closing = Closing::of_plan(target, &plan, inventory.read_at);
-        let mut report = account.advice().complete(closing.report(&plan, inventory));
-        let unstarted =
-            account.advice().complete(Closing { how: CloseReason::Stopped, ..closing }.report(&plan, inventory));
-        let changes = Change::announced_by(&plan);
-        // "Nothing was changed. To do it: fix" would be an odd thing for `fix` to say.
-        report.next.clear();
-        Self {
-            report,
-            unstarted,
-            is_busy: !changes.is_empty() || plan.has_waits() || plan.phase == Phase::Running,
-            changes,
-        }
-    }
-
-    fn text(&self, layout: Layout) -> String {
-        let retry = match (&self.report.target, self.changes.contains(&Change::Retry)) {
-            (Target::Stack { .. }, true) => "\nThe stack's deletion will be retried once its way is clear.\n",
-            (Target::Stack { .. }, false) => "\nNo retry of the stack's deletion is planned.\n",
-            _ => "",
-        };
-        format!("{}{retry}\n", self.report.render(layout))
-    }
+/// The jobs that `fix` would run, in order.
+pub struct Work {
+    previews: Vec<Preview>,
+    /// The account's, with the names that a pattern matched.
+    settings: Settings,
+    matched: Option<Matched>,
+    options: Options,
 }
 
 impl Work {
     /// With no name, all that a scan of the region finds.
     pub async fn find(account: &Account<'_>, named: Option<&TargetSpec>) -> Result<Self, Failure> {
-        let Some(named) = named else {
-            let (previews, inventory) = account.observe(|inventory| previews_of_all(inventory, account)).await?;
-            return Failure::of_calls(&inventory.failures).map(|()| Self(previews));
+        Self::find_with(account, named, Options::default()).await
+    }
+
+    pub async fn find_with(
+        account: &Account<'_>,
+        named: Option<&TargetSpec>,
+        options: Options,
+    ) -> Result<Self, Failure> {
+        let target = match named {
+            Some(named) => Some(account.resolve(named).await?),
+            None => None,
         };
-        let target = account.resolve(named).await?;
-        let (preview, inventory) = account.observe(|inventory| Preview::of(inventory, &target, account)).await?;
+        let (mut account, mut matched) = (account.clone(), None);
+        if let Some(patterns) = &options.gone_patterns {
+            let (found, inventory) = account
+                .observe(|inventory| Matched::find(inventory, patterns, target.as_ref(), &account.settings))
+                .await?;
+            Failure::of_calls(&inventory.failures)?;
+            account.settings.vouched_gone.extend(found.gone.iter().cloned());
+            matched = Some(found);
+        }
+        let previews = account.observe(|inventory| {
+            let targets = target.clone().map_or_else(|| preview::all_targets(inventory, &account), |it| vec![it]);
+            targets.iter().map(|it| Preview::of(inventory, it, &account.settings, &options.deployed)).collect_vec()
+        });
+        let (previews, inventory) = previews.await?;
         // A plan with holes in it is not one to confirm.
         Failure::of_calls(&inventory.failures)?;
-        unless_refused(&preview.report, &inventory)?;
-        Ok(Self(vec![preview]))
+        if target.is_some() {
+            unless_refused(&previews[0].report, &inventory)?;
+        }
+        Ok(Self { previews, settings: account.settings, matched, options })
     }
 
     pub async fn run(self, account: &Account<'_>, operator: &dyn Operator, stop: &Stop) -> Result<Fixed, Failure> {
+        let account = &Account { settings: self.settings.clone(), ..account.clone() };
+        let flags = account.advice().at(self.options.endpoint_url.as_deref());
         if !self.is_confirmed(account, operator)? {
             stop.ask();
         }
-        let clock = Wakeable { clock: account.clock, stop };
-        let local = Local { clock: &clock, ..account.local() };
+        let deadline = self.options.timeout.map(|timeout| account.clock.now() + timeout);
+        let clock = Wakeable { clock: account.clock, stop, deadline };
+        let jobs = LocalJobs::new(Local { clock: &clock, ..account.local() });
+        let run = Run { account, flags, operator, clock: &clock, deployed: &self.options.deployed };
         let mut fixed = Fixed { version: FORMAT_VERSION, reports: Vec::new(), errors: Vec::new() };
-        for Preview { report: Report { target, .. }, unstarted, changes, .. } in self.0 {
-            if stop.is_asked() {
-                fixed.reports.push(unstarted);
+        for Preview { report: Report { target, .. }, unstarted, changes, memory, .. } in self.previews {
+            if clock.must_stop() {
+                fixed.reports.push(flags.complete(unstarted));
                 continue;
             }
-            let supervision = Supervision::new(account, &target, changes, operator, stop);
+            let supervision = Supervision::new(run, &target, changes);
             let report = tokio::select! {
                 biased;
-                report = local.run(&target, &supervision) => report?,
+                report = jobs.run(&target, &memory, &supervision) => report?,
                 never = acknowledge(stop, operator) => match never {},
             };
-            fixed.reports.push(account.advice().complete(report));
+            fixed.reports.push(flags.complete(report));
             fixed.errors.extend(supervision.errors.take());
+        }
+        if clock.is_past_deadline() {
+            run.say("The time that --timeout allows is up.");
         }
         Ok(fixed)
     }
 
     fn is_confirmed(&self, account: &Account<'_>, operator: &dyn Operator) -> Result<bool, Failure> {
-        let busy = self.0.iter().filter(|preview| preview.is_busy).collect_vec();
-        busy.iter().for_each(|preview| operator.tell(&preview.text(operator.layout())));
+        let (flags, layout) = (account.advice().at(self.options.endpoint_url.as_deref()), operator.layout());
+        let busy = self.previews.iter().filter(|preview| preview.is_busy).collect_vec();
+        busy.iter().for_each(|preview| operator.tell(&preview.text(flags, layout)));
+        self.matched.iter().for_each(|matched| operator.tell(&paragraph("", &matched.describe(), layout)));
+        let vouches = self.matched.as_ref().is_some_and(|matched| !matched.gone.is_empty());
+        let place = format!("in account {}, {}", account.id, account.region);
         match operator.consent() {
-            Consent::Unobtainable if !busy.is_empty() => Err(Failure::new(
+            Consent::Askable if vouches => Ok(operator.confirms(&format!("Take those as gone, and do this {place}?"))),
+            Consent::Askable if busy.iter().any(|preview| !preview.changes.is_empty()) => {
+                Ok(operator.confirms(&format!("Do this {place}?")))
+            }
+            Consent::Given if vouches => Err(Failure::new(
+                "nothing was changed, because nobody has confirmed what the pattern matched",
+                "Give exact names, or leave out --yes.",
+            )),
+            Consent::Unobtainable if vouches || !busy.is_empty() => Err(Failure::new(
                 "nothing was changed, because there is no terminal on which to confirm the plan",
                 "Run it in a terminal, or add --yes.",
             )),
-            Consent::Askable if busy.iter().any(|preview| !preview.changes.is_empty()) => {
-                Ok(operator.confirms(&format!("Do this in account {}, {}?", account.id, account.region)))
-            }
             _ => Ok(true),
         }
     }
@@ -128,22 +147,6 @@ async fn acknowledge(stop: &Stop, operator: &dyn Operator) -> std::convert::Infa
     stop.asked().await;
     operator.status("Stopping after one last look. Ctrl-C again ends it at once.");
     std::future::pending().await
-}
-
-/// Each target is planned afresh and as it was found: unnamed, and vouched for only if the operator's flags say so.
-fn previews_of_all(inventory: &Inventory, account: &Account<'_>) -> Vec<Preview> {
-    let rows = scan::survey(inventory, account.advice()).into_iter().filter(|row| row.state != State::InUse);
-    let targets = rows.map(|row| row.report.target).sorted_by_key(|target| turn_of(inventory, target));
-    targets.map(|target| Preview::of(inventory, &target, account)).collect()
-}
-
-/// A network's stack cannot go before the stacks inside it, and what no stack's job took is left for last.
-fn turn_of(inventory: &Inventory, target: &Target) -> u8 {
-    let Target::Stack { id } = target else { return 2 };
-    let stack = inventory.subjects.stack.get(id).ok().and_then(Option::as_ref);
-    let tree = stack.and_then(|stack| Tree::read(inventory, stack).ok());
-    let has = |kind| tree.as_ref().is_some_and(|tree| tree.remaining(kind).next().is_some());
-    u8::from([resource_type::VPC, resource_type::SUBNET, resource_type::CLUSTER].into_iter().any(has))
 }
 
 #[derive(Debug, Serialize)]

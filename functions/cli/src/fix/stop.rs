@@ -63,10 +63,21 @@ impl Signals {
     }
 }
 
-/// A clock whose sleep ends when a stop is asked for.
+/// A clock whose sleep ends when a stop is asked for, or at the deadline.
 pub(super) struct Wakeable<'a> {
     pub clock: &'a dyn Clock,
     pub stop: &'a Stop,
+    pub deadline: Option<Time>,
+}
+
+impl Wakeable<'_> {
+    pub fn is_past_deadline(&self) -> bool {
+        self.deadline.is_some_and(|deadline| self.now() >= deadline)
+    }
+
+    pub fn must_stop(&self) -> bool {
+        self.stop.is_asked() || self.is_past_deadline()
+    }
 }
 
 #[async_trait(?Send)]
@@ -76,6 +87,7 @@ impl Clock for Wakeable<'_> {
     }
 
     async fn sleep(&self, duration: TimeDelta) {
+        let duration = self.deadline.map_or(duration, |it| duration.min(it - self.now()).max(TimeDelta::zero()));
         tokio::select! { biased; () = self.stop.asked() => {}, () = self.clock.sleep(duration) => {} }
     }
 }

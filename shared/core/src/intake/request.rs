@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::error::CloudResult;
-use crate::model::{Arn, Stack, is_cluster_name, is_id};
+use crate::model::{Arn, NodegroupId, ROLLBACK_FAILED, Stack, is_cluster_name, is_id};
 use crate::ports::Stacks;
 use crate::target::Target;
 use crate::text::shorten;
@@ -15,6 +15,8 @@ pub const SOURCE: &str = "eks-janitor";
 pub const DETAIL_TYPE: &str = "Cleanup Requested";
 
 const KEYS: [&str; 5] = ["stack", "cluster", "securityGroup", "subnet", "vpc"];
+/// A target of the command, which a request cannot name.
+const NODEGROUP: &str = "nodegroup";
 const MAX_CHARS: usize = 400;
 
 /// A target as somebody named it: checked for its form, and not yet for whether it exists.
@@ -26,21 +28,24 @@ pub struct TargetSpec {
 }
 
 impl TargetSpec {
-    /// `key` is one of `stack`, `cluster`, `securityGroup`, `subnet` and `vpc`. `text` is a name, an id or an ARN.
+    /// `key` is `stack`, `cluster`, `nodegroup`, `securityGroup`, `subnet` or `vpc`. `text` is a name, an id or an ARN.
     pub fn parse(key: &str, text: &str) -> Result<Self, String> {
         let key = KEYS
             .into_iter()
+            .chain([NODEGROUP])
             .find(|known| *known == key)
             .ok_or_else(|| format!("unknown key {:?}", shorten(key, 60)))?;
         let named = Self { key, value: text.trim().to_owned() };
+        let name = named.name();
         let (service, resource, expected) = match key {
             "stack" => ("cloudformation", "stack/", "a stack's name or id"),
             "cluster" => ("eks", "cluster/", "a cluster's name or ARN"),
+            NODEGROUP => ("eks", "nodegroup/", "a nodegroup's CLUSTER/NAME or ARN"),
             "securityGroup" => ("ec2", "security-group/", "a security group's id (sg-...)"),
             "subnet" => ("ec2", "subnet/", "a subnet's id (subnet-...)"),
+            _ if is_id("igw", name) => ("ec2", "internet-gateway/", "an internet gateway's id (igw-...)"),
             _ => ("ec2", "vpc/", "a VPC's id (vpc-...)"),
         };
-        let name = named.name();
         let is_well_formed = match key {
             "stack" => {
                 name.len() <= 128
@@ -49,7 +54,9 @@ impl TargetSpec {
             }
             // Dots, because a self-managed cluster's name has them and an operator may vouch for it.
             "cluster" => is_cluster_name(&name.replace('.', "-")),
+            NODEGROUP => NodegroupId::parse(name).is_some_and(|id| is_cluster_name(&id.name)),
             "securityGroup" => is_id("sg", name),
+            "vpc" => is_id("vpc", name) || is_id("igw", name),
             _ => is_id(key, name),
         };
         let is_its_arn = named.arn().is_none_or(|arn| arn.service == service && arn.resource.starts_with(resource));
@@ -64,28 +71,75 @@ impl TargetSpec {
         Arn::parse(&self.value)
     }
 
-    pub fn name(&self) -> &str {
-        crate::model::name_of(&self.value)
+    /// The name and the region in `shop.eu-west-1.eksctl.io`, as eksctl calls a cluster in a kubeconfig. Its contexts
+    /// have `user@` in front.
+    fn eksctl_name(&self) -> Option<(&str, &str)> {
+        let text = self.value.rsplit('@').next().filter(|_| self.key == "cluster" && self.arn().is_none())?;
+        text.strip_suffix(".eksctl.io")?.split_once('.')
     }
 
-    /// The region, if it was named by ARN.
+    /// A nodegroup's is `CLUSTER/NAME`.
+    pub fn name(&self) -> &str {
+        match (self.arn(), self.eksctl_name()) {
+            (Some(arn), _) if self.key == NODEGROUP => {
+                let path = arn.resource.trim_start_matches("nodegroup/");
+                path.match_indices('/').nth(1).map_or(path, |(end, _)| &path[..end])
+            }
+            (Some(arn), _) => arn.name(),
+            (None, Some((name, _))) => name,
+            (None, None) => &self.value,
+        }
+    }
+
+    /// The region, if the way in which it was named tells.
     pub fn region(&self) -> Option<&str> {
-        self.arn().map(|arn| arn.region)
+        self.arn().map(|arn| arn.region).or(self.eksctl_name().map(|(_, region)| region))
+    }
+
+    /// The account, if it was named by ARN.
+    pub fn account(&self) -> Option<&str> {
+        self.arn().map(|arn| arn.account)
     }
 
     /// The inner error is why there is nothing to help.
     pub async fn resolve(&self, stacks: &dyn Stacks, account: &str) -> CloudResult<Result<Target, String>> {
-        if let Some(arn) = self.arn().filter(|arn| arn.account != account) {
-            return Ok(Err(format!("{} belongs to account {}, and this is {account}", self.name(), arn.account)));
+        self.resolve_if(Stack::is_being_deleted, stacks, account).await
+    }
+
+    /// The same for the command, which also explains a stack whose rollback has failed.
+    pub async fn resolve_for_operator(
+        &self,
+        stacks: &dyn Stacks,
+        account: &str,
+    ) -> CloudResult<Result<Target, String>> {
+        self.resolve_if(|stack| stack.is_being_deleted() || stack.status == ROLLBACK_FAILED, stacks, account).await
+    }
+
+    async fn resolve_if(
+        &self,
+        is_helped: fn(&Stack) -> bool,
+        stacks: &dyn Stacks,
+        account: &str,
+    ) -> CloudResult<Result<Target, String>> {
+        if let Some(its) = self.account().filter(|its| *its != account) {
+            return Ok(Err(format!("{} belongs to account {its}, and this is {account}", self.name())));
         }
         let id = self.name().to_owned();
         Ok(Ok(match self.key {
             "stack" => {
-                return Ok(deleting_root(stacks, &self.value).await?.map(|root| Target::Stack { id: root.id }));
+                // CloudFormation takes an ARN only with the id at its end, which policies and people leave out.
+                let has_id =
+                    self.arn().and_then(|arn| arn.resource.split('/').nth(2)).is_some_and(|it| !matches!(it, "" | "*"));
+                let root = root_if(is_helped, stacks, if has_id { &self.value } else { &id }).await?;
+                return Ok(root.map(|root| Target::Stack { id: root.id }));
             }
             "cluster" => Target::Cluster { name: id, vpcs: BTreeSet::new(), named: true },
+            NODEGROUP => {
+                Target::Nodegroup { id: NodegroupId::parse(&id).expect("its form was checked"), created_at: None }
+            }
             "securityGroup" => Target::SecurityGroup { id },
             "subnet" => Target::Subnet { id },
+            _ if is_id("igw", &id) => Target::Gateway { id },
             _ => Target::Vpc { id },
         }))
     }
@@ -137,12 +191,20 @@ impl Request {
 
 /// The root above a stack if somebody is deleting that, and otherwise why there is nothing to help.
 pub(super) async fn deleting_root(stacks: &dyn Stacks, name_or_id: &str) -> CloudResult<Result<Stack, String>> {
+    root_if(Stack::is_being_deleted, stacks, name_or_id).await
+}
+
+async fn root_if(
+    is_helped: fn(&Stack) -> bool,
+    stacks: &dyn Stacks,
+    name_or_id: &str,
+) -> CloudResult<Result<Stack, String>> {
     let mut found = stacks.stack(name_or_id).await?;
     if let Some(root) = found.as_ref().and_then(|stack| stack.root.clone()) {
         found = stacks.stack(&root).await?;
     }
     Ok(match found {
-        Some(stack) if stack.is_being_deleted() => Ok(stack),
+        Some(stack) if is_helped(&stack) => Ok(stack),
         Some(stack) => Err(format!(
             "stack {} is {}, and only a deletion that is running or has failed is helped",
             stack.name, stack.status

@@ -1,0 +1,73 @@
+//! The store of jobs, in memory.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+
+use crate::error::CloudResult;
+use crate::ports::{Saved, Store};
+use crate::record::{Job, Mark};
+use crate::report::Report;
+use crate::report::journal::Page;
+use crate::target::JobKey;
+
+#[derive(Debug, Default)]
+pub struct MemoryStore {
+    pub jobs: RefCell<BTreeMap<JobKey, Job>>,
+    pub pages: RefCell<BTreeMap<(JobKey, u64), Page>>,
+    pub answers: RefCell<BTreeMap<String, Report>>,
+    pub marks: RefCell<BTreeMap<String, Mark>>,
+}
+
+#[async_trait(?Send)]
+impl Store for MemoryStore {
+    async fn job(&self, key: &JobKey) -> CloudResult<Option<Job>> {
+        Ok(self.jobs.borrow().get(key).cloned())
+    }
+
+    async fn family(&self, family: &str) -> CloudResult<Vec<Job>> {
+        Ok(self.jobs.borrow().values().filter(|job| job.key.family == family).cloned().collect())
+    }
+
+    async fn save(&self, job: &Job) -> CloudResult<Saved> {
+        let mut jobs = self.jobs.borrow_mut();
+        if jobs.get(&job.key).map_or(0, |stored| stored.revision) + 1 != job.revision {
+            return Ok(Saved::Conflict);
+        }
+        jobs.insert(job.key.clone(), job.clone());
+        Ok(Saved::Yes)
+    }
+
+    async fn write_page(&self, key: &JobKey, page: &Page) -> CloudResult<()> {
+        self.pages.borrow_mut().insert((key.clone(), page.number), page.clone());
+        Ok(())
+    }
+
+    async fn pages(&self, key: &JobKey, first: u64) -> CloudResult<Vec<Page>> {
+        Ok(self
+            .pages
+            .borrow()
+            .range((key.clone(), first)..=(key.clone(), u64::MAX))
+            .map(|(_, page)| page.clone())
+            .collect())
+    }
+
+    async fn write_answer(&self, request: &str, report: &Report) -> CloudResult<()> {
+        self.answers.borrow_mut().insert(request.into(), report.clone());
+        Ok(())
+    }
+
+    async fn mark(&self, name: &str) -> CloudResult<Option<Mark>> {
+        Ok(self.marks.borrow().get(name).cloned())
+    }
+
+    async fn save_mark(&self, name: &str, mark: &Mark) -> CloudResult<Saved> {
+        let mut marks = self.marks.borrow_mut();
+        if marks.get(name).map_or(0, |stored| stored.revision) + 1 != mark.revision {
+            return Ok(Saved::Conflict);
+        }
+        marks.insert(name.into(), mark.clone());
+        Ok(Saved::Yes)
+    }
+}
