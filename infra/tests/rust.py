@@ -13,7 +13,7 @@ def code(*paths: str, without: str = "") -> str:
     """The files and folders as one text, without their tests, comments and imports. `without` is a folder's name."""
     files = [file for path in paths for file in (sorted((ROOT / path).rglob("*.rs")) or [ROOT / path])]
     texts = [file.read_text() for file in files if file.stem != "tests" and without not in file.parts]
-    joined = "\n".join(re.split(r"#\[cfg\(test\)\]\n.*\{", text)[0] for text in texts)
+    joined = re.sub(r"(?ms)^#\[cfg\(test\)\]\n[^\n]*\{$.*?^\}$", "", "\n".join(texts))
     return re.sub(r"(?m)^\s*//.*|^(pub\S* )?use [^;]*;", "", joined)
 
 

@@ -27,6 +27,8 @@ MADE_BY_AWS = {
     *("sqs:DeleteMessage", "sqs:GetQueueAttributes", "sqs:ReceiveMessage"),
     *("kms:Decrypt", "kms:GenerateDataKey"),
 }
+# AWS asks for no right to this.
+OPEN_TO_ALL = {"sts:GetCallerIdentity"}
 # The engine asks for this only when it is given no regions, and a function always has its own.
 FOR_ALL_REGIONS = {"ec2:DescribeRegions"}
 
@@ -66,7 +68,7 @@ def called_by(function: str) -> set[str]:
 
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_every_call_is_granted(function: str) -> None:
-    assert uncovered(called_by(function), granted_to(function)) == set()
+    assert uncovered(called_by(function), granted_to(function) | OPEN_TO_ALL) == set()
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)
