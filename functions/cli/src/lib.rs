@@ -10,6 +10,7 @@ mod deployed;
 pub mod explain;
 pub mod failure;
 pub mod fix;
+pub mod guard;
 pub mod output;
 mod patience;
 pub mod preflight;
@@ -29,19 +30,17 @@ use janitor_core::intake::TargetSpec;
 use output::{Answer, Exit, Output};
 
 pub async fn run(cli: Cli) -> ExitCode {
-    match dispatch(&cli).await {
-        Ok(Exit::Clear) => ExitCode::SUCCESS,
-        Ok(Exit::InTheWay) => ExitCode::from(1),
-        Err(failure) => {
-            output::complain(&failure);
-            ExitCode::from(2)
-        }
-    }
+    ExitCode::from(dispatch(&cli).await.unwrap_or_else(|failure| {
+        output::complain(&failure);
+        2
+    }))
 }
 
-async fn dispatch(cli: &Cli) -> Result<Exit, Failure> {
+/// Returns the exit status.
+async fn dispatch(cli: &Cli) -> Result<u8, Failure> {
     let output = Output::new(cli.global.json, cli.global.verbose);
-    match &cli.command {
+    let exit = match &cli.command {
+        Command::Guard(args) => return guard::command(&cli.global, args, output).await,
         Command::Explain(args) => explain(cli, args, output).await,
         Command::Fix(args) => fix(cli, args, output).await,
         Command::Preflight { cluster, with_vpc } => preflight::command(&cli.global, cluster, *with_vpc, output).await,
@@ -58,7 +57,8 @@ async fn dispatch(cli: &Cli) -> Result<Exit, Failure> {
             clap_complete::generate(*shell, &mut Cli::command(), "eks-janitor", &mut script);
             output::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Clear)
         }
-    }
+    };
+    Ok(u8::from(exit? == Exit::InTheWay))
 }
 
 async fn explain(cli: &Cli, args: &Explain, output: Output) -> Result<Exit, Failure> {

@@ -1,6 +1,7 @@
 //! The command against moto.
 
 mod deployed;
+mod guard;
 mod sign_in;
 
 use std::process::Command;

@@ -1,5 +1,7 @@
 //! The commands and their flags.
 
+mod deployed;
+mod guard;
 mod permits;
 mod scan;
 mod target;
@@ -9,6 +11,8 @@ use std::path::PathBuf;
 
 use chrono::TimeDelta;
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+pub use deployed::Deployed;
+pub use guard::Guard;
 pub use permits::{Permits, Place};
 pub use scan::ScanFlags;
 pub(crate) use target::TargetKind;
@@ -27,6 +31,7 @@ const TARGET_FLAGS: [&str; 6] = ["stack", "cluster", "nodegroup", "security_grou
     after_help = "\
 Examples:
   eks-janitor demo
+  eks-janitor guard --cluster shop -- terraform destroy
   eks-janitor scan --all-regions
   eks-janitor explain --stack eksctl-shop-cluster
   eks-janitor fix --stack eksctl-shop-cluster
@@ -81,6 +86,9 @@ Examples:
   eks-janitor fix --vpc vpc-0123456789abcdef0 --being-deleted
   eks-janitor fix --all --yes --timeout 20m")]
     Fix(Fix),
+    /// Run the command that deletes a cluster, and clear its way meanwhile
+    #[command(after_help = guard::EXAMPLES)]
+    Guard(Guard),
     /// Show what would block a live cluster's deletion or be left behind
     #[command(after_help = scan::PREFLIGHT_EXAMPLES)]
     Preflight {
@@ -207,15 +215,4 @@ pub struct History {
     pub limit: u32,
     #[command(flatten)]
     pub deployed: Deployed,
-}
-
-#[derive(Debug, Args)]
-pub struct Deployed {
-    /// The name or id of the janitor's own stack
-    #[arg(long, value_name = "STACK", env = "EKS_JANITOR_DEPLOYMENT", default_value = Self::DEFAULT)]
-    pub deployment: String,
-}
-
-impl Deployed {
-    pub(crate) const DEFAULT: &str = "eks-janitor";
 }

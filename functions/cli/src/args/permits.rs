@@ -96,19 +96,20 @@ impl Permits {
 
     /// Refuses, with no call to AWS, what is malformed or means nothing for the target.
     pub(crate) fn check(&self, target: TargetKind) -> Result<(), Failure> {
-        use TargetKind::{All, Cluster, Network, Retriable};
+        use TargetKind::{All, Cluster, Guarded, Network, Retriable};
+        let is_cluster = matches!(target, Cluster | Guarded);
         self.gone_clusters().and(self.vpc())?;
         let for_cluster = "It goes with --cluster. For a VPC, a subnet or a group there is --being-deleted.";
         let for_network =
             "It goes with --security-group, --subnet or --vpc. For a cluster there are --with-vpc and --with-groups.";
         let flags = [
             ("being-deleted", self.being_deleted && target != Network, for_network),
-            ("with-vpc", self.with_vpc && target != Cluster, for_cluster),
-            ("with-groups", self.with_groups && target != Cluster, for_cluster),
-            ("in-vpc", self.in_vpc.is_some() && target != Cluster, "It goes with --cluster."),
+            ("with-vpc", self.with_vpc && !is_cluster, for_cluster),
+            ("with-groups", self.with_groups && !is_cluster, for_cluster),
+            ("in-vpc", self.in_vpc.is_some() && !is_cluster, "It goes with --cluster."),
             (
                 "no-retry",
-                self.no_retry && !matches!(target, Retriable | All),
+                self.no_retry && !matches!(target, Retriable | All | Guarded),
                 "Only a stack or a nodegroup is retried.",
             ),
         ];

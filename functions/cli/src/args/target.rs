@@ -40,6 +40,8 @@ pub(crate) enum TargetKind {
     Network,
     /// `fix --all`.
     All,
+    /// The clusters of `guard`, with their nodegroups and stacks.
+    Guarded,
 }
 
 impl TargetKind {

@@ -3,6 +3,8 @@
 mod explain;
 mod fix;
 mod fix_all;
+mod flags;
+mod guard;
 mod offline;
 mod operator;
 mod preflight;

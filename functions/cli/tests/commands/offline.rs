@@ -129,6 +129,17 @@ fn flags_that_are_missing_malformed_or_at_odds_are_refused() {
     assert_refused(&["scan", "--endpoint-url", "127.0.0.1:1"], "--endpoint-url", "looks like https://");
     assert_refused(&["explain", "--cluster", arn, "--region", "eu-west-1"], "the ARN says us-east-1", "Leave out");
     assert_refused(&["request", "--cluster", arn, "--in-region", "eu-west-1"], "the ARN says us-east-1", "Leave");
+    assert_refused(&["fix", "--stack", "a", "--being-deleted"], "--being-deleted does not fit", "--subnet");
+    assert_refused(&["explain", "--stack", "a", "--with-vpc"], "--with-vpc does not fit", "--cluster");
+    assert_refused(&["fix", "--all", "--with-groups"], "--with-groups does not fit", "--cluster");
+    assert_refused(&["fix", "--cluster", "a", "--no-retry"], "--no-retry does not fit", "stack");
+    assert_refused(&["fix", "--all", "--yes", "--cluster-is-gone", "ci-*"], "is a pattern", "exact names");
+    assert_refused(&["guard", "--cluster", "a", "--cluster-is-gone", "ci-*", "--", "a"], "is a pattern", "exact names");
+    assert_refused(&["guard", "--cluster", "a"], "required", "COMMAND");
+    assert_refused(&["request", "--nodegroup", "a/b"], "cannot name a nodegroup", "fix --nodegroup");
+    assert_refused(&["explain", "--nodegroup", "workers"], "CLUSTER/NAME", "ARN");
+    assert_refused(&["explain", "--stack", "a", "--save", "-", "--json"], "standard output", "a file");
+    assert_refused(&["fix", "--all", "--timeout", "soon"], "--timeout", "looks like 90s");
     assert_refused(&["fix", "--yes"], "required", "--stack");
     assert_refused(&["fix", "--all", "--stack", "a"], "cannot be used with", "--help");
     assert_refused(&["explain", "--from", "a", "--json", "--format", "mermaid"], "different things", "one of them");

@@ -17,6 +17,14 @@ region = us-east-2
 aws_access_key_id = SANDBOX
 aws_secret_access_key = test
 
+[profile mfa]
+role_arn = arn:aws:iam::123456789012:role/admin
+source_profile = sandbox
+mfa_serial = arn:aws:iam::123456789012:mfa/me
+
+[profile console]
+login_session = arn:aws:iam::123456789012:user/me
+
 [profile sso]
 region = eu-west-1
 sso_start_url = http://127.0.0.1/start
@@ -94,6 +102,13 @@ fn no_credentials() {
     aws.run(&["scan", "--profile", "misspelt"]).assert_fails("profile misspelt", "aws configure list-profiles");
     aws.run(&["scan", "--profile", "sso"]).assert_fails("profile sso", "aws sso login --profile sso");
     assert_eq!(aws.signatures.try_iter().count(), 0, "a profile that fails must not fall back on exported keys");
+}
+
+#[test]
+fn a_profile_that_needs_an_mfa_code_or_aws_login() {
+    let aws = Refuser::start("AccessDenied", false);
+    aws.run(&["scan", "--profile", "console"]).assert_fails("profile console", "aws login --profile console");
+    aws.run(&["scan", "--profile", "mfa"]).assert_fails("asks for an MFA code", "export-credentials --profile mfa");
 }
 
 #[test]
