@@ -22,7 +22,7 @@ def markdown(command: str, status: int, body: str) -> str:
 
 def text(document: Json) -> str:
     paragraphs = [list(_report(report)) for report in document.get("reports", [])] or [
-        ["Nothing was found or changed."]
+        ["The janitor changed nothing, and has no report."]
     ]
     paragraphs += [[f"The guard's own fault: {fault}"] for fault in document.get("faults", [])]
     if document.get("runs", 1) > 1:
