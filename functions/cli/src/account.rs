@@ -146,6 +146,7 @@ impl SessionFlags<'_> {
         let of_items = report.items.iter_mut().filter_map(|item| item.next.as_mut());
         of_items.chain(&mut report.next).for_each(|step| self.complete_step(step));
         report.items.iter_mut().filter_map(|item| item.restore.as_mut()).for_each(|it| *it = self.command(it));
+        report.leftovers.things.iter_mut().flat_map(|it| &mut it.commands).for_each(|it| *it = self.command(it));
         report
     }
 

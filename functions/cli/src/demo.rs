@@ -18,7 +18,7 @@ impl Answer for Demo {
         for (number, report) in (1..).zip(&self.reports) {
             text += &format!("\n--- Notice {number} of {} ---\n{}", self.reports.len(), report.render(layout));
         }
-        text
+        text + "\n" + &paragraph("", &self.savings(), layout)
     }
 
     fn exit(&self) -> Result<Exit, Failure> {

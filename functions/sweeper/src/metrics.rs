@@ -5,6 +5,7 @@ use janitor_aws::function::metric_line;
 use janitor_core::engine::{EngineHooks, Turn};
 use janitor_core::error::CloudError;
 use janitor_core::plan::Kind;
+use janitor_core::prices::Usd;
 use janitor_core::report::{Outcome, Status};
 use serde_json::Value;
 
@@ -16,14 +17,14 @@ pub struct Metrics {
 #[derive(Debug, PartialEq)]
 struct Sample {
     name: &'static str,
-    value: i64,
+    value: Value,
     unit: &'static str,
     kind: Option<Kind>,
 }
 
 impl Sample {
     fn count(name: &'static str, value: usize) -> Self {
-        Self { name, value: value as i64, unit: "Count", kind: None }
+        Self { name, value: value.into(), unit: "Count", kind: None }
     }
 }
 
@@ -38,7 +39,7 @@ impl Metrics {
     }
 
     fn line(&self, sample: &Sample) -> Value {
-        metric_line(&self.deployment, sample.name, sample.value.into(), sample.unit, sample.kind)
+        metric_line(&self.deployment, sample.name, sample.value.clone(), sample.unit, sample.kind)
     }
 }
 
@@ -53,6 +54,8 @@ fn samples(turn: &Turn) -> Vec<Sample> {
     let removed = changed(Status::Removed).counts_by(|item| item.kind).into_iter();
     let mut samples = removed.map(|(kind, n)| Sample { kind: Some(kind), ..Sample::count("Removed", n) }).collect_vec();
     samples.push(Sample::count("Retried", changed(Status::Retried).count()));
+    let stopped: Usd = changed(Status::Removed).filter_map(|item| item.monthly_usd).sum();
+    samples.push(Sample { name: "MonthlyCostStopped", value: f64::from(stopped).into(), unit: "None", kind: None });
     // A plan is no outcome: dry runs must not move the figures.
     if let Some(report) = turn.report.as_ref().filter(|report| report.outcome != Outcome::Planned) {
         samples.push(Sample::count("Kept", report.counts.kept));
@@ -62,11 +65,11 @@ fn samples(turn: &Turn) -> Vec<Sample> {
             samples.push(Sample::count(name, (report.outcome == outcome).into()));
         }
         if report.outcome == Outcome::Resolved {
-            let value = (report.finished_at - report.opened_at).num_seconds();
+            let value = (report.finished_at - report.opened_at).num_seconds().into();
             samples.push(Sample { name: "TimeToResolve", value, unit: "Seconds", kind: None });
         }
     }
-    samples.retain(|sample| sample.value > 0);
+    samples.retain(|sample| sample.value.as_f64() > Some(0.0));
     samples
 }
 
@@ -95,7 +98,7 @@ mod tests {
     }
 
     fn values(outcome: &str) -> Vec<(&'static str, i64)> {
-        samples(&turn(outcome)).into_iter().map(|it| (it.name, it.value)).collect()
+        samples(&turn(outcome)).into_iter().map(|it| (it.name, it.value.as_i64().unwrap())).collect()
     }
 
     #[test]
@@ -104,6 +107,14 @@ mod tests {
         assert_eq!(values("resolved"), [&changes[..], &[("Kept", 3), ("Resolved", 1), ("TimeToResolve", 90)]].concat());
         assert_eq!(values("gave-up"), [&changes[..], &[("Kept", 3), ("GaveUp", 1)]].concat());
         assert_eq!(values("planned"), changes);
+    }
+
+    #[test]
+    fn only_what_was_removed_counts_as_cost_stopped() {
+        let mut turn = turn("resolved");
+        turn.changed.iter_mut().for_each(|item| item.monthly_usd = Some(16.43.into()));
+        let stopped = samples(&turn).into_iter().find(|it| it.name == "MonthlyCostStopped");
+        assert_eq!(stopped.unwrap().value, json!(32.86));
     }
 
     #[test]

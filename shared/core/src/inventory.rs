@@ -68,6 +68,10 @@ impl<K: Ord, V> Table<K, V> {
         self.answers.iter_mut().filter_map(|(key, answer)| Some((key, answer.as_mut().ok()?)))
     }
 
+    pub(crate) fn wanted_count(&self) -> usize {
+        self.wanted.borrow().len()
+    }
+
     pub(crate) fn take_wanted(&self) -> Vec<K> {
         self.wanted.take().into_iter().collect()
     }
@@ -195,6 +199,7 @@ pub struct Subjects {
     pub gateways: Table<String, Vec<Gateway>>,
     pub fixtures_in: Table<String, Vec<Fixture>>,
     pub volumes_of: Table<String, Vec<Volume>>,
+    pub remnants: Table<(RemnantKind, Selection), Vec<Remnant>>,
     pub enabled_regions: Table<(), Vec<String>>,
 }
 

@@ -14,6 +14,8 @@ pub mod model;
 
 pub mod makers;
 
+pub mod prices;
+
 // What a job is asked, and what it remembers.
 pub mod target;
 
@@ -28,9 +30,17 @@ mod watch;
 // One look: pure functions.
 pub mod inventory;
 
+mod listings;
+
+pub mod leftovers;
+
 pub mod plan;
 
 pub mod report;
+
+pub mod survey;
+
+pub mod forecast;
 
 // The world outside, and the jobs that run in it.
 mod record;

@@ -389,7 +389,11 @@ pub fn is_eksctl_nodegroup(stack_tags: &Tags) -> bool {
     stack_tags.has("alpha.eksctl.io/nodegroup-name") || stack_tags.has("eksctl.io/v1alpha2/nodegroup-name")
 }
 
+/// One of these is on whatever Kubernetes makes in EBS, even if no tag names its cluster.
+pub const CSI_TAGS: [&str; 2] = ["ebs.csi.aws.com/cluster", CLAIM_TAG];
+const CLAIM_TAG: &str = "kubernetes.io/created-for/pvc/name";
+
 /// The claim that a volume was made for.
 pub fn volume_claim(tags: &Tags) -> Option<&str> {
-    tags.get("kubernetes.io/created-for/pvc/name")
+    tags.get(CLAIM_TAG)
 }

@@ -8,6 +8,7 @@ use futures::{StreamExt, stream};
 use crate::Time;
 use crate::error::{CloudError, CloudResult, ErrorKind};
 use crate::inventory::{DeletionJob, Inventory, JobState, Owners, Table};
+use crate::listings::answer_from_listings;
 use crate::memory::Sighting;
 use crate::model::MAX_IDS;
 use crate::ports::{Clock, Cloud, Store};
@@ -34,6 +35,20 @@ impl Observer<'_> {
         loop {
             let answer = judge(inventory);
             if self.read_wanted(inventory).await? == Read::Nothing {
+                return Ok(answer);
+            }
+        }
+    }
+
+    /// The same for a survey of a whole region, whose calls must not grow with the number of its clusters.
+    pub async fn observe_region<T>(
+        &self,
+        inventory: &mut Inventory,
+        judge: impl Fn(&Inventory) -> T,
+    ) -> CloudResult<T> {
+        loop {
+            let answer = judge(inventory);
+            if !answer_from_listings(inventory) && self.read_wanted(inventory).await? == Read::Nothing {
                 return Ok(answer);
             }
         }
@@ -120,15 +135,18 @@ impl Observer<'_> {
         round.each(&mut it.databases, async |()| Ok(cloud.databases().await.unwrap_or_default())).await?;
         round.each(&mut it.fixtures_in, async |vpc| cloud.fixtures_in(vpc).await).await?;
         round.each(&mut it.volumes_of, async |cluster| cloud.volumes_of(cluster).await).await?;
+        round.optional(&mut it.remnants, async |(kind, selection)| cloud.remnants(*kind, selection).await).await?;
         round.each(&mut it.enabled_regions, async |()| cloud.enabled_regions().await).await
     }
 
     async fn read_candidates(&self, inventory: &mut Inventory, round: &mut Round) -> CloudResult<()> {
         let (it, cloud) = (&mut inventory.candidates, self.cloud);
         round.each(&mut it.cluster_groups, async |()| cloud.cluster_groups().await).await?;
-        round.each(&mut it.groups_in, async |vpc| cloud.groups_in(vpc).await).await?;
+        round.batched(&mut it.groups_in, async |vpcs| cloud.groups_in_each(vpcs).await, |x| one(&x.vpc)).await?;
         round.batched(&mut it.rules_in, async |ids| cloud.rules_in(ids).await, |x| one(&x.group)).await?;
-        round.each(&mut it.interfaces_in, async |vpc| cloud.interfaces_in(vpc).await).await?;
+        round
+            .batched(&mut it.interfaces_in, async |vpcs| cloud.interfaces_in_each(vpcs).await, |x| one(&x.vpc))
+            .await?;
         round.batched(&mut it.interfaces_using, async |ids| cloud.interfaces_using(ids).await, |x| &x.groups).await?;
         round.each(&mut it.detached_interfaces, async |()| cloud.detached_interfaces().await).await?;
         round.each(&mut it.endpoints_in, async |vpc| cloud.endpoints_in(vpc).await).await?;
@@ -238,6 +256,24 @@ impl Round {
         while let Some((answer, key)) = answers.next().await {
             self.note(&answer)?;
             table.insert(key, answer);
+        }
+        Ok(())
+    }
+
+    /// For what is only reported. Its failure is none of the look's, unless it is throttling, which soon passes.
+    async fn optional<K: Ord, V>(
+        &mut self,
+        table: &mut Table<K, V>,
+        read: impl AsyncFn(&K) -> CloudResult<V>,
+    ) -> CloudResult<()> {
+        let calls = table.take_wanted().into_iter().map(async |key| (read(&key).await, key));
+        let mut answers = stream::iter(calls).buffered(READS_AT_ONCE);
+        while let Some((answer, key)) = answers.next().await {
+            self.reads += 1;
+            match answer {
+                Err(error) if error.is_throttling() => return Err(error),
+                answer => table.insert(key, answer),
+            }
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 use chrono::TimeDelta;
+use futures::future::try_join_all;
 
 use crate::Time;
 use crate::error::{CloudError, CloudResult, ErrorKind};
@@ -134,6 +135,26 @@ pub trait Cloud: Stacks {
 
     async fn databases(&self) -> CloudResult<Vec<Database>> {
         Ok(Vec::new())
+    }
+
+    /// What is reported and never removed. The answer may hold more than was selected.
+    async fn remnants(&self, kind: RemnantKind, selection: &Selection) -> CloudResult<Vec<Remnant>> {
+        match (kind, selection) {
+            (RemnantKind::Volume, Selection::OfCluster(name)) => {
+                Ok(self.volumes_of(name).await?.iter().map(Remnant::from).collect())
+            }
+            _ => unsupported("the listing"),
+        }
+    }
+
+    /// As `groups_in`, in as few calls as the port can.
+    async fn groups_in_each(&self, vpcs: &[String]) -> CloudResult<Vec<Group>> {
+        Ok(try_join_all(vpcs.iter().map(|vpc| self.groups_in(vpc))).await?.concat())
+    }
+
+    /// As `interfaces_in`, in as few calls as the port can.
+    async fn interfaces_in_each(&self, vpcs: &[String]) -> CloudResult<Vec<Interface>> {
+        Ok(try_join_all(vpcs.iter().map(|vpc| self.interfaces_in(vpc))).await?.concat())
     }
 
     /// For the command: the jobs of one family that a deployed janitor has on record.

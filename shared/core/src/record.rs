@@ -109,6 +109,9 @@ pub struct Work {
     pub slow_looks: u32,
     /// A digest of the findings in the last notice.
     pub told: String,
+    /// The job's cluster is gone, and what it left outside its VPC has been looked for and told.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub leftovers_told: bool,
     /// The first journal page that no notice has covered.
     pub untold_page: u64,
     /// When the removals made so far will have been paid for, at the steady rate. Each call has its own budget.

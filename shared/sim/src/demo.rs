@@ -1,6 +1,7 @@
 //! A failed `eksctl delete cluster`, put right by the real engine, in a VPC that a live cluster shares.
 
 use janitor_core::model::{DELETE_IN_PROGRESS, name_of};
+use janitor_core::prices::{BASIS, Usd};
 use janitor_core::report::Report;
 use serde::Serialize;
 use serde_json::json;
@@ -15,6 +16,16 @@ pub struct Demo {
     pub timeline: Vec<Moment>,
     /// The notices, in the order in which they were sent.
     pub reports: Vec<Report>,
+}
+
+impl Demo {
+    /// What the run has saved, in a sentence.
+    pub fn savings(&self) -> String {
+        let costs = self.reports.iter().filter_map(|report| report.monthly_cost.as_ref());
+        let saved: Usd = costs.map(|cost| cost.stopped_usd).sum();
+        let removed: usize = self.reports.iter().map(|report| report.counts.removed).sum();
+        format!("Saved: {}, going by {BASIS}. The janitor removed {removed} things and nothing else.", saved.a_month())
+    }
 }
 
 pub fn run() -> Demo {

@@ -1,6 +1,10 @@
 //! The flags and examples of `scan` and `preflight`.
 
 use clap::Args;
+use itertools::Itertools;
+
+use super::Deployed;
+use super::values::{clean, region, trimmed};
 
 pub(super) const PREFLIGHT_EXAMPLES: &str = "\
 Examples:
@@ -10,7 +14,50 @@ Examples:
 pub(super) const SCAN_EXAMPLES: &str = "\
 Examples:
   eks-janitor scan --region eu-west-1
-  eks-janitor scan --all-regions --json";
+  eks-janitor scan --all-regions --json
+  eks-janitor scan --profiles dev,staging --regions eu-west-1,us-east-1 --csv > dead.csv";
 
-#[derive(Debug, Default, Args)]
-pub struct ScanFlags {}
+#[derive(Debug, Args)]
+pub struct ScanFlags {
+    /// Scan these regions, separated by commas
+    #[arg(long, value_name = "LIST", value_parser = regions, conflicts_with = "all_regions")]
+    regions: Vec<List>,
+    /// Scan the accounts of these profiles, separated by commas. It goes on past one that fails
+    #[arg(long, value_name = "LIST", value_parser = profiles)]
+    profiles: Vec<List>,
+    /// Print one line of CSV for each thing
+    #[arg(long)]
+    pub csv: bool,
+    #[command(flatten)]
+    pub deployed: Deployed,
+}
+
+/// The value of one flag, which may be repeated.
+#[derive(Clone, Debug)]
+struct List(Vec<String>);
+
+impl ScanFlags {
+    pub fn regions(&self) -> Vec<String> {
+        self.regions.iter().flat_map(|list| &list.0).unique().cloned().collect()
+    }
+
+    pub fn profiles(&self) -> Vec<String> {
+        self.profiles.iter().flat_map(|list| &list.0).unique().cloned().collect()
+    }
+}
+
+impl List {
+    /// A stray comma, or the lines of a file, are as good as the clean form.
+    fn parse(text: &str, entry: fn(&str) -> Result<String, &'static str>) -> Result<Self, &'static str> {
+        let entries = text.split([',', '\n']).filter(|it| !clean(it).is_empty()).map(entry);
+        Some(Self(entries.try_collect()?)).filter(|list| !list.0.is_empty()).ok_or("it is empty")
+    }
+}
+
+fn regions(text: &str) -> Result<List, &'static str> {
+    List::parse(text, region)
+}
+
+fn profiles(text: &str) -> Result<List, &'static str> {
+    List::parse(text, trimmed)
+}

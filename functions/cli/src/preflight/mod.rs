@@ -1,24 +1,21 @@
 //! `preflight`: what would block a live cluster's deletion, or be left behind by it.
 
-mod forecast;
-mod teardown;
-
 use itertools::Itertools;
+use janitor_core::forecast::{Forecast, forecast};
 use janitor_core::intake::TargetSpec;
-use janitor_core::inventory::{Inventory, Known};
+use janitor_core::inventory::Unknown;
 use janitor_core::job::FORMAT_VERSION;
-use janitor_core::model::resource_type;
-use janitor_core::report::{Item, Layout, LeftVolume, Status};
+use janitor_core::leftovers::{Leftovers, gaps};
+use janitor_core::model::{RemnantKind, Selection};
+use janitor_core::report::{self, Item, Layout, LeftVolume, MonthlyCost, Status};
 use janitor_core::text::count;
 use serde::Serialize;
-use teardown::Teardown;
 
 use crate::account::{Account, nothing_to_help};
 use crate::args::{Global, Permits, named};
 use crate::connect::Connection;
 use crate::failure::Failure;
 use crate::output::{Answer, Exit, Output, paragraph, while_showing};
-use janitor_core::report;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,6 +34,10 @@ pub struct Preflight {
     pub janitor_clears_afterwards: Vec<Item>,
     pub waits: Vec<Item>,
     pub volumes: Vec<LeftVolume>,
+    /// All that would stay outside the VPC, those volumes included.
+    pub leftovers: Leftovers,
+    /// If nothing of all this were removed.
+    pub monthly_cost: Option<MonthlyCost>,
 }
 
 pub(crate) async fn command(global: &Global, cluster: &str, with_vpc: bool, output: Output) -> Result<Exit, Failure> {
@@ -50,10 +51,16 @@ pub async fn run(account: &Account<'_>, cluster: &TargetSpec, with_vpc: bool) ->
     let (name, Account { id, region, .. }) = (cluster.name(), account);
     // This refuses the ARN of another account's cluster, which may have a namesake here.
     cluster.resolve(&*account.clouds.region(region), id).await?.map_err(|cause| nothing_to_help(&cause, id, region))?;
-    let (answer, inventory) = account.observe(|inventory| foresee(inventory, account, name, with_vpc)).await?;
+    let (answer, inventory) =
+        account.observe(|inventory| forecast(inventory, name, with_vpc, &account.settings)).await?;
     // A forecast with holes in it must not pass for an all-clear.
     Failure::of_calls(&inventory.failures)?;
-    answer.ok().flatten().ok_or_else(|| {
+    if let Err(Unknown::Failed(error)) =
+        inventory.subjects.remnants.get(&(RemnantKind::Volume, Selection::OfCluster(name.into())))
+    {
+        return Err((*error).into());
+    }
+    answer.ok().flatten().map(|forecast| Preflight::of(forecast, name, account)).ok_or_else(|| {
         Failure::new(
             format!("EKS has no cluster {name} in a VPC of account {id}, {region}"),
             format!("Check the name and the region. If it is deleted, run `eks-janitor explain --cluster {name}`."),
@@ -61,29 +68,29 @@ pub async fn run(account: &Account<'_>, cluster: &TargetSpec, with_vpc: bool) ->
     })
 }
 
-fn foresee(now: &Inventory, account: &Account<'_>, name: &str, with_vpc: bool) -> Known<Option<Preflight>> {
-    let Some(teardown) = Teardown::read(now, name)? else { return Ok(None) };
-    let volumes = forecast::volumes(now, name);
-    let mut items = forecast::items(now, &teardown, with_vpc, &account.settings)?;
-    items.iter_mut().filter_map(|item| item.next.as_mut()).for_each(|step| account.advice().complete_step(step));
-    let with =
-        |status, follows| items.iter().filter(|it| it.status == status && it.follows == follows).cloned().collect();
-    Ok(Some(Preflight {
-        version: FORMAT_VERSION,
-        cluster: name.into(),
-        region: now.region.clone(),
-        with_vpc: with_vpc || teardown.has(resource_type::VPC, &teardown.vpc),
-        stacks: teardown.stacks.iter().map(|stack| stack.name.clone()).collect(),
-        vpc: teardown.vpc,
-        needs_person: with(Status::Kept, false),
-        janitor_clears: with(Status::WouldRemove, false),
-        janitor_clears_afterwards: with(Status::Kept, true),
-        waits: with(Status::Waiting, false),
-        volumes: volumes?,
-    }))
-}
-
 impl Preflight {
+    fn of(forecast: Forecast, name: &str, account: &Account<'_>) -> Self {
+        let Forecast { vpc, with_vpc, stacks, mut items, volumes, leftovers } = forecast;
+        items.iter_mut().filter_map(|item| item.next.as_mut()).for_each(|step| account.advice().complete_step(step));
+        let with =
+            |status, follows| items.iter().filter(|it| it.status == status && it.follows == follows).cloned().collect();
+        Self {
+            version: FORMAT_VERSION,
+            cluster: name.into(),
+            region: account.region.clone(),
+            vpc,
+            with_vpc,
+            stacks,
+            needs_person: with(Status::Kept, false),
+            janitor_clears: with(Status::WouldRemove, false),
+            janitor_clears_afterwards: with(Status::Kept, true),
+            waits: with(Status::Waiting, false),
+            volumes,
+            monthly_cost: MonthlyCost::of(&items, &leftovers),
+            leftovers,
+        }
+    }
+
     /// Each part of the headline, with its number.
     fn counts(&self) -> impl Iterator<Item = String> {
         let clears = self.janitor_clears.len() + self.janitor_clears_afterwards.len();
@@ -112,7 +119,10 @@ impl Preflight {
 impl Answer for Preflight {
     fn text(&self, layout: Layout) -> String {
         let summary = match self.counts().join(", ") {
-            none if none.is_empty() => "nothing would block its deletion or be left behind".into(),
+            none if none.is_empty() && self.leftovers.is_empty() => {
+                "nothing would block its deletion or be left behind".into()
+            }
+            none if none.is_empty() => "nothing would block its deletion".into(),
             counts => counts,
         };
         let mut text = paragraph("", &format!("cluster {} ({}): {summary}", self.cluster, self.region), layout);
@@ -126,17 +136,16 @@ impl Answer for Preflight {
                 text += &format!("\n{title}\n{}", report::list_items(items, layout));
             }
         }
-        if !self.volumes.is_empty() {
-            text += "\nVolumes that would stay and be billed. They hold data, so they are never removed\n";
+        if !self.leftovers.things.is_empty() {
+            text += "\nWould stay outside the VPC, unless your own tool deletes it. The janitor never does\n";
+            text += &report::list_leftovers(&self.leftovers.things, layout);
         }
-        for LeftVolume { id, size_gib, claim, .. } in self.volumes.iter().take(layout.most_ids) {
-            let claim = claim.as_ref().map(|claim| format!(", claim {claim}")).unwrap_or_default();
-            text += &paragraph("  ", &format!("{id}  {size_gib} GiB{claim}"), layout);
-        }
-        if self.volumes.len() > layout.most_ids {
-            text += &format!("  and {} more\n", self.volumes.len() - layout.most_ids);
-        }
-        text + "\n" + &paragraph("", &self.assumption(), layout)
+        let cost = self
+            .monthly_cost
+            .as_ref()
+            .map(|it| format!("All this costs {}, going by {}.", it.billed_usd.a_month(), it.basis));
+        let remarks = [gaps(&self.leftovers.not_looked_at), cost, Some(self.assumption())];
+        text + &remarks.iter().flatten().map(|it| format!("\n{}", paragraph("", it, layout))).join("")
     }
 
     fn exit(&self) -> Result<Exit, Failure> {

@@ -24,6 +24,7 @@ impl Eks {
             vpc: it.resources_vpc_config.and_then(|it| it.vpc_id).filter(|vpc| !vpc.is_empty()),
             created_at: time(it.created_at),
             protected: it.deletion_protection.unwrap_or_default(),
+            issuer: it.identity.and_then(|it| it.oidc?.issuer),
             tags: it.tags.into_iter().flatten().collect(),
         }))
     }

@@ -46,7 +46,7 @@ impl Iam {
     }
 }
 
-fn tags(list: Option<Vec<sdk::Tag>>) -> Tags {
+pub(super) fn tags(list: Option<Vec<sdk::Tag>>) -> Tags {
     crate::convert::tags(list, |tag| (Some(tag.key), Some(tag.value)))
 }
 

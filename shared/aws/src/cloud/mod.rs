@@ -10,6 +10,7 @@ mod fixtures;
 mod iam;
 mod location;
 mod network;
+mod remnants;
 mod resource_tags;
 #[cfg(test)]
 mod tests;
@@ -289,6 +290,18 @@ impl Cloud for AwsCloud {
 
     async fn databases(&self) -> CloudResult<Vec<Database>> {
         databases::all(&aws_sdk_rds::Client::new(&self.config)).await
+    }
+
+    async fn remnants(&self, kind: RemnantKind, selection: &Selection) -> CloudResult<Vec<Remnant>> {
+        remnants::list(self, kind, selection).await
+    }
+
+    async fn groups_in_each(&self, vpcs: &[String]) -> CloudResult<Vec<Group>> {
+        self.ec2().groups(filter("vpc-id", vpcs)).await
+    }
+
+    async fn interfaces_in_each(&self, vpcs: &[String]) -> CloudResult<Vec<Interface>> {
+        self.ec2().interfaces(filter("vpc-id", vpcs)).await
     }
 
     async fn deployed_jobs(&self, family: &str) -> CloudResult<Vec<Job>> {

@@ -6,6 +6,7 @@ use super::pace::digest;
 use super::{LeasedJob, Next};
 use crate::error::{CloudError, CloudResult};
 use crate::inventory::Inventory;
+use crate::leftovers::Leftovers;
 use crate::plan::{Finding, Phase, Plan, Verdict};
 use crate::ports::Saved;
 use crate::record::{LastNotice, Mark};
@@ -15,6 +16,8 @@ use crate::target::Target;
 
 /// A blocker that one job has told of is not news from another for this long.
 const TOLD_FOR: TimeDelta = TimeDelta::hours(2);
+/// The tool that deleted a cluster deletes its own log group and addresses next, so those are not news at once.
+const TEARDOWN_GOES_ON: TimeDelta = TimeDelta::minutes(2);
 /// More blockers than this are put on record as one set.
 const MAX_TOLD_SINGLY: usize = 20;
 
@@ -45,8 +48,13 @@ impl LeasedJob<'_> {
                 self.job.work.told.clone_from(&findings);
             }
         }
-        if !has_changes && !is_news && self.job.requests.is_empty() {
-            return self.finish(None, findings).await;
+        let is_asked = !self.job.requests.is_empty();
+        let has_news = has_changes || is_news || is_asked;
+        // What a cluster left outside its VPC is read once, when its own job closes with the cluster gone.
+        let is_gone = matches!(&self.job.target, Target::DeletedCluster(it) if inventory.owners.cluster.peek(&it.name) == Some(&None));
+        let is_due = is_gone && !self.job.work.leftovers_told;
+        if !has_news && !is_due {
+            return self.finish(None, findings, false).await;
         }
         let how = match ending {
             Ending::Settled { is_first_look: true } if !has_changes && plan.phase == Phase::Finished => {
@@ -58,15 +66,21 @@ impl LeasedJob<'_> {
             Ending::Settled { .. } => CloseReason::Settled,
         };
         let closing = Closing { was_refused: self.job.refused_at.is_some(), ..self.closing(how, &pages) };
-        match self.observer().observe(&mut inventory, |inventory| closing.report(plan, inventory)).await {
-            Ok(report) => self.finish(Some(report), findings).await,
-            // Only the volumes and the closing advice are missing, which must not hold the notice back for ever.
-            Err(_)
-                if !matches!(ending, Ending::Settled { .. })
-                    || self.now() >= self.job.work.progress_at + super::pace::PATIENCE =>
-            {
-                let report = closing.report(plan, &inventory);
-                self.finish(Some(report), findings).await
+        let names_leftovers = is_asked || is_due || !matches!(self.job.target, Target::DeletedCluster(_));
+        let compose = |inventory: &Inventory| {
+            let leftovers = if names_leftovers { closing.leftovers(plan, inventory) } else { Leftovers::default() };
+            (has_news || leftovers.matter()).then(|| closing.report_with(plan, inventory, leftovers))
+        };
+        let (now, progress_at) = (self.now(), self.job.work.progress_at);
+        match self.observer().observe(&mut inventory, compose).await {
+            Ok(Some(_)) if !has_news && now < progress_at + TEARDOWN_GOES_ON => {
+                Ok(Next::LookAgain(TEARDOWN_GOES_ON, None))
+            }
+            Ok(report) => self.finish(report, findings, is_gone).await,
+            // Only the leftovers and the closing advice are missing, which must not hold the notice back for ever.
+            Err(_) if !matches!(ending, Ending::Settled { .. }) || now >= progress_at + super::pace::PATIENCE => {
+                let report = compose(&inventory);
+                self.finish(report, findings, false).await
             }
             Err(_) => Ok(Next::LookAgain(self.moving_delay(), None)),
         }
@@ -96,7 +110,7 @@ impl LeasedJob<'_> {
         let report =
             self.closing(CloseReason::GaveUp, &pages).blind_report(inventory, self.engine.settings, self.now(), error);
         let is_news = error.action != self.job.work.told || !pages.is_empty() || !self.job.requests.is_empty();
-        self.finish(is_news.then_some(report), error.action.clone()).await
+        self.finish(is_news.then_some(report), error.action.clone(), false).await
     }
 
     fn closing<'a>(&'a self, how: CloseReason, pages: &'a [Page]) -> Closing<'a> {
@@ -108,7 +122,7 @@ impl LeasedJob<'_> {
     }
 
     /// The notice goes out before the record says so: a crash may repeat it, and cannot lose it.
-    async fn finish(&mut self, report: Option<Report>, findings: String) -> CloudResult<Next> {
+    async fn finish(&mut self, report: Option<Report>, findings: String, covers_leftovers: bool) -> CloudResult<Next> {
         let (store, generation) = (self.engine.jobs.store, self.job.generation);
         let mut answered = Vec::new();
         if let Some(mut report) = report {
@@ -130,6 +144,7 @@ impl LeasedJob<'_> {
                 Some(LastNotice { at: report.finished_at, outcome: report.outcome, headline: report.headline.clone() });
             self.turn.report = Some(report);
         }
+        self.job.work.leftovers_told |= covers_leftovers;
         self.write(|job| {
             job.lease = None;
             job.open = job.generation != generation;

@@ -35,6 +35,9 @@ pub struct Cluster {
     pub vpc: Option<String>,
     pub created_at: Option<Time>,
     pub protected: bool,
+    /// The URL of its OIDC issuer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issuer: Option<String>,
     pub tags: Tags,
 }
 

@@ -5,6 +5,7 @@
 mod balancing;
 mod compute;
 mod network;
+mod remnant;
 mod stack;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 pub use balancing::*;
 pub use compute::*;
 pub use network::*;
+pub use remnant::*;
 use serde::{Deserialize, Serialize};
 pub use stack::*;
 

@@ -125,7 +125,7 @@ pub(crate) enum Detail {
 }
 
 impl Thing {
-    pub(super) fn new(kind: Kind, id: &str, what: impl Into<String>, detail: Detail) -> Self {
+    pub(crate) fn new(kind: Kind, id: &str, what: impl Into<String>, detail: Detail) -> Self {
         let (id, what, interfaces) = (id.to_owned(), what.into(), BTreeMap::new());
         Self { kind, id, what, cluster: None, vpc: None, interfaces, groups: None, keep_key: None, detail }
     }

@@ -6,16 +6,16 @@ use itertools::Itertools;
 
 use super::advice::Advisor;
 use super::journal::{CallResult, Page};
-use super::{Counts, Item, LeftVolume, Outcome, Report, Status};
+use super::{Counts, Item, MonthlyCost, Outcome, Report, Status};
 use crate::Time;
 use crate::error::CloudError;
 use crate::format::FORMAT_VERSION;
-use crate::inventory::Inventory;
-use crate::makers::{self, Owner};
+use crate::inventory::{Inventory, Unknown};
+use crate::leftovers::{self, Death, Leftovers, Reach};
 use crate::plan::{Phase, Plan, Proof, Tree};
 use crate::settings::Settings;
 use crate::target::Target;
-use crate::text::NextStep;
+use crate::text::{Command, NextStep};
 
 /// How a job came to its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +49,10 @@ impl<'a> Closing<'a> {
 
     /// Asks `inventory` for a few more facts, so call it through the observer.
     pub fn report(&self, plan: &Plan, inventory: &Inventory) -> Report {
+        self.report_with(plan, inventory, self.leftovers(plan, inventory))
+    }
+
+    pub(crate) fn report_with(&self, plan: &Plan, inventory: &Inventory, leftovers: Leftovers) -> Report {
         let region = &inventory.region;
         let advisor = Advisor { target: self.target, settings: &plan.as_command, inventory };
         let mut found = plan.findings.iter().map(|finding| Item::advised(finding, advisor, &plan.memory)).collect_vec();
@@ -63,14 +67,19 @@ impl<'a> Closing<'a> {
         }
         let mut report = self.begin(inventory, inventory.read_at, found);
         report.stuck = plan.stuck.iter().cloned().chain(report.stuck).unique_by(|it| it.id.clone()).collect();
-        report.volumes = self.volumes(&report, inventory);
-        report.counts.volumes = report.volumes.len();
+        report.set_leftovers(leftovers);
         report.cluster = self.cluster(plan, &report, inventory);
         report.begun_by = plan.memory.begun_by.clone();
         let (outcome, summary) = self.summarise(plan, &report, inventory);
         report.outcome = outcome;
         report.headline = format!("{} ({region}): {summary}", self.title(&report));
         report.next = self.next_steps(plan, &report, advisor);
+        if let Some(name) = self.target.cluster().filter(|_| report.leftovers.matter()) {
+            report.headline += &format!(", and it left {}", leftovers::tally(&report.leftovers.things));
+            let explain = Command::new("eks-janitor explain").flag("cluster", name).flag("region", region);
+            let advice = "Decide about what it left outside the VPC. To list that again";
+            report.next.extend((!plan.as_command.operator).then(|| NextStep::new(advice, Some(explain))));
+        }
         report
     }
 
@@ -147,8 +156,10 @@ impl<'a> Closing<'a> {
             finished_at: at,
             counts,
             stuck: self.pages.iter().flat_map(|page| page.stuck.clone()).unique_by(|it| it.id.clone()).collect(),
+            monthly_cost: MonthlyCost::of(&items, &Leftovers::default()),
             items,
             volumes: Vec::new(),
+            leftovers: Leftovers::default(),
             next: Vec::new(),
             omitted: Vec::new(),
         }
@@ -183,32 +194,48 @@ impl<'a> Closing<'a> {
         changes
     }
 
-    fn volumes(&self, report: &Report, inventory: &Inventory) -> Vec<LeftVolume> {
-        let proven =
-            report.items.iter().filter(|it| it.code == Proof::CLUSTER_DEAD).filter_map(|it| it.cluster.as_deref());
-        let mut names: BTreeSet<&str> = proven.collect();
-        match self.target {
-            Target::DeletedCluster(it) => names.extend([it.name.as_str()]),
-            Target::Cluster { name, .. } => names.extend([name.as_str()]),
-            Target::Stack { .. } => {
-                let clusters = self.tree(inventory).and_then(|tree| tree.deleted_clusters(inventory).ok());
-                names.extend(clusters.into_iter().flatten());
-            }
-            _ => {}
+    /// A cluster's own job names all that it left. Any other names only the volumes, and only if no such job will.
+    pub(crate) fn leftovers(&self, plan: &Plan, inventory: &Inventory) -> Leftovers {
+        let death = |name: &str| match self.target {
+            Target::Cluster { .. } if !plan.memory.dead_clusters.contains(name) => Death::Unproven,
+            _ => Death::Proven,
+        };
+        let is_operator = plan.as_command.operator;
+        if let Some(name) = self.target.cluster() {
+            let is_only_asked = self.how == CloseReason::Planned && is_operator;
+            let reach = if is_only_asked { Reach::Everything } else { Reach::WhatMatters };
+            return leftovers::of_dead_cluster(inventory, name, death(name), reach);
         }
-        let volumes = names.into_iter().flat_map(|name| {
-            let listed = inventory.subjects.volumes_of.get(name).into_iter().flatten();
-            // A volume is in no VPC, so if the name lives again anywhere, it may be the new cluster's.
-            let left = listed.filter(move |it| {
-                !it.attached && Owner::of(&it.tags).mentions(name) && inventory.cluster(name) == Ok(None)
-            });
-            left.map(move |it| LeftVolume {
-                id: it.id.clone(),
-                cluster: name.into(),
-                size_gib: it.size_gib,
-                claim: makers::volume_claim(&it.tags).map(str::to_owned),
+        let changed = self.pages.iter().flat_map(|page| &page.entries).map(|entry| &entry.item);
+        let cleared = changed.filter(|it| it.code == Proof::CLUSTER_DEAD).filter_map(|it| it.cluster.as_deref());
+        let own = self.tree(inventory).and_then(|tree| tree.deleted_clusters(inventory).ok()).unwrap_or_default();
+        let met = plan.memory.dead_clusters.iter().map(String::as_str);
+        let has_own_job = |name: &str| {
+            let mut jobs = plan.memory.vpcs.iter().map(|vpc| inventory.owners.deletions.get(vpc));
+            jobs.any(|it| {
+                it.map_or_else(|why| why == Unknown::NotRead, |it| it.iter().any(|job| job.deletion.name == name))
             })
-        });
-        volumes.collect()
+        };
+        let mut all = Leftovers::default();
+        for name in cleared.chain(own).chain(met).sorted().dedup().filter(|name| is_operator || !has_own_job(name)) {
+            let left = leftovers::of_dead_cluster(inventory, name, Death::Proven, Reach::Volumes);
+            all.things.extend(left.things);
+            all.not_looked_at.extend(left.not_looked_at);
+        }
+        all
+    }
+}
+
+impl Report {
+    /// For what a survey finds without a plan.
+    pub(crate) fn of_items(target: &Target, inventory: &Inventory, summary: &str, items: Vec<Item>) -> Self {
+        let at = inventory.read_at;
+        let closing = Closing { target, how: CloseReason::Planned, pages: &[], opened_at: at, was_refused: false };
+        Self {
+            outcome: Outcome::Planned,
+            headline: format!("{} ({}): {summary}", target.title(), inventory.region),
+            cluster: target.cluster().map(str::to_owned),
+            ..closing.begin(inventory, at, items)
+        }
     }
 }

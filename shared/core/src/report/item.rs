@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 use super::advice::Advisor;
 use super::by_hand::ByHand;
 use crate::inventory::Inventory;
+use crate::makers::ServiceKind;
 use crate::memory::Memory;
-use crate::plan::{Action, Finding, Kind, MAX_RETRIES, Refusal, Removal, Retry, Thing, Verdict};
+use crate::plan::{Action, Detail, Finding, Kind, MAX_RETRIES, Refusal, Removal, Retry, Thing, Verdict};
+use crate::prices::{self, Usd};
 use crate::settings::Settings;
 use crate::target::Target;
 use crate::text::{NextStep, Wording};
@@ -55,6 +57,9 @@ pub struct Item {
     /// The command that puts it back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restore: Option<String>,
+    /// Approximate. Absent if it is free, or its price is not known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub monthly_usd: Option<Usd>,
 }
 
 impl Item {
@@ -108,7 +113,11 @@ impl Item {
 
     fn of_finding(finding: &Finding, status: Status) -> Self {
         let item = Self::of_thing(&finding.thing, status, finding.verdict.wording());
-        Self { under: finding.under.clone(), holds: finding.holds.clone(), ..item }
+        // A cluster is also named for its veto, which outlives it.
+        let is_running =
+            finding.thing.kind == Kind::Cluster && matches!(finding.verdict, Verdict::Keep(Refusal::ClusterAlive(_)));
+        let monthly_usd = item.monthly_usd.or(is_running.then_some(prices::CONTROL_PLANE));
+        Self { under: finding.under.clone(), holds: finding.holds.clone(), monthly_usd, ..item }
     }
 
     fn of_thing(thing: &Thing, status: Status, wording: Wording) -> Self {
@@ -126,6 +135,27 @@ impl Item {
             follows: false,
             next: None,
             restore: None,
+            monthly_usd: price(thing),
         }
+    }
+
+    /// Something that needs a person, and that no plan has found.
+    pub(crate) fn kept(kind: Kind, id: &str, what: &str, wording: Wording, next: NextStep) -> Self {
+        let thing = Thing::new(kind, id, what, Detail::Unseen);
+        Self { next: Some(next), ..Self::of_thing(&thing, Status::Kept, wording) }
+    }
+}
+
+/// A Gateway Load Balancer and an instance have none in the table.
+fn price(thing: &Thing) -> Option<Usd> {
+    match thing.detail {
+        Detail::Balancer { classic: true, .. } => Some(prices::CLASSIC_BALANCER),
+        Detail::Balancer { .. } if !thing.id.contains(":loadbalancer/gwy/") => Some(prices::BALANCER),
+        // It has one interface in each zone.
+        Detail::Endpoint if !thing.interfaces.is_empty() => {
+            Some(prices::ENDPOINT_PER_ZONE.times(thing.interfaces.len()))
+        }
+        Detail::ServiceInterface { kind: ServiceKind::NatGateway, .. } => Some(prices::NAT_GATEWAY),
+        _ => None,
     }
 }

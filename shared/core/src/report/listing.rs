@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::item::{Item, Status};
 use crate::plan::Kind;
+use crate::prices::Usd;
 use crate::text::{NextStep, count, inline, plain};
 
 /// As wide as the longest label.
@@ -100,6 +101,10 @@ impl<'a> Lister<'a> {
         let margin = " ".repeat(indent + LABEL_WIDTH + 1);
         let reason = if group.iter().map(|it| &it.reason).all_equal() { &first.reason } else { common_reason(first) };
         let about = [&first.what, reason].into_iter().filter(|it| !it.is_empty()).map(inline).join(": ");
+        let about = match group.iter().filter_map(|it| it.monthly_usd).sum() {
+            Usd::ZERO => about,
+            price => format!("{about} ({})", price.a_month()),
+        };
         let mut text = match group {
             [only] => paragraph(&lead, &format!("{}  {about}", inline(&only.id)), layout),
             _ => {

@@ -3,6 +3,7 @@
 mod advice;
 mod by_hand;
 mod compose;
+mod cost;
 mod item;
 pub(crate) mod journal;
 mod listing;
@@ -15,11 +16,14 @@ mod wording;
 use std::collections::BTreeMap;
 
 pub use compose::{CloseReason, CloseReason as How, Closing};
+pub use cost::{MonthlyCost, list_leftovers};
 pub use item::{Item, Status};
 pub use listing::{Layout, list_items, paragraph, render_step, tally};
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
+use crate::leftovers::{Leftover, Leftovers};
+use crate::model::RemnantKind;
 use crate::plan::{Kind, Stuck};
 use crate::target::Target;
 use crate::text::NextStep;
@@ -67,6 +71,12 @@ pub struct Report {
     pub items: Vec<Item>,
     /// Unattached volumes of the dead clusters. They are never removed.
     pub volumes: Vec<LeftVolume>,
+    /// All that they left outside the VPC, those volumes included. None of it is ever removed.
+    #[serde(default, skip_serializing_if = "Leftovers::is_empty")]
+    pub leftovers: Leftovers,
+    /// Of all items and leftovers, those left out included.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub monthly_cost: Option<MonthlyCost>,
     /// What to do now.
     pub next: Vec<NextStep>,
     /// What did not fit.
@@ -93,6 +103,18 @@ pub struct LeftVolume {
     pub claim: Option<String>,
 }
 
+impl LeftVolume {
+    pub(crate) fn among(things: &[Leftover]) -> Vec<Self> {
+        let volumes = things.iter().filter(|it| it.kind == RemnantKind::Volume).map(|it| Self {
+            id: it.id.clone(),
+            cluster: it.cluster.clone().unwrap_or_default(),
+            size_gib: it.size_gib.and_then(|size| size.try_into().ok()).unwrap_or_default(),
+            claim: it.claim.clone(),
+        });
+        volumes.collect()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Omitted {
     pub status: Status,
@@ -107,10 +129,17 @@ impl Report {
         would_remove + waiting + kept > 0 || self.outcome == Outcome::GaveUp
     }
 
+    pub(crate) fn set_leftovers(&mut self, leftovers: Leftovers) {
+        self.volumes = LeftVolume::among(&leftovers.things);
+        self.counts.volumes = self.volumes.len();
+        self.monthly_cost = MonthlyCost::of(&self.items, &leftovers);
+        self.leftovers = leftovers;
+    }
+
     /// The report with as many items of each status and kind as fit in [`MAX_REPORT_BYTES`], as JSON and as text.
     #[must_use]
     pub fn fitted(&self) -> Self {
-        let mut most = self.items.len().max(self.volumes.len());
+        let mut most = self.items.len().max(self.volumes.len()).max(self.leftovers.things.len());
         loop {
             let report = self.with_at_most(most);
             let size = serde_json::to_vec(&report).map_or(0, |json| json.len());
@@ -132,6 +161,10 @@ impl Report {
         let over = seen.into_iter().filter(|(_, count)| *count > most);
         report.omitted.extend(over.map(|((status, kind), count)| Omitted { status, kind, count: count - most }));
         report.volumes.truncate(most);
+        let of_each_kind =
+            self.leftovers.things.chunk_by(|a, b| a.kind == b.kind).flat_map(|all| all.iter().take(most));
+        report.leftovers.things = of_each_kind.cloned().collect();
+        report.leftovers.omitted += self.leftovers.things.len() - report.leftovers.things.len();
         report
     }
 }

@@ -6,7 +6,8 @@ use std::fmt;
 use itertools::Itertools;
 
 use super::listing::{Layout, Lister, alike, paragraph, render_step};
-use super::{Item, Outcome, Report, Status};
+use super::{Item, MonthlyCost, Outcome, Report, Status, list_leftovers};
+use crate::leftovers::{Leftovers, gaps};
 use crate::model::Arn;
 use crate::text::{count, inline, shorten};
 
@@ -33,7 +34,7 @@ impl Report {
             }
         }
         page.omissions();
-        page.volumes();
+        page.leftovers();
         for step in &self.next {
             page.text += &format!("\n{}", render_step("", step, layout));
         }
@@ -127,9 +128,27 @@ impl<'a> Page<'a> {
         }
     }
 
-    fn volumes(&mut self) {
-        let Report { volumes, counts, .. } = self.report;
-        if counts.volumes == 0 {
+    fn leftovers(&mut self) {
+        let Leftovers { things, omitted, not_looked_at } = &self.report.leftovers;
+        if !things.is_empty() {
+            self.text.push_str("\nLeft outside the VPC. These are never removed for you\n");
+            self.text += &list_leftovers(things, self.layout);
+        }
+        if *omitted > 0 {
+            self.prose("  ", &format!("{omitted} more are left out for size. `eks-janitor scan --csv` lists all."));
+        }
+        self.volumes_of_earlier_release();
+        let remarks = [gaps(not_looked_at), self.report.monthly_cost.as_ref().map(MonthlyCost::sentence)];
+        for remark in remarks.into_iter().flatten() {
+            self.text.push('\n');
+            self.prose("", &remark);
+        }
+    }
+
+    /// A report that was stored before there were `leftovers` has only these.
+    fn volumes_of_earlier_release(&mut self) {
+        let Report { volumes, counts, leftovers, .. } = self.report;
+        if counts.volumes == 0 || !leftovers.is_empty() {
             return;
         }
         self.text.push_str("\nVolumes that stay and are billed. They hold data, so they are never removed:\n");

@@ -80,7 +80,7 @@ impl Closing<'_> {
         let Target::Cluster { name, .. } = self.target else { return false };
         plan.stuck.is_empty()
             && report.items.is_empty()
-            && report.counts.volumes == 0
+            && report.leftovers.things.is_empty()
             && inventory.cluster(name) == Ok(None)
     }
 

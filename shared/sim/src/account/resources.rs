@@ -24,6 +24,8 @@ pub struct Resources {
     pub interfaces: ById<Interface>,
     pub instances: ById<Instance>,
     pub volumes: ById<Volume>,
+    /// What else a cluster can leave outside its VPC.
+    pub remnants: BTreeMap<RemnantKind, ById<Remnant>>,
     pub balancers: ById<Balancer>,
     pub target_groups: ById<TargetGroup>,
     /// Of classic balancers and of target groups.

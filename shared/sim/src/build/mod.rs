@@ -5,6 +5,7 @@
 mod compute;
 mod ingress;
 mod network;
+mod remnants;
 mod stacks;
 
 use std::collections::BTreeMap;
@@ -70,7 +71,7 @@ macro_rules! taggable {
     )+};
 }
 
-taggable!(Interface, Group, Rule, Instance, Balancer, TargetGroup, Endpoint, Role, Volume);
+taggable!(Interface, Group, Rule, Instance, Balancer, TargetGroup, Endpoint, Role, Volume, Remnant);
 
 impl New<'_, Interface> {
     pub fn in_group(self, group: &str) -> Self {

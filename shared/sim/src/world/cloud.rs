@@ -358,6 +358,41 @@ impl Cloud for RegionalCloud {
         .await
     }
 
+    /// Every volume is `gp3`. Like IAM, it gives the tags of profiles and providers only one by one.
+    async fn remnants(&self, kind: RemnantKind, selection: &Selection) -> CloudResult<Vec<Remnant>> {
+        let one = if let Selection::One(id) = selection { Some(id) } else { None };
+        let action = match (kind, one) {
+            (RemnantKind::Volume, _) => "ec2:DescribeVolumes",
+            (RemnantKind::Snapshot, _) => "ec2:DescribeSnapshots",
+            (RemnantKind::Address, _) => "ec2:DescribeAddresses",
+            (RemnantKind::LogGroup, _) => "logs:DescribeLogGroups",
+            (RemnantKind::LaunchTemplate, _) => "ec2:DescribeLaunchTemplates",
+            (RemnantKind::InstanceProfile, None) => "iam:ListInstanceProfiles",
+            (RemnantKind::InstanceProfile, Some(_)) => "iam:GetInstanceProfile",
+            (RemnantKind::OidcProvider, None) => "iam:ListOpenIDConnectProviders",
+            (RemnantKind::OidcProvider, Some(_)) => "iam:GetOpenIDConnectProvider",
+        };
+        self.read(action, |has| {
+            let volumes = has.volumes.values().filter(|_| kind == RemnantKind::Volume);
+            let volumes = volumes.map(|it| Remnant { class: "gp3".into(), ..it.into() });
+            let all = has.remnants.get(&kind).into_iter().flat_map(BTreeMap::values).cloned().chain(volumes);
+            match one {
+                Some(id) => all.filter(|it| it.id == *id).collect(),
+                None if action.starts_with("iam:") => all.map(|it| Remnant { tags: Tags::default(), ..it }).collect(),
+                None => all.collect(),
+            }
+        })
+        .await
+    }
+
+    async fn groups_in_each(&self, vpcs: &[String]) -> CloudResult<Vec<Group>> {
+        self.groups_where(|it| checked(vpcs).contains(&it.vpc)).await
+    }
+
+    async fn interfaces_in_each(&self, vpcs: &[String]) -> CloudResult<Vec<Interface>> {
+        self.read(INTERFACES, |has| matching(&has.interfaces, |it| checked(vpcs).contains(&it.vpc))).await
+    }
+
     async fn databases(&self) -> CloudResult<Vec<Database>> {
         self.read("rds:DescribeDBInstances", |has| has.databases.clone()).await
     }

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use janitor_core::inventory::{DeletionJob, Inventory, Known};
-use janitor_core::makers::{self, GroupMaker, InterfaceMaker, Owner};
-use janitor_core::model::resource_type::*;
-use janitor_core::model::*;
-use janitor_core::plan::Tree;
-use janitor_core::target::{Deletion, Target};
+use crate::inventory::{DeletionJob, Inventory, Known};
+use crate::makers::{self, GroupMaker, InterfaceMaker, Owner};
+use crate::memory::Memory;
+use crate::model::resource_type::*;
+use crate::model::*;
+use crate::plan::{self, PlanInput, Tree};
+use crate::settings::Settings;
+use crate::target::{Deletion, Target};
 
-pub struct Teardown {
+pub(super) struct Teardown {
     pub cluster: Cluster,
     pub vpc: String,
     /// The root stack that holds the cluster, and then the others that eksctl deletes with it.
@@ -26,7 +28,7 @@ impl Teardown {
         let Some((cluster, vpc)) = inventory.cluster(name)?.and_then(|it| Some((it.clone(), it.vpc.clone()?))) else {
             return Ok(None);
         };
-        let stacks = stacks_of(inventory, &cluster)?;
+        let stacks = stacks_of(inventory, &cluster, &vpc)?;
         let mut resources = Vec::new();
         for stack in &stacks {
             resources.extend(Tree::read(inventory, stack)?.resources().filter(|it| it.remains()).cloned());
@@ -57,7 +59,7 @@ impl Teardown {
     }
 
     /// With no stack to say so, a group that somebody tagged as the cluster's own is taken to go with it.
-    pub fn deletes_group(&self, group: &Group) -> bool {
+    fn deletes_group(&self, group: &Group) -> bool {
         match self.stacks.is_empty() {
             true => {
                 self.owns(&group.tags) && makers::of_group(group) == GroupMaker::Unknown && group.tags.stack().is_none()
@@ -169,17 +171,15 @@ impl Teardown {
     }
 }
 
-fn stacks_of(inventory: &Inventory, cluster: &Cluster) -> Known<Vec<Stack>> {
+/// By the search that the gate uses, which also finds the stack of CDK's cluster, and is not misled by a namesake.
+fn stacks_of(inventory: &Inventory, cluster: &Cluster, vpc: &str) -> Known<Vec<Stack>> {
     let subjects = &inventory.subjects;
-    let owner = match cluster.tags.stack() {
-        Some(stack) => Some(stack),
-        None => {
-            let owning =
-                [CLUSTER, CDK_CLUSTER].map(|kind| subjects.stack_owning.get(&(kind.into(), cluster.name.clone())));
-            owning.into_iter().collect::<Known<Vec<_>>>()?.into_iter().find_map(Option::as_deref)
-        }
-    };
-    let Some(owner) = owner.map(|it| subjects.stack.get(it)).transpose()?.and_then(Option::as_ref) else {
+    let target = Target::Cluster { name: cluster.name.clone(), vpcs: BTreeSet::new(), named: false };
+    let (settings, memory) = (&Settings::default(), &Memory::default());
+    let input = PlanInput { target: &target, settings, memory, opened_at: inventory.read_at, thorough: true };
+    let makers = plan::stacks_of_cluster(inventory, input, &cluster.name, vpc);
+    let makers = makers.iter().map(|id| subjects.stack.get(id)).collect::<Known<Vec<_>>>()?;
+    let Some(owner) = makers.into_iter().flatten().find(|it| it.status != DELETE_COMPLETE) else {
         return Ok(Vec::new());
     };
     let mut ids = vec![owner.root.as_ref().unwrap_or(&owner.id)];

@@ -1,0 +1,105 @@
+//! Asks the planner about the account as a teardown would leave it, and words the answers for a cluster that lives.
+
+use itertools::Itertools;
+
+use super::teardown::Teardown;
+use crate::inventory::{Inventory, Known};
+use crate::makers;
+use crate::memory::Memory;
+use crate::model::resource_type;
+use crate::plan::{Finding, Kind, PlanInput, Proof, Refusal, Verdict, plan};
+use crate::report::Item;
+use crate::settings::Settings;
+use crate::target::Target;
+use crate::text::{NextStep, Wording};
+
+pub(super) fn items(now: &Inventory, teardown: &Teardown, with_vpc: bool, settings: &Settings) -> Known<Vec<Item>> {
+    let (groups, then) = (now.candidates.groups_in.get(&teardown.vpc), teardown.aftermath(now));
+    let (groups, then) = (groups?, then?);
+    let with_vpc = with_vpc && !teardown.has(resource_type::VPC, &teardown.vpc);
+    // With no stack to say what goes, the cluster's job is planned as `fix --with-groups` would plan it.
+    let settings = &Settings { with_vpc, with_groups: teardown.stacks.is_empty(), ..settings.clone() };
+    let targets = [
+        teardown.stacks.first().map(|stack| Target::Stack { id: stack.id.clone() }),
+        Some(Target::DeletedCluster(teardown.deletion())),
+        // Nobody can vouch for a VPC that has another cluster or a stack, but what holds it is still to be named.
+        with_vpc.then(|| Target::Vpc { id: teardown.vpc.clone() }),
+    ];
+
+    let mut found = Vec::new();
+    for target in targets.iter().flatten() {
+        let input = PlanInput { target, settings, memory: &Memory::default(), opened_at: now.read_at, thorough: true };
+        let findings = plan(&then, input).findings.into_iter();
+        let wanted = findings.filter(|it| !matches!(target, Target::Vpc { .. }) || !goes_with_network(it));
+        found.extend(wanted.map(|finding| foretold(&finding, target, &now.region)));
+    }
+    // EKS deletes its own group if nothing holds it.
+    let own_group = groups.iter().find(|group| makers::eks_cluster_of(group) == Some(&teardown.cluster.name));
+    if let Some(group) = own_group.filter(|group| found.iter().all(|item| !item.holds.contains(&group.id))) {
+        found.retain(|item| item.id != group.id);
+    }
+    Ok(refusals(teardown).into_iter().chain(found).unique_by(|item| (item.kind, item.id.clone())).collect())
+}
+
+/// A VPC's endpoints are made by the tool that made it too, but for GuardDuty's, which has a verdict of its own.
+fn goes_with_network(finding: &Finding) -> bool {
+    let is_peoples_endpoint =
+        finding.thing.kind == Kind::Endpoint && finding.verdict == Verdict::Keep(Refusal::NeverRemoved);
+    is_peoples_endpoint || (finding.thing.is_part_of_network() && finding.verdict != Verdict::Keep(Refusal::KeepTag))
+}
+
+/// The planner speaks of a cluster that is gone. Its proofs are not true yet, and some of its advice would do harm.
+fn foretold(finding: &Finding, target: &Target, region: &str) -> Item {
+    let mut item = Item::found(finding, target, region);
+    match &finding.verdict {
+        Verdict::Remove(removal) if matches!(removal.proof(), Proof::NamesEmptyGroup(_)) => {
+            item.reason = format!("it names {}", item.holds.first().map_or("a group that goes", String::as_str));
+        }
+        verdict if verdict.leads_to_removal() => item.reason.clear(),
+        Verdict::Keep(Refusal::OrphanNode(_)) => {
+            item.reason = "it would outlive the cluster".into();
+            item.next = Some(NextStep::new("Delete Karpenter's NodePools while the cluster still runs", None));
+        }
+        Verdict::Keep(Refusal::HealthyTarget(id)) => {
+            item.reason = format!("its target {id} would still be healthy");
+            item.next = Some(NextStep::new("Delete its Service or Ingress while the cluster still runs", None));
+        }
+        Verdict::Keep(Refusal::Vetoed(by)) => item.reason = format!("nothing is removed on behalf of {by}"),
+        Verdict::Keep(Refusal::ClusterUnproven(_) | Refusal::Unowned) => {
+            item.next = Some(NextStep::new("Find out whose it is, and remove it by hand if nobody needs it", None));
+        }
+        _ => {}
+    }
+    item
+}
+
+/// What makes AWS refuse the deletion at once, before anything can be left behind.
+fn refusals(teardown: &Teardown) -> Vec<Item> {
+    let item = |kind, id: &str, what: &str, wording, advice: &str| Item {
+        cluster: Some(teardown.cluster.name.clone()),
+        ..Item::kept(kind, id, what, wording, NextStep::new(advice, None))
+    };
+    let protected = |kind, id: &str, what| {
+        item(kind, id, what, Refusal::Protected.wording(), "Somebody meant it to stay. If it may go, turn that off")
+    };
+    let mut items = Vec::new();
+    if teardown.cluster.protected {
+        items.push(protected(Kind::Cluster, &teardown.cluster.name, "EKS cluster"));
+    }
+    // eksctl lifts its stacks' protection and deletes every nodegroup. CloudFormation does neither.
+    if let Some(stack) = teardown.stacks.first().filter(|_| !teardown.is_by_eksctl()) {
+        items.extend(stack.protected.then(|| protected(Kind::Stack, &stack.name, "stack")));
+        let ids = teardown.nodegroups.iter().filter(|it| !it.is_ending()).map(|it| it.id.to_string());
+        items.extend(ids.filter(|id| !teardown.has(resource_type::NODEGROUP, id)).map(|id| {
+            let text = "the cluster's stack does not hold it, and EKS deletes no cluster that has one".into();
+            item(
+                Kind::Nodegroup,
+                &id,
+                "nodegroup",
+                Wording { code: "nodegroup-alive", text },
+                "Delete it, or its own stack, first",
+            )
+        }));
+    }
+    items
+}

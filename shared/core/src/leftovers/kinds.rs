@@ -1,0 +1,192 @@
+//! One row for each kind of leftover: how it is recognised, what it costs, and the command that a person may run.
+
+use crate::makers::{CSI_TAGS, Owner};
+use crate::model::{LOG_GROUP_PREFIX, Remnant, RemnantKind, Tags, is_cluster_name};
+use crate::prices::{self, Usd};
+use crate::text::Command;
+
+pub(super) struct Row {
+    pub kind: RemnantKind,
+    /// For one, and for several.
+    pub nouns: (&'static str, &'static str),
+    pub harm: Harm,
+    /// Given the thing and the region.
+    pub recognise: fn(&Remnant, &str) -> Claim,
+    pub price: fn(&Remnant) -> Option<Usd>,
+    /// What to know before running the commands.
+    pub caution: &'static str,
+    pub commands: fn(&Remnant, &str) -> Vec<Command>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Harm {
+    Billed,
+    /// It can fail the next creation of a cluster of that name.
+    BlocksName,
+    UsesQuota,
+}
+
+/// Whose a thing is. The text is the evidence.
+pub(super) enum Claim {
+    Of(String, &'static str),
+    ProbablyOf(String, &'static str),
+    /// Some cluster's, and nothing says which.
+    Nameless(&'static str),
+    /// Only its tags can tell. Holds the cluster that its name suggests.
+    AskTags(Option<String>),
+    /// Nobody's, several clusters', or another region's.
+    None,
+}
+
+pub(super) const ROWS: &[Row] = &[
+    Row {
+        kind: RemnantKind::Volume,
+        nouns: ("volume", "volumes"),
+        harm: Harm::Billed,
+        recognise: |it, _| stored_data(&it.tags, "tagged as the cluster's own"),
+        price: |it| Some(prices::VOLUME_PER_GIB.iter().find(|(class, _)| *class == it.class)?.1.for_bytes(it.bytes?)),
+        caution: "If nobody needs the data",
+        commands: |it, region| vec![Command::aws("ec2 delete-volume", region).flag("volume-id", &it.id)],
+    },
+    Row {
+        kind: RemnantKind::Snapshot,
+        nouns: ("snapshot", "snapshots"),
+        harm: Harm::Billed,
+        recognise: |it, _| match it.tags.has("aws:backup:source-resource") || it.tags.has("dlm:managed") {
+            // A backup plan copies its volume's tags, and ends it by a schedule of its own.
+            true => Claim::None,
+            false => stored_data(&it.tags, "tagged as the cluster's own"),
+        },
+        price: |it| Some(prices::SNAPSHOT_PER_GIB.for_bytes(it.bytes?)),
+        caution: "The price is a ceiling, as only changed blocks are billed. If nobody needs the data",
+        commands: |it, region| vec![Command::aws("ec2 delete-snapshot", region).flag("snapshot-id", &it.id)],
+    },
+    Row {
+        kind: RemnantKind::Address,
+        nouns: ("address", "addresses"),
+        harm: Harm::Billed,
+        recognise: |it, _| by_tags(&it.tags, "idle, and tagged as the cluster's own"),
+        price: |_| Some(prices::ADDRESS),
+        caution: "If no DNS record or allow list names it",
+        commands: |it, region| vec![Command::aws("ec2 release-address", region).flag("allocation-id", &it.id)],
+    },
+    Row {
+        kind: RemnantKind::LogGroup,
+        nouns: ("log group", "log groups"),
+        harm: Harm::BlocksName,
+        recognise: |it, _| match it.id.strip_prefix(LOG_GROUP_PREFIX).and_then(|rest| rest.strip_suffix("/cluster")) {
+            Some(name) => Claim::Of(name.into(), "named as EKS names the control plane's logs"),
+            None => Claim::None,
+        },
+        price: |it| Some(prices::LOGS_PER_GIB.for_bytes(it.bytes?)),
+        caution: "Terraform cannot create a cluster's log group while this one has the name. If nobody needs the logs",
+        commands: |it, region| vec![Command::aws("logs delete-log-group", region).flag("log-group-name", &it.id)],
+    },
+    Row {
+        kind: RemnantKind::LaunchTemplate,
+        nouns: ("launch template", "launch templates"),
+        harm: Harm::UsesQuota,
+        recognise: |it, _| match it.name.starts_with("karpenter.k8s.aws/") {
+            true => by_tags(&it.tags, "named by Karpenter, and tagged as the cluster's own"),
+            false => Claim::None,
+        },
+        price: |_| None,
+        caution: "Free, but counted against a quota. To delete",
+        commands: |it, region| {
+            vec![Command::aws("ec2 delete-launch-template", region).flag("launch-template-id", &it.id)]
+        },
+    },
+    Row {
+        kind: RemnantKind::InstanceProfile,
+        nouns: ("instance profile", "instance profiles"),
+        harm: Harm::UsesQuota,
+        recognise: karpenters_profile,
+        price: |_| None,
+        caution: "Free, but a role cannot be deleted while it is in one. If no instance has it",
+        commands: |it, _| {
+            let iam = |words| Command::new(words).flag("instance-profile-name", &it.id);
+            let roles = it.members.iter();
+            let emptied = roles.map(|role| iam("aws iam remove-role-from-instance-profile").flag("role-name", role));
+            emptied.chain([iam("aws iam delete-instance-profile")]).collect()
+        },
+    },
+    Row {
+        kind: RemnantKind::OidcProvider,
+        nouns: ("OIDC provider", "OIDC providers"),
+        harm: Harm::UsesQuota,
+        recognise: clusters_provider,
+        price: |_| None,
+        caution: "Free. If it serves no cluster in another account",
+        commands: |it, _| {
+            vec![Command::new("aws iam delete-open-id-connect-provider").flag("open-id-connect-provider-arn", &it.id)]
+        },
+    },
+];
+
+/// Tags that name a cluster on these kinds only. On anything in a VPC they would prove too little.
+const MORE_NAME_TAGS: [&str; 3] =
+    ["karpenter.k8s.aws/cluster", "alpha.eksctl.io/cluster-name", "eksctl.cluster.k8s.io/v1alpha1/cluster-name"];
+
+fn owner(tags: &Tags) -> Owner {
+    let named = MORE_NAME_TAGS.iter().filter_map(|key| tags.get(key));
+    named.fold(Owner::of(tags), |owner, name| owner.and(Owner::Cluster(name.into())))
+}
+
+fn by_tags(tags: &Tags, evidence: &'static str) -> Claim {
+    match owner(tags) {
+        Owner::Cluster(name) => Claim::Of(name, evidence),
+        Owner::Untagged | Owner::Shared(_) => Claim::None,
+    }
+}
+
+/// The EBS CSI driver writes its cluster's name only if it has been told it.
+fn stored_data(tags: &Tags, evidence: &'static str) -> Claim {
+    let is_claimed = CSI_TAGS.iter().any(|key| tags.has(key));
+    match is_claimed && owner(tags) == Owner::Untagged {
+        true => Claim::Nameless("made by Kubernetes, and not in use"),
+        false => by_tags(tags, evidence),
+    }
+}
+
+/// IAM is global and names are per region. Karpenter puts the region in the path since 1.7, and before that in a tag.
+fn karpenters_profile(profile: &Remnant, region: &str) -> Claim {
+    if let ["", "karpenter", its_region, name, ..] = profile.name.split('/').collect::<Vec<_>>()[..] {
+        return match its_region == region {
+            true => Claim::Of(name.into(), "the path names Karpenter, this region and the cluster"),
+            false => Claim::None,
+        };
+    }
+    let is_hash = |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit());
+    let Some((name, _)) = profile.id.rsplit_once('_').filter(|(name, hash)| is_cluster_name(name) && is_hash(hash))
+    else {
+        return Claim::None;
+    };
+    let tags = &profile.tags;
+    match tags.get("topology.kubernetes.io/region") {
+        _ if tags.0.is_empty() => Claim::AskTags(Some(name.into())),
+        _ if !tags.has("karpenter.k8s.aws/ec2nodeclass") || owner(tags).cluster() != Some(name) => Claim::None,
+        Some(its_region) if its_region != region => Claim::None,
+        Some(_) => Claim::Of(name.into(), "the tags name Karpenter, this region and the cluster"),
+        None => Claim::ProbablyOf(name.into(), "the tags name Karpenter and the cluster, but no region"),
+    }
+}
+
+/// `oidc.eks.eu-west-1.amazonaws.com/id/1A2B`, from a provider's ARN or a cluster's URL.
+pub(super) fn issuer_in(text: &str) -> Option<&str> {
+    text.split_once(":oidc-provider/").or(text.split_once("://")).map(|(_, issuer)| issuer)
+}
+
+/// An issuer has no cluster's name in it, and may be that of a cluster in another account.
+fn clusters_provider(provider: &Remnant, region: &str) -> Claim {
+    if !issuer_in(&provider.id).is_some_and(|it| it.starts_with(&format!("oidc.eks.{region}."))) {
+        return Claim::None;
+    }
+    match owner(&provider.tags) {
+        Owner::Cluster(name) => Claim::ProbablyOf(name, "tagged as the cluster's, and no cluster here has that issuer"),
+        Owner::Untagged if provider.tags.0.is_empty() => Claim::AskTags(None),
+        Owner::Untagged => Claim::Nameless(NO_ISSUER),
+        Owner::Shared(_) => Claim::None,
+    }
+}
+
+pub(super) const NO_ISSUER: &str = "no cluster of this account and region has that issuer";

@@ -1,0 +1,85 @@
+//! What the things in a report cost, and the part of a notice that lists what is never removed.
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::item::{Item, Status};
+use super::listing::{Layout, paragraph};
+use crate::leftovers::{Leftover, Leftovers};
+use crate::prices::{BASIS, Usd};
+use crate::text::{inline, plain};
+
+/// A kind's commands are printed for this many of its things. JSON has them for all.
+const MAX_COMMANDS: usize = 20;
+
+/// US dollars a month, of the things whose price is known.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MonthlyCost {
+    /// Of what was removed.
+    pub stopped_usd: Usd,
+    /// Of what is still there, whether it would be removed or not.
+    pub billed_usd: Usd,
+    /// Always true, so that no reader takes the figures for a bill.
+    pub approximate: bool,
+    pub basis: String,
+}
+
+impl MonthlyCost {
+    /// `None` if nothing has a price.
+    pub fn of<'a>(items: impl IntoIterator<Item = &'a Item>, leftovers: &Leftovers) -> Option<Self> {
+        let priced = items.into_iter().filter(|it| it.monthly_usd.is_some()).unique_by(|it| &it.id);
+        let (stopped, billed): (Vec<_>, Vec<_>) = priced.partition(|it| it.status == Status::Removed);
+        let prices = |items: Vec<&'a Item>| items.into_iter().filter_map(|it| it.monthly_usd);
+        Self::new(prices(stopped).sum(), prices(billed).chain([leftovers.monthly_usd()]).sum())
+    }
+
+    pub fn new(stopped_usd: Usd, billed_usd: Usd) -> Option<Self> {
+        (stopped_usd.max(billed_usd) > Usd::ZERO).then(|| Self {
+            stopped_usd,
+            billed_usd,
+            approximate: true,
+            basis: BASIS.into(),
+        })
+    }
+
+    pub fn sentence(&self) -> String {
+        let parts = [("Stopped", self.stopped_usd), ("Still billed", self.billed_usd)].into_iter();
+        let mut parts =
+            parts.filter(|(_, usd)| *usd > Usd::ZERO).map(|(what, usd)| format!("{what}: {}.", usd.a_month()));
+        format!("{} Approximate, from {}, without instances or traffic.", parts.join(" "), self.basis)
+    }
+}
+
+/// Each kind with its evidence, its things and their commands.
+pub fn list_leftovers(things: &[Leftover], layout: Layout) -> String {
+    let mut text = String::new();
+    let key = |it: &Leftover| (it.kind, it.cluster.clone(), it.probable, it.evidence.clone());
+    for ((kind, cluster, probable, evidence), group) in
+        things.iter().into_group_map_by(|it| key(it)).into_iter().sorted_by(|a, b| a.0.cmp(&b.0))
+    {
+        let whose = cluster.map(|it| format!(" of cluster {it}")).unwrap_or_default();
+        let doubt = if probable { ", probably left over" } else { "" };
+        text += &paragraph("  ", &inline(&format!("{}{whose}{doubt}: {evidence}", kind.counted(group.len()))), layout);
+        let shown = &group[..group.len().min(layout.most_ids)];
+        for thing in shown {
+            let price = thing.monthly_usd.filter(|it| *it > Usd::ZERO).map(|it| format!(", {}", it.a_month()));
+            let line = format!("{}  {}{}", inline(&thing.id), inline(&thing.what), price.unwrap_or_default());
+            text += &paragraph("    ", &line, layout);
+        }
+        if group.len() > shown.len() {
+            text += &format!("    and {} more, which --verbose lists\n", group.len() - shown.len());
+        }
+        let commanded = shown.iter().take(MAX_COMMANDS).filter(|it| !it.commands.is_empty()).collect_vec();
+        if !commanded.is_empty() {
+            let which = if commanded.len() < group.len() {
+                format!(" (shown for the first {})", commanded.len())
+            } else {
+                String::new()
+            };
+            text += &paragraph("    ", &format!("{}{which}:", kind.caution()), layout);
+            text.extend(commanded.iter().flat_map(|it| &it.commands).map(|it| format!("      {}\n", plain(it))));
+        }
+    }
+    text
+}

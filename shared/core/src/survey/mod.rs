@@ -1,0 +1,56 @@
+//! One region as `scan` shows it: what is stuck, what dead clusters left, and what that costs.
+
+mod abandoned;
+mod dead;
+mod row;
+mod stuck;
+
+pub use row::{Row, State};
+
+use crate::inventory::Inventory;
+use crate::leftovers::{self, Death, Leftovers};
+use crate::plan::traces;
+use crate::settings::Settings;
+
+pub struct Survey {
+    /// By cluster, with those that are only probably gone last.
+    pub rows: Vec<Row>,
+    /// What names no cluster, and the kinds of leftover that could not be looked for.
+    pub rest: Leftovers,
+}
+
+/// The rows that a job could act on. What could not be read is left out, and is among the inventory's failures.
+pub fn targets(inventory: &Inventory, settings: &Settings) -> Vec<Row> {
+    let mut rows = stuck::deletions(inventory, settings);
+    rows.extend(traces(inventory).into_iter().filter_map(|(name, vpcs)| dead::row(inventory, name, vpcs, settings)));
+    in_order(rows)
+}
+
+/// Those, and all that is only ever reported.
+pub fn survey(inventory: &Inventory, settings: &Settings) -> Survey {
+    let mut rows = targets(inventory, settings);
+    let position = |rows: &[Row], name: &str| rows.iter().position(|row| row.report.target.cluster() == Some(name));
+    let (named, rest) = leftovers::of_region(inventory, |name| match position(&rows, name) {
+        Some(at) if rows[at].state == State::Gone => Death::Proven,
+        _ => Death::Unproven,
+    });
+    for (name, things) in named {
+        let left = Leftovers { things, ..Leftovers::default() };
+        match position(&rows, &name) {
+            Some(at) if rows[at].state == State::InUse => {}
+            Some(at) => rows[at].report.set_leftovers(left),
+            None => rows.push(dead::row_of_leftovers(inventory, name, left)),
+        }
+    }
+    rows.extend(stuck::rollbacks(inventory, settings));
+    rows.extend(abandoned::rows(inventory));
+    Survey { rows: in_order(rows), rest }
+}
+
+fn in_order(mut rows: Vec<Row>) -> Vec<Row> {
+    rows.sort_by_cached_key(|row| {
+        let is_doubtful = row.state == State::ProbablyGone;
+        (is_doubtful, row.cluster.is_none(), row.cluster.clone(), row.state, row.report.target.title())
+    });
+    rows
+}

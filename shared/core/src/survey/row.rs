@@ -1,0 +1,57 @@
+//! One line of a survey.
+
+use serde::Serialize;
+
+use crate::inventory::Inventory;
+use crate::leftovers::Leftovers;
+use crate::memory::Memory;
+use crate::plan::{Plan, PlanInput, plan};
+use crate::prices::Usd;
+use crate::report::{Closing, Report};
+use crate::settings::Settings;
+use crate::target::Target;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    /// A stack or a nodegroup in `DELETE_FAILED`.
+    Failed,
+    /// A stack that is being deleted, with something in its way that will not go by itself.
+    HeldUp,
+    /// A cluster that is provably dead.
+    Gone,
+    /// EKS does not know the name, and nothing shows that it ever did.
+    ProbablyGone,
+    /// The same, but with signs of life: a self-managed cluster, or a live one's alias.
+    InUse,
+    /// A stack in `ROLLBACK_FAILED`. It is explained, and never deleted.
+    RollbackFailed,
+    /// A live cluster whose deletion seems to have been begun and given up.
+    Abandoned,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Row {
+    pub cluster: Option<String>,
+    pub state: State,
+    /// What to run next.
+    pub command: Option<String>,
+    /// What that command would find. For a cluster that is probably gone, this is only shown and never acted on.
+    pub report: Report,
+}
+
+impl Row {
+    pub fn monthly_usd(&self) -> Option<Usd> {
+        self.report.monthly_cost.as_ref().map(|it| it.billed_usd)
+    }
+}
+
+pub(super) fn first_plan(inventory: &Inventory, target: &Target, settings: &Settings) -> Plan {
+    let memory = &Memory::default();
+    plan(inventory, PlanInput { target, settings, memory, opened_at: inventory.read_at, thorough: true })
+}
+
+/// Without what is outside the VPC, which a survey reads once for all clusters.
+pub(super) fn report_of(inventory: &Inventory, target: &Target, plan: &Plan) -> Report {
+    Closing::of_plan(target, plan, inventory.read_at).report_with(plan, inventory, Leftovers::default())
+}

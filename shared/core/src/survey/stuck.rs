@@ -1,0 +1,63 @@
+//! Stacks and nodegroups that cannot finish going.
+
+use super::row::{Row, State, first_plan, report_of};
+use crate::inventory::Inventory;
+use crate::makers;
+use crate::model::{DELETE_FAILED, Nodegroup, NodegroupId, ROLLBACK_FAILED, Stack};
+use crate::plan::{Phase, Tree};
+use crate::settings::Settings;
+use crate::target::Target;
+use crate::text::Command;
+
+pub(super) fn deletions(inventory: &Inventory, settings: &Settings) -> Vec<Row> {
+    let stacks = root_stacks(inventory).filter(|it| it.is_being_deleted());
+    let stacks = stacks.map(|stack| match stack.status.as_str() {
+        DELETE_FAILED => stack_row(inventory, stack, State::Failed, settings),
+        _ => stack_row(inventory, stack, State::HeldUp, settings),
+    });
+    let is_stuck =
+        |row: &Row| row.state == State::Failed || row.report.counts.would_remove + row.report.counts.kept > 0;
+    let clusters = inventory.owners.cluster_names.get(&()).into_iter().flatten();
+    let failed = clusters.flat_map(|name| nodegroups_of(inventory, name)).filter(|it| it.failed_to_delete());
+    stacks.filter(is_stuck).chain(failed.filter_map(|it| nodegroup_row(inventory, it, settings))).collect()
+}
+
+pub(super) fn rollbacks(inventory: &Inventory, settings: &Settings) -> Vec<Row> {
+    let rows = root_stacks(inventory).filter(|it| it.status == ROLLBACK_FAILED).map(|stack| {
+        let explain = Command::new("eks-janitor explain").flag("stack", &stack.name).flag("region", &inventory.region);
+        Row { command: Some(explain.to_string()), ..stack_row(inventory, stack, State::RollbackFailed, settings) }
+    });
+    rows.collect()
+}
+
+pub(super) fn root_stacks(inventory: &Inventory) -> impl Iterator<Item = &Stack> {
+    inventory.subjects.all_stacks.get(&()).into_iter().flatten().filter(|it| it.root.is_none())
+}
+
+pub(super) fn nodegroups_of<'a>(inventory: &'a Inventory, cluster: &'a str) -> impl Iterator<Item = &'a Nodegroup> {
+    inventory.owners.nodegroup_names.get(cluster).into_iter().flatten().filter_map(move |name| {
+        inventory.subjects.nodegroup.get(&NodegroupId { cluster: cluster.into(), name: name.clone() }).ok()?.as_ref()
+    })
+}
+
+fn stack_row(inventory: &Inventory, stack: &Stack, state: State, settings: &Settings) -> Row {
+    let target = Target::Stack { id: stack.id.clone() };
+    let report = report_of(inventory, &target, &first_plan(inventory, &target, settings));
+    let own = || Tree::read(inventory, stack).ok()?.clusters().first().copied();
+    let blockers = || report.items.iter().find_map(|item| item.cluster.as_deref());
+    let cluster = makers::eksctl_cluster(&stack.tags).or_else(own).or_else(blockers).map(str::to_owned);
+    let command = settings.fix_command(&target, &inventory.region).map(|fix| fix.to_string());
+    Row { cluster, state, command, report }
+}
+
+/// One that goes with a stack's deletion is in that stack's row.
+fn nodegroup_row(inventory: &Inventory, nodegroup: &Nodegroup, settings: &Settings) -> Option<Row> {
+    let target = Target::Nodegroup { id: nodegroup.id.clone(), created_at: nodegroup.created_at };
+    let plan = first_plan(inventory, &target, settings);
+    (plan.phase == Phase::Stopped).then(|| Row {
+        cluster: Some(nodegroup.id.cluster.clone()),
+        state: State::Failed,
+        command: settings.fix_command(&target, &inventory.region).map(|fix| fix.to_string()),
+        report: report_of(inventory, &target, &plan),
+    })
+}
