@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use janitor_core::model::{FixtureKind, NodegroupId};
+use janitor_core::model::{FixtureKind, GIB, NodegroupId, RemnantKind, Selection};
 use janitor_core::ports::Cloud;
 use janitor_tests::{Moto, REGION};
 
@@ -244,4 +244,59 @@ stack = boto3.client("cloudformation").create_stack(
     let resource = cloud.stack_resources(&stack.id).await.unwrap().remove(0);
     assert_eq!((resource.logical_id.as_str(), resource.kind.as_str()), ("Network", "AWS::EC2::VPC"));
     assert_eq!(cloud.all_stacks().await, Ok(vec![stack]));
+}
+
+#[tokio::test]
+async fn what_is_left_outside_the_vpc() {
+    let it = Account::with(
+        r#"
+own = {"kubernetes.io/cluster/shop": "owned"}
+def disk(tags): return ec2.create_volume(Size=7, VolumeType="gp3", AvailabilityZone="eu-west-1a", TagSpecifications=tagged("volume", tags))["VolumeId"]
+free, used, nameless, _ = disk(own), disk(own), disk({"ebs.csi.aws.com/cluster": "true"}), disk({"Name": "x"})
+ec2.attach_volume(VolumeId=used, InstanceId=launch(), Device="/dev/sdf")
+snapshot = ec2.create_snapshot(VolumeId=free, TagSpecifications=tagged("snapshot", own))["SnapshotId"]
+idle, taken = (ec2.allocate_address(TagSpecifications=tagged("elastic-ip", own))["AllocationId"] for _ in "ab")
+ec2.associate_address(AllocationId=taken, InstanceId=launch())
+for name in ("/aws/eks/shop/cluster", "/aws/eks/shop-2/cluster", "/aws/lambda/shop"):
+    boto3.client("logs").create_log_group(logGroupName=name)
+ec2.create_launch_template(LaunchTemplateName="karpenter.k8s.aws/17", LaunchTemplateData={"ImageId": "ami-12345678"},
+    TagSpecifications=tagged("launch-template", own))
+iam, iam_tags = boto3.client("iam"), [{"Key": "team", "Value": "shop"}]
+iam.create_role(RoleName="node", AssumeRolePolicyDocument="{}")
+iam.create_instance_profile(InstanceProfileName="shop_17", Path="/karpenter/eu-west-1/shop/1a/", Tags=iam_tags)
+iam.add_role_to_instance_profile(InstanceProfileName="shop_17", RoleName="node")
+provider = iam.create_open_id_connect_provider(Url="https://oidc.eks.eu-west-1.amazonaws.com/id/A1", ThumbprintList=["a" * 40], Tags=iam_tags)["OpenIDConnectProviderArn"]
+boto3.client("eks").create_cluster(name="live", roleArn="arn:aws:iam::123456789012:role/node", resourcesVpcConfig={"subnetIds": [subnet]})
+"#,
+    );
+    let list = async |kind, selection: &Selection| it.cloud.remnants(kind, selection).await.unwrap();
+    let (all, shop, one) = (Selection::All, Selection::OfCluster("shop".into()), |id: &str| Selection::One(id.into()));
+
+    let volumes = list(RemnantKind::Volume, &shop).await;
+    let volumes: Vec<_> = volumes.iter().map(|it| (&*it.id, &*it.class, it.bytes, it.in_use)).collect();
+    assert_eq!(volumes, [(it.id("free"), "gp3", Some(7 * GIB), false), (it.id("used"), "gp3", Some(7 * GIB), true)]);
+    assert!(list(RemnantKind::Volume, &all).await.iter().any(|found| found.id == it.id("nameless")));
+    let snapshots = list(RemnantKind::Snapshot, &shop).await;
+    assert_eq!(
+        snapshots.iter().map(|it| (&*it.id, it.bytes)).collect::<Vec<_>>(),
+        [(it.id("snapshot"), Some(7 * GIB))]
+    );
+    let addresses = list(RemnantKind::Address, &all).await;
+    let addresses: Vec<_> = addresses.iter().map(|it| (&*it.id, it.in_use, it.tags.0.len())).collect();
+    assert_eq!(addresses, [(it.id("idle"), false, 1), (it.id("taken"), true, 1)]);
+    assert_eq!([list(RemnantKind::LogGroup, &shop).await.len(), list(RemnantKind::LogGroup, &all).await.len()], [1, 2]);
+    let template = &list(RemnantKind::LaunchTemplate, &all).await[0];
+    assert_eq!((&*template.name, template.tags.0.len()), ("karpenter.k8s.aws/17", 1));
+
+    let profile = &list(RemnantKind::InstanceProfile, &all).await[0];
+    assert_eq!((&*profile.name, &profile.members[..]), ("/karpenter/eu-west-1/shop/1a/", &["node".to_owned()][..]));
+    assert!(list(RemnantKind::InstanceProfile, &one("shop_17")).await[0].tags.has("team"));
+    assert_eq!(list(RemnantKind::InstanceProfile, &one("gone_1")).await, []);
+    assert_eq!(list(RemnantKind::OidcProvider, &all).await[0].id, it.id("provider"));
+    assert!(list(RemnantKind::OidcProvider, &one(it.id("provider"))).await[0].tags.has("team"));
+    assert!(it.cloud.cluster("live").await.unwrap().unwrap().issuer.unwrap().starts_with("https://oidc.eks."));
+
+    let vpcs = it.ids(&["vpc", "elsewhere"]);
+    assert_eq!(it.cloud.groups_in_each(&vpcs).await.unwrap().len(), 3);
+    assert_eq!(it.cloud.interfaces_in_each(&vpcs).await.unwrap().len(), 2);
 }

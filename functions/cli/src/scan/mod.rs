@@ -16,7 +16,7 @@ use janitor_core::report::Layout;
 use janitor_core::survey::{self as core, Survey};
 pub use janitor_core::survey::{Row, State};
 
-use crate::account::{Account, Advice};
+use crate::account::{Account, Advice, SessionFlags};
 use crate::args::{Global, Permits, ScanFlags};
 use crate::connect::Connection;
 use crate::failure::Failure;
@@ -72,13 +72,13 @@ async fn add_profile(
     connection.honour(&flags.deployed).await?;
     let account = connection.account(Permits::default().settings()?);
     let regions = if listed.is_empty() { regions_of(&account, all_regions).await? } else { listed };
-    scan.add(&account, &regions).await;
+    scan.add(&account, &regions, global.endpoint_url.as_deref()).await;
     Ok(())
 }
 
 pub async fn run(account: &Account<'_>, all_regions: bool) -> Result<Scan, Failure> {
     let mut scan = Scan::default();
-    scan.add(account, &regions_of(account, all_regions).await?).await;
+    scan.add(account, &regions_of(account, all_regions).await?, None).await;
     Ok(scan)
 }
 
@@ -93,16 +93,16 @@ async fn regions_of(account: &Account<'_>, all_regions: bool) -> CloudResult<Vec
 
 /// The rows that `fix --all` can act on.
 pub fn survey(inventory: &Inventory, advice: Advice<'_>) -> Vec<Row> {
-    core::targets(inventory, advice.settings).into_iter().map(|row| completed(row, advice)).collect()
+    core::targets(inventory, advice.settings).into_iter().map(|row| completed(row, advice.at(None))).collect()
 }
 
-fn completed(row: Row, advice: Advice<'_>) -> Row {
+fn completed(row: Row, advice: SessionFlags<'_>) -> Row {
     Row { command: row.command.map(|it| advice.command(&it)), report: advice.complete(row.report), ..row }
 }
 
 impl Scan {
     /// Adds these regions of an account, but for those that another profile has already shown.
-    pub async fn add(&mut self, account: &Account<'_>, regions: &[String]) {
+    pub async fn add(&mut self, account: &Account<'_>, regions: &[String], endpoint_url: Option<&str>) {
         let places = regions.iter().map(|region| Place::of(account, region));
         let places: Vec<_> = places.filter(|place| !self.has_read(place)).collect();
         let surveys = places.into_iter().map(async |place| (survey_region(account, &place.region).await, place));
@@ -111,7 +111,7 @@ impl Scan {
                 Surveyed::Forbidden => self.forbidden.push(place),
                 Surveyed::Failed(error) => self.note(place, Vec::new(), Default::default(), vec![error]),
                 Surveyed::Read(Survey { rows, mut rest }, failures) => {
-                    let advice = account.advice();
+                    let advice = account.advice().at(endpoint_url);
                     rest.things.iter_mut().flat_map(|it| &mut it.commands).for_each(|it| *it = advice.command(it));
                     self.note(place, rows.into_iter().map(|row| completed(row, advice)).collect(), rest, failures);
                 }

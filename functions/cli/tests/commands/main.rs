@@ -9,6 +9,7 @@ mod offline;
 mod operator;
 mod preflight;
 mod scan;
+mod scan_costs;
 
 use clap::Parser;
 use eks_janitor::account::Account;

@@ -1,6 +1,6 @@
 use eks_janitor::output::{Answer, Exit};
 use eks_janitor::preflight::{self, Preflight};
-use janitor_core::model::resource_type::CLUSTER;
+use janitor_core::model::resource_type::{CDK_CLUSTER, CLUSTER, ROLE};
 use janitor_core::report::Item;
 use janitor_sim::{Account, Fault, World};
 
@@ -70,12 +70,13 @@ async fn with_no_stack_the_vpc_counts_only_when_it_is_said_to_go() {
     let guardduty = aws.guardduty(&network);
     let world = World::new(aws);
     assert_eq!(preflight(&world, false).await.exit(), Ok(Exit::Clear));
-    assert_lists(&preflight(&world, true).await.needs_person, [&guardduty.endpoint, &guardduty.group]);
+    let answer = preflight(&world, true).await;
+    assert_lists(&answer.janitor_clears, [&guardduty.endpoint, &guardduty.group]);
+    assert_lists(&answer.needs_person, []);
 
-    // With no stack nothing is doomed, so the janitor would not revoke this.
     let orders = world.account().group(&network, "orders").id();
     let rule = world.account().rule(&orders, &nodes).id();
-    assert_lists(&preflight(&world, false).await.needs_person, [&rule]);
+    assert_lists(&preflight(&world, false).await.janitor_clears, [&rule]);
 }
 
 #[tokio::test]
@@ -128,4 +129,37 @@ async fn a_missing_cluster_or_a_denied_read_is_no_all_clear() {
     assert!(cause("arn:aws:eks:eu-west-1:999999999999:cluster/shop").await.contains("account 999999999999"));
     world.fail("ec2:DescribeVolumes", Fault::Denied);
     assert!(cause("shop").await.contains("denied ec2:DescribeVolumes"));
+}
+
+#[tokio::test]
+async fn cdks_cluster_goes_with_its_stack_whatever_else_has_its_name() {
+    let mut aws = Account::new();
+    let network = aws.network();
+    aws.cluster(&network, "shop");
+    aws.role("shop");
+    (0..4).for_each(|n| drop(aws.stack(&format!("roles-{n}")).with("Role", ROLE, "shop")));
+    aws.stack("platform").with("Cluster", CDK_CLUSTER, "shop").network(&network);
+    let answer = preflight(&World::new(aws), false).await;
+    assert_eq!((&answer.stacks[..], answer.with_vpc), (&["platform".to_owned()][..], true));
+    assert_eq!(answer.exit(), Ok(Exit::Clear), "{}", words(&answer));
+}
+
+#[tokio::test]
+async fn what_would_stay_outside_the_vpc_is_priced_and_gets_no_command() {
+    let mut aws = Account::new();
+    let network = aws.network();
+    aws.cluster(&network, "shop");
+    aws.has.clusters.get_mut("shop").unwrap().issuer = Some("https://oidc.eks.eu-west-1.amazonaws.com/id/A1".into());
+    let [own, _] = ["A1", "B2"].map(|issuer| aws.oidc_provider("eu-west-1", issuer).id());
+    let logs = aws.log_group("/aws/eks/shop/cluster", 100).id();
+    aws.snapshot("shop-2", 10);
+    let world = World::new(aws);
+    world.fail("ec2:DescribeAddresses", Fault::Denied);
+
+    let answer = preflight(&world, false).await;
+    assert_eq!(answer.leftovers.things.iter().map(|it| &it.id).collect::<Vec<_>>(), [&logs, &own]);
+    let text = words(&answer);
+    assert!(text.contains("about $3.00 a month") && text.contains("Not looked at: addresses"), "{text}");
+    assert!(!text.contains("delete-"), "the cluster still uses them: {text}");
+    assert_eq!(answer.exit(), Ok(Exit::Clear));
 }

@@ -1,8 +1,9 @@
 use eks_janitor::output::{self, Answer, Exit};
 use eks_janitor::scan::{self, Scan, State};
-use janitor_core::model::resource_type::SUBNET;
+use janitor_core::model::resource_type::{GROUP, SUBNET};
 use janitor_sim::{Account, Fault, World, hours, minutes};
 
+use crate::operator::Scripted;
 use crate::{NARROW, account, changed, stuck_shop, words};
 
 async fn scan(world: &World) -> Scan {
@@ -117,4 +118,82 @@ async fn what_could_not_be_read_is_an_error_and_hides_nothing_else() {
     assert_eq!(states(&scan), [("shop", State::Failed)]);
     assert!(words(&scan).contains("Not fully read: eu-west-1"));
     assert!(scan.exit().unwrap_err().cause.contains("denied eks:DescribeCluster"));
+}
+
+#[tokio::test]
+async fn a_failed_nodegroup_is_listed_and_its_cluster_is_abandoned_only_with_no_other() {
+    let mut aws = Account::new();
+    let network = aws.network();
+    aws.cluster(&network, "shop");
+    ["workers", "spot"].into_iter().for_each(|name| drop(aws.nodegroup(&network, "shop", name)));
+    aws.has.nodegroups.get_mut("shop/workers").unwrap().status = "DELETE_FAILED".into();
+    let world = World::new(aws);
+    let found = scan(&world).await;
+    assert_eq!(states(&found), [("shop", State::Failed)]);
+    assert_eq!(found.found[0].command.as_deref(), Some("eks-janitor fix --nodegroup shop/workers --region eu-west-1"));
+
+    world.account().has.nodegroups.remove("shop/spot");
+    let found = scan(&world).await;
+    assert_eq!(states(&found), [("shop", State::Abandoned), ("shop", State::Failed)]);
+    assert!(words(&found).contains("about $73 a month"), "{}", words(&found));
+
+    world.account().has.fargate_profiles.insert("shop".into(), vec!["default".into()]);
+    assert_eq!(states(&scan(&world).await), [("shop", State::Failed)]);
+}
+
+#[tokio::test]
+async fn a_cluster_that_eksctl_left_without_nodes_is_abandoned_and_a_new_one_is_not() {
+    let mut aws = Account::new();
+    let [shop, busy, _new] = ["shop", "busy", "new"].map(|name| aws.eksctl_cluster(name));
+    for cluster in [&shop, &busy] {
+        let workers = aws.eksctl_nodegroup(cluster, "workers");
+        aws.delete_stack(&workers.stack).unwrap();
+    }
+    aws.karpenter_node(&busy.network, "busy", &[]);
+    aws.wait(hours(2));
+    let world = World::new(aws);
+    assert_eq!(states(&scan(&world).await), [("shop", State::Abandoned)]);
+    assert!(Scripted::with_yes().fix(&account(&world, &[]), None).await.unwrap().reports.is_empty());
+}
+
+#[tokio::test]
+async fn a_failed_rollback_is_listed_and_fix_all_leaves_it_alone() {
+    let mut aws = Account::new();
+    let network = aws.network();
+    let group = aws.group(&network, "nodes").id();
+    let leak = aws.leak(&network).in_group(&group).id();
+    let stack = aws.stack("spot").with("SG", GROUP, &group).id();
+    aws.set_resource_status(&stack, "SG", "DELETE_FAILED", "has a dependent object");
+    aws.set_stack_status(&stack, "ROLLBACK_FAILED", "The following resource(s) failed to delete: [SG]. ");
+    let world = World::new(aws);
+    let found = scan(&world).await;
+    assert_eq!(states(&found), [("-", State::RollbackFailed)]);
+    assert!(found.found[0].report.items.iter().any(|item| item.id == leak));
+    assert!(words(&found).contains("eks-janitor explain --stack spot --region eu-west-1"));
+    Scripted::with_yes().fix(&account(&world, &[]), None).await.unwrap();
+    assert_eq!(changed(&world), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_forbidden_region_is_no_error_but_one_forbidden_service_is() {
+    let (world, ..) = stuck_shop();
+    world.fail("ec2:DescribeSecurityGroups", Fault::Forbidden);
+    assert!(scan(&world).await.exit().is_err());
+    world.fail("cloudformation:DescribeStacks", Fault::Forbidden);
+    let found = scan(&world).await;
+    assert!(words(&found).starts_with("No region could be scanned. Forbidden by the organisation: eu-west-1."));
+    assert_eq!(found.exit(), Ok(Exit::Clear));
+}
+
+#[tokio::test]
+async fn a_list_of_regions_is_read_once_for_each_account() {
+    let (world, ..) = stuck_shop();
+    world.add_region(Account::in_region("us-east-2"));
+    let (mut found, regions) = (Scan::default(), ["us-east-2", "eu-west-1"].map(String::from));
+    for profile in ["admin", "reader"] {
+        let account = eks_janitor::account::Account { profile: Some(profile.into()), ..account(&world, &[]) };
+        found.add(&account, &regions, None).await;
+    }
+    assert_eq!((states(&found), &found.regions[..]), (vec![("shop", State::Failed)], &regions[..]));
+    assert!(found.found[0].command.as_ref().unwrap().ends_with("--profile admin"));
 }

@@ -25,6 +25,8 @@ pub struct Call {
 pub enum Fault {
     Throttled,
     Denied,
+    /// Denied by the organisation.
+    Forbidden,
     /// Fails with this meaning and code.
     Error(ErrorKind, &'static str),
     /// Takes effect, but the caller gets a time-out.
@@ -171,6 +173,9 @@ impl World {
             None => serve(),
             Some(Fault::Throttled) => error(ErrorKind::Transient, "Throttling", "Rate exceeded"),
             Some(Fault::Denied) => error(ErrorKind::Denied, "AccessDenied", "no policy allows the action"),
+            Some(Fault::Forbidden) => {
+                error(ErrorKind::Denied, "AccessDenied", "an explicit deny in a service control policy")
+            }
             Some(Fault::Error(kind, code)) => error(kind, code, "the service refused the request"),
             Some(Fault::AnswerLost) => serve().and(error(ErrorKind::Transient, "Timeout", "no answer came")),
             Some(Fault::Slow(delay)) => {

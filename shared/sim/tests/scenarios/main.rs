@@ -16,6 +16,7 @@ mod instances;
 mod intake;
 mod interfaces;
 mod jobs;
+mod leftovers;
 mod locked_down;
 mod next_steps;
 mod notices;
