@@ -73,7 +73,7 @@ fn row(inventory: &Inventory, cluster: &Cluster, evidence: String) -> Row {
     };
     let item = Item::kept(Kind::Cluster, name, "EKS cluster", Wording { code: "abandoned", text: evidence }, next);
     let item = Item { cluster: Some(name.clone()), monthly_usd: Some(prices::CONTROL_PLANE), ..item };
-    let target = Target::RefusedCluster { name: name.clone() };
+    let target = Target::Cluster { name: name.clone(), vpcs: cluster.vpc.iter().cloned().collect(), named: false };
     let report = Report::of_items(&target, inventory, "its deletion was probably abandoned", vec![item]);
     Row { cluster: Some(name.clone()), state: State::Abandoned, command: Some(command.to_string()), report }
 }
