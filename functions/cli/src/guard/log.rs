@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use janitor_core::error::{CloudError, ErrorKind};
 use janitor_core::job::FORMAT_VERSION;
-use janitor_core::report::{Layout, Outcome, Report, Status};
+use janitor_core::report::{Layout, MonthlyCost, Outcome, Report, Status};
 use janitor_core::target::Target;
 use janitor_core::text::plain;
 use serde::Serialize;
@@ -125,7 +125,9 @@ fn name_leftovers_once(reports: &mut [Report]) {
     reports.sort_by_key(|report| report.target.cluster().is_some());
     let mut named = BTreeSet::new();
     for report in reports.iter_mut().rev() {
-        report.volumes.retain(|it| named.insert(it.id.clone()));
+        report.volumes.retain(|it| !named.contains(&it.id));
+        report.leftovers.things.retain(|it| named.insert(it.id.clone()));
+        report.monthly_cost = MonthlyCost::of(&report.items, &report.leftovers);
         report.counts.volumes = report.volumes.len();
     }
 }

@@ -268,7 +268,7 @@ async fn after_a_success_it_waits_for_the_cluster_and_names_each_volume_once() {
     let (guarded, screen) = script.guard(&[]).await;
     assert_eq!(outcome(&guarded), (0, 1));
     assert!(!world.account().exists(&ingress.balancer) && world.account().exists(&volume));
-    assert_eq!(screen.matches(&volume).count(), 1, "{screen}");
+    assert_eq!(screen.matches(&format!("--volume-id {volume}")).count(), 1, "{screen}");
 }
 
 #[tokio::test]
