@@ -41,8 +41,13 @@ def _report(report: Json) -> Iterator[str]:
             yield from _step({"advice": "To restore it", "command": restore}, " " * 15)
     if more := len(items[MAX_ITEMS:]) + sum(omitted["count"] for omitted in report["omitted"]):
         yield f"  and {more} more"
-    for volume in report["volumes"][:MAX_ITEMS]:
-        yield f"  {'left':<12} {volume['id']}  volume of {volume['sizeGib']} GiB, which is still billed"
+    leftovers = report.get("leftovers", {})
+    things = leftovers.get("things", [])
+    for thing in things[:MAX_ITEMS]:
+        doubt = " (it may be a live cluster's)" if thing["probable"] else ""
+        yield f"  {'left behind':<12} {thing['id']}  {thing['what']}: {thing['evidence']}{doubt}"
+    if more := len(things[MAX_ITEMS:]) + leftovers.get("omitted", 0):
+        yield f"  and {more} more left behind"
     for step in report["next"]:
         yield from _step(step, "")
 

@@ -20,7 +20,8 @@ from infra.release import ROOT
 ACTION = source.parse((ROOT / "action.yml").read_text())
 HOSTILE = "x\n::error::forged\r::add-mask::a ##[error]b\n```\n# [link](https://example.com) <img src=x> @all"
 ITEM = {"id": "eni-1", "status": "kept", "what": "interface", "reason": HOSTILE, "next": {"advice": "Ask its owner"}}
-REPORT = {"headline": "shop: still blocked", "items": [ITEM], "omitted": [], "volumes": [], "next": []}
+LEFTOVERS = {"things": [{"id": "vol-1", "what": "volume", "evidence": "its tag", "probable": True}], "omitted": 3}
+REPORT = {"headline": "shop: still blocked", "items": [ITEM], "omitted": [], "next": [], "leftovers": LEFTOVERS}
 
 # It keeps the promises of `guard` and `fix` that the action relies on.
 STAND_IN = f"""
@@ -122,6 +123,7 @@ def test_guard_runs_the_script_and_passes_on_its_status(job: Job) -> None:
     assert words[:6] == ["guard", "--cluster=shop", "--cluster=$(touch)", "--with-vpc", "--stack-name-pattern", "*"]
     for part in ("guard ended with status 7", "shop: still blocked", "Ask its owner", "fault: denied", "ran 2 times"):
         assert part in job.summary()
+    assert "vol-1  volume: its tag (it may be a live cluster's)\n  and 3 more left behind" in job.summary()
     assert json.loads(Path(job.outputs()["report"]).read_text())["runs"] == 2
 
 
