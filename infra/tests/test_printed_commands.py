@@ -20,6 +20,8 @@ COMMANDS = sorted({line.strip() for line in LINES if re.match(r"\s*aws [a-z]", l
 
 def operation_of(service: str, words: str) -> OperationModel:
     model = SESSION.get_service_model(service)
+    # `update-kubeconfig` is no API call: the CLI builds it on this one, and passes `--name` through.
+    words = words.replace("update-kubeconfig", "describe-cluster")
     return {xform_name(name, "-"): model.operation_model(name) for name in model.operation_names}[words]
 
 
