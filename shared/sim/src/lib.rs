@@ -23,11 +23,13 @@ mod account;
 pub mod build;
 pub mod demo;
 mod deployment;
+mod stored;
 mod world;
 
 pub use account::{ACCOUNT_ID, Account, Caller, Destroy, HOME_REGION, JANITOR_ROLE, Moment, Resources};
 use chrono::TimeDelta;
 pub use deployment::{Deployment, Limit, SWEEPER_TIMEOUT, Services};
+pub use stored::assert_holds;
 pub use world::{Call, Change, Chaos, Fault, World};
 
 pub const fn seconds(count: i64) -> TimeDelta {

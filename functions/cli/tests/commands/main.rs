@@ -5,6 +5,7 @@ mod fix;
 mod fix_all;
 mod flags;
 mod guard;
+mod formats;
 mod offline;
 mod operator;
 mod preflight;

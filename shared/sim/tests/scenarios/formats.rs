@@ -6,7 +6,7 @@ use janitor_core::job::{self, FORMAT_VERSION, FormatError, Job, Ticket};
 use janitor_core::journal::Page;
 use janitor_core::ports::Queue;
 use janitor_core::report::{Outcome, Status};
-use janitor_sim::{Account, Deployment, seconds};
+use janitor_sim::{Account, Deployment, assert_holds, seconds};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -19,20 +19,6 @@ const PAGE: &str = include_str!("format-1/page.json");
 const TICKET: &str = include_str!("format-1/ticket.json");
 /// Closed, and so only the record of a `DeleteCluster` call.
 const CLUSTER_JOB: &str = include_str!("format-1/cluster-job.json");
-
-/// Fields may be added. One that is renamed would open as its default, and a retry count would start again.
-#[track_caller]
-fn assert_holds(opened: &Value, stored: &Value, path: &str) {
-    match stored {
-        Value::Object(fields) => {
-            fields.iter().for_each(|(key, it)| assert_holds(&opened[key], it, &format!("{path}/{key}")))
-        }
-        Value::Array(items) => {
-            items.iter().enumerate().for_each(|(n, it)| assert_holds(&opened[n], it, &format!("{path}/{n}")))
-        }
-        _ => assert_eq!(opened, stored, "{path} was lost"),
-    }
-}
 
 fn check<T: Serialize + DeserializeOwned>(text: &str) {
     let mut stored: Value = serde_json::from_str(text).unwrap();

@@ -34,10 +34,16 @@ impl<'a> RuleContext<'a> {
 
     pub(super) fn once_unused(&self, candidate: Candidate<'a>, group: &Group) -> Judged<Candidate<'a>> {
         // A balancer that is still being built has its groups before it has an interface.
-        let has_balancer = matches!(makers::of_group(group), GroupMaker::Controller(_))
-            && self.inventory.balancers_in(&group.vpc)?.any(|balancer| balancer.groups.contains(&group.id));
-        let has_members = !self.members(group)?.is_empty();
-        Ok(candidate.after_if(has_members, Pending::AfterHolders).after_if(has_balancer, Pending::AfterBalancer))
+        let has_balancer = match makers::of_group(group) {
+            GroupMaker::Controller(_) => {
+                self.inventory.balancers_in(&group.vpc).map(|mut all| all.any(|it| it.groups.contains(&group.id)))
+            }
+            GroupMaker::Eks | GroupMaker::GuardDuty | GroupMaker::Unknown => Ok(false),
+        };
+        let candidate = candidate.after_if(!self.members(group)?.is_empty(), Pending::AfterHolders);
+        candidate
+            .after_if(has_balancer == Ok(true), Pending::AfterBalancer)
+            .provided(has_balancer.map(drop).map_err(Into::into))
     }
 
     /// The interfaces that use a group.

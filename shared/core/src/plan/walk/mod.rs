@@ -50,6 +50,8 @@ impl Blocker {
         let would_go =
             self.judged.as_ref().err().is_none_or(|it| matches!(it, Hold::Wait(it) if it.leads_to_removal()));
         match would_go.then(check) {
+            // It is not being removed anyway, so a saved inventory that lacks the fact can still show it as dead.
+            Some(Err(hold)) if hold.is_not_read() && self.judged.is_err() => self,
             Some(Err(hold)) => Self::held(self.thing, hold),
             Some(Ok(())) | None => self,
         }
