@@ -9,6 +9,7 @@ mod formats;
 mod offline;
 mod operator;
 mod preflight;
+mod printed_commands;
 mod scan;
 mod scan_costs;
 

@@ -1,5 +1,7 @@
 //! The exact form of each changing call, and the replies that must not be taken at face value.
 
+mod stack_resources;
+
 use janitor_core::error::ErrorKind;
 use janitor_core::model::{NodegroupId, Rule};
 use janitor_core::plan::{Action, RetrySubject};

@@ -46,6 +46,8 @@ pub struct Account {
     /// Sent, and not yet taken by a deployment.
     pub events: Vec<Envelope>,
     pub history: Vec<Moment>,
+    /// The organisation denies every read in this region.
+    pub is_forbidden: bool,
     now: Time,
     /// Steps that are due at the same time keep their order.
     agenda: BTreeMap<(Time, u64), Step>,
@@ -72,6 +74,7 @@ impl Account {
             has: Resources::default(),
             events: Vec::new(),
             history: Vec::new(),
+            is_forbidden: false,
             now: START,
             agenda: BTreeMap::new(),
             steps_planned: 0,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use itertools::Itertools;
-use janitor_core::error::CloudResult;
+use janitor_core::error::{CloudError, CloudResult, ErrorKind};
 use janitor_core::makers::{CLUSTER_NAME_TAGS, CLUSTER_TAG_PREFIX};
 use janitor_core::model::*;
 use janitor_core::plan::{Removal, Retry};
@@ -25,7 +25,14 @@ pub(super) struct RegionalCloud {
 
 impl RegionalCloud {
     async fn read<T>(&self, action: &'static str, answer: impl FnOnce(&Resources) -> T) -> CloudResult<T> {
-        let serve = || Ok(answer(self.world.0.faults.borrow_mut().view(&self.world.account_in(&self.region))));
+        let serve = || {
+            let account = self.world.account_in(&self.region);
+            if account.is_forbidden {
+                let cause = "not authorized, with an explicit deny in a service control policy";
+                return Err(CloudError::new(ErrorKind::Denied, action, "AccessDenied", cause));
+            }
+            Ok(answer(self.world.0.faults.borrow_mut().view(&account)))
+        };
         self.world.call(action, serve).await
     }
 
@@ -79,10 +86,10 @@ impl Stacks for RegionalCloud {
     }
 
     async fn stack_resources(&self, id: &str) -> CloudResult<Vec<StackResource>> {
-        self.read("cloudformation:ListStackResources", |has| {
-            has.stack(id).into_iter().flat_map(|it| &it.members).map(|it| it.resource.clone()).collect()
-        })
-        .await
+        let action = "cloudformation:ListStackResources";
+        let found =
+            self.read(action, |has| Some(has.stack(id)?.members.iter().map(|it| it.resource.clone()).collect()));
+        found.await?.ok_or_else(|| CloudError::new(ErrorKind::Gone, action, "ValidationError", "it does not exist"))
     }
 
     async fn failed_stacks(&self) -> CloudResult<Vec<Stack>> {

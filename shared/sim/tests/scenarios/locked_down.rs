@@ -7,7 +7,9 @@ use janitor_core::intake::{Coverage, Handled, Intake};
 use janitor_core::job::Dispatcher;
 use janitor_core::model::resource_type::*;
 use janitor_core::ports::Clock;
-use janitor_sim::{ACCOUNT_ID, Account, Deployment, Fault, HOME_REGION, hours};
+use janitor_core::report::{Outcome, Status};
+use janitor_core::settings::Settings;
+use janitor_sim::{ACCOUNT_ID, Account, Deployment, Fault, HOME_REGION, World, hours, seconds};
 
 use crate::support::*;
 
@@ -67,4 +69,65 @@ fn fifty_stacks_at_once_share_one_rate_budget() {
         (janitor.world().now() - began).num_seconds()
     );
     assert!(throttled < 100, "{throttled} calls were throttled");
+}
+
+#[test]
+fn a_nested_stack_that_cloudformation_has_forgotten_fails_no_look() {
+    let (mut aws, net, group, stack) = group_stack();
+    let (leak, nested) = (aws.leak(&net).in_group(&group).id(), aws.stack("app-old").id());
+    aws.extend_stack(&stack).with("Old", STACK, &nested);
+    aws.fail_stack(&stack);
+    aws.has.stacks.remove(&nested).unwrap();
+    let janitor = run(aws);
+    janitor.assert_changed([&leak, &stack]);
+    assert!(janitor.calls_of("cloudformation:") < 50);
+}
+
+#[test]
+fn a_slow_listing_is_acted_on_with_owners_that_were_read_after_it() {
+    let (aws, stack, _) = failed_on_a_leak();
+    let mut janitor = Deployment::new(aws);
+    janitor.world().fail("ec2:DescribeNetworkInterfaces", Fault::Slow(seconds(40)));
+    janitor.settle();
+    janitor.assert_gone(&stack);
+}
+
+#[test]
+fn evidence_that_is_always_too_old_changes_nothing_and_the_notice_says_why() {
+    let (aws, _, leak) = failed_on_a_leak();
+    let mut janitor = Deployment::new(aws);
+    janitor.world().fail("ec2:DescribeInstances", Fault::Slow(seconds(32)));
+    janitor.settle();
+    janitor.assert_changed([]);
+    janitor.assert_kept(&leak, "too-slow");
+}
+
+#[test]
+fn a_listing_that_outlasts_the_function_is_told_of() {
+    let (aws, ..) = failed_on_a_leak();
+    let (began, mut janitor) = (aws.now(), Deployment::new(aws));
+    janitor.world().fail("ec2:DescribeNetworkInterfaces", Fault::Slow(seconds(100)));
+    janitor.settle();
+    janitor.assert_changed([]);
+    assert_ne!(janitor.report().outcome, Outcome::Resolved);
+    assert!(janitor.report().finished_at < began + hours(1));
+    assert!(janitor.notices().contains("slow"), "{}", janitor.notices());
+}
+
+#[test]
+fn a_role_stays_whole_while_a_covered_region_is_forbidden() {
+    let (mut aws, mut far) = (Account::new(), Account::in_region("us-east-2"));
+    aws.role("eksctl-shop-NodeRole");
+    aws.profile("eksctl-shop-NodeRole", "shop_1234");
+    let stack = aws.stack("app").with("NodeRole", ROLE, "eksctl-shop-NodeRole").id();
+    aws.fail_stack(&stack);
+    far.is_forbidden = true;
+    let world = World::new(aws);
+    world.add_region(far);
+    let mut janitor = Deployment::with(world, Settings::default());
+    janitor.settle();
+    janitor.assert_changed([]);
+    let kept = janitor.report().items.into_iter().find(|it| it.code == "regions-forbidden").unwrap();
+    assert_eq!(kept.status, Status::Kept);
+    assert!(kept.reason.contains("us-east-2") && janitor.notices().contains("--regions eu-west-1"));
 }
