@@ -69,6 +69,11 @@ impl Account {
         self.events.drain(..self.events.len() - 1);
     }
 
+    /// As CloudFormation does, 90 days after a stack's deletion.
+    pub fn forget_stack(&mut self, id: &str) {
+        self.has.stacks.remove(id).expect("the stack exists");
+    }
+
     pub fn stack_status(&self, id: &str) -> &str {
         &self.has.stacks[id].stack.status
     }

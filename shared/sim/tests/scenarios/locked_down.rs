@@ -77,7 +77,7 @@ fn a_nested_stack_that_cloudformation_has_forgotten_fails_no_look() {
     let (leak, nested) = (aws.leak(&net).in_group(&group).id(), aws.stack("app-old").id());
     aws.extend_stack(&stack).with("Old", STACK, &nested);
     aws.fail_stack(&stack);
-    aws.has.stacks.remove(&nested).unwrap();
+    aws.forget_stack(&nested);
     let janitor = run(aws);
     janitor.assert_changed([&leak, &stack]);
     assert!(janitor.calls_of("cloudformation:") < 50);
