@@ -64,8 +64,17 @@ fn every_sample_event_is_understood() {
         }
     }
     kinds.sort();
-    let expected =
-        ["bad-request", "cluster", "deleted-cluster", "gateway", "nodegroup", "security-group", "subnet", "vpc"];
+    let expected = [
+        "bad-request",
+        "cluster",
+        "deleted-cluster",
+        "gateway",
+        "nodegroup",
+        "refused-cluster",
+        "security-group",
+        "subnet",
+        "vpc",
+    ];
     assert_eq!(kinds, expected);
 }
 
