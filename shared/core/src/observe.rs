@@ -1,8 +1,10 @@
 //! Reads whatever a pure function of the inventory asks for, until it asks for nothing more.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 
 use chrono::TimeDelta;
+use futures::future::{Either, select};
 use futures::{StreamExt, stream};
 
 use crate::Time;
@@ -62,21 +64,30 @@ impl Observer<'_> {
         clock: &dyn Clock,
         deadline: Option<Time>,
     ) -> CloudResult<(T, Time)> {
+        let reading = pin!(self.observe_freshly(inventory, judge, clock));
+        let Some(deadline) = deadline else { return reading.await };
+        // A listing of many pages can outlast the function, which would then be killed without a word.
+        match select(reading, clock.sleep((deadline - clock.now()).max(TimeDelta::zero()))).await {
+            Either::Left((outcome, _)) => outcome,
+            Either::Right(_) => {
+                let message = "AWS answered too slowly for one look to fit in the function's time";
+                Err(CloudError::new(ErrorKind::Transient, "reading the account", CloudError::TOO_SLOW, message))
+            }
+        }
+    }
+
+    async fn observe_freshly<T>(
+        &self,
+        inventory: &mut Inventory,
+        judge: impl Fn(&Inventory) -> T,
+        clock: &dyn Clock,
+    ) -> CloudResult<(T, Time)> {
         let (mut evidence_at, mut refreshes) = (inventory.read_at, 0);
         loop {
             let answer = judge(inventory);
             let (read, now) = (self.read_wanted(inventory).await?, clock.now());
             if read == Read::Nothing {
                 return Ok((answer, evidence_at));
-            }
-            if deadline.is_some_and(|deadline| now >= deadline) {
-                let message = "AWS answered too slowly for one look to fit in the function's time";
-                return Err(CloudError::new(
-                    ErrorKind::Transient,
-                    "reading the account",
-                    CloudError::TOO_SLOW,
-                    message,
-                ));
             }
             if read == Read::Listings && now >= evidence_at + SLOW_LISTINGS && refreshes < MAX_REFRESHES {
                 inventory.owners = Owners::default();

@@ -49,16 +49,34 @@ async fn the_keep_tag_is_seen_wherever_its_service_shows_it_and_a_denial_is_no_e
 
 #[tokio::test]
 async fn a_resource_is_placed_in_its_vpc_by_its_physical_id() {
-    let set = |name: &str, rest: &str| format!("<R><{name}><item><vpcId>vpc-1</vpcId>{rest}</item></{name}></R>");
-    let address = "<R><addressesSet><item><networkInterfaceId>eni-1</networkInterfaceId></item></addressesSet></R>";
+    let set = |operation: &str, name: &str| {
+        success(operation, &format!("<{name}><item><vpcId>vpc-1</vpcId></item></{name}>"))
+    };
+    let address = "<addressesSet><item><networkInterfaceId>eni-1</networkInterfaceId></item></addressesSet>";
     for (id, replies, filter) in [
-        ("rtb-0123abcd|0.0.0.0/0", vec![set("routeTableSet", "")], "route-table-id"),
-        ("rtbassoc-0123abcd", vec![set("routeTableSet", "")], "association.route-table-association-id"),
-        ("vpce-0123abcd", vec![set("vpcEndpointSet", "")], "vpc-endpoint-id"),
-        ("nat-0123abcd", vec![set("natGatewaySet", "")], "nat-gateway-id"),
-        ("tgw-attach-0123abcd", vec![set("transitGatewayVpcAttachments", "")], "transit-gateway-attachment-id"),
-        ("subnet-cidr-assoc-0123abcd", vec![set("subnetSet", "")], "ipv6-cidr-block-association.association-id"),
-        ("203.0.113.7", vec![address.into(), set("networkInterfaceSet", "")], "public-ip"),
+        ("rtb-0123abcd|0.0.0.0/0", vec![set("DescribeRouteTables", "routeTableSet")], "route-table-id"),
+        (
+            "rtbassoc-0123abcd",
+            vec![set("DescribeRouteTables", "routeTableSet")],
+            "association.route-table-association-id",
+        ),
+        ("vpce-0123abcd", vec![set("DescribeVpcEndpoints", "vpcEndpointSet")], "vpc-endpoint-id"),
+        ("nat-0123abcd", vec![set("DescribeNatGateways", "natGatewaySet")], "nat-gateway-id"),
+        (
+            "tgw-attach-0123abcd",
+            vec![set("DescribeTransitGatewayVpcAttachments", "transitGatewayVpcAttachments")],
+            "transit-gateway-attachment-id",
+        ),
+        (
+            "subnet-cidr-assoc-0123abcd",
+            vec![set("DescribeSubnets", "subnetSet")],
+            "ipv6-cidr-block-association.association-id",
+        ),
+        (
+            "203.0.113.7",
+            vec![success("DescribeAddresses", address), set("DescribeNetworkInterfaces", "networkInterfaceSet")],
+            "public-ip",
+        ),
     ] {
         let (cloud, replay) = cloud(&replies.iter().map(|it| (200, it.as_str())).collect::<Vec<_>>());
         assert_eq!(cloud.vpcs_of("", id).await, Ok(Some(vec!["vpc-1".into()])), "{id}");
@@ -74,12 +92,15 @@ async fn only_the_subnets_inside_an_address_range_hold_it() {
     };
     let ranges = range("main", "10.0.0.0/16") + &range("pods", "100.64.0.0/16");
     let vpc = format!(
-        "<R><vpcSet><item><vpcId>vpc-1</vpcId><cidrBlockAssociationSet>{ranges}</cidrBlockAssociationSet></item></vpcSet></R>"
+        "<vpcSet><item><vpcId>vpc-1</vpcId><cidrBlockAssociationSet>{ranges}</cidrBlockAssociationSet></item></vpcSet>"
     );
     let subnet =
         |id: &str, block: &str| format!("<item><subnetId>{id}</subnetId><cidrBlock>{block}</cidrBlock></item>");
     let subnets = subnet("subnet-1", "10.0.1.0/24") + &subnet("subnet-2", "100.64.0.0/19");
-    let (cloud, _) = cloud(&[(200, &vpc), (200, &format!("<R><subnetSet>{subnets}</subnetSet></R>"))]);
+    let (cloud, _) = cloud(&[
+        (200, &success("DescribeVpcs", &vpc)),
+        (200, &success("DescribeSubnets", &format!("<subnetSet>{subnets}</subnetSet>"))),
+    ]);
     let found = cloud.subnets_in_range("pods").await.unwrap();
     assert_eq!(found.iter().map(|it| it.id.as_str()).collect::<Vec<_>>(), ["subnet-2"]);
 }
@@ -91,6 +112,7 @@ async fn a_regional_nat_gateway_is_found_without_an_interface() {
     let items = gateways.map(|(id, mode, state)| {
         format!("<item><natGatewayId>{id}</natGatewayId><availabilityMode>{mode}</availabilityMode><state>{state}</state></item>")
     });
-    let (cloud, _) = cloud(&[(200, &format!("<R><natGatewaySet>{}</natGatewaySet></R>", items.concat()))]);
+    let (cloud, _) =
+        cloud(&[(200, &success("DescribeNatGateways", &format!("<natGatewaySet>{}</natGatewaySet>", items.concat())))]);
     assert_eq!(cloud.regional_nat_gateways_in("vpc-1").await.unwrap(), ["nat-2"]);
 }
