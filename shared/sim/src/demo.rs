@@ -23,8 +23,7 @@ impl Demo {
     pub fn savings(&self) -> String {
         let costs = self.reports.iter().filter_map(|report| report.monthly_cost.as_ref());
         let saved: Usd = costs.map(|cost| cost.stopped_usd).sum();
-        let removed: usize = self.reports.iter().map(|report| report.counts.removed).sum();
-        format!("Saved: {}, going by {BASIS}. The janitor removed {removed} things and nothing else.", saved.a_month())
+        format!("Saved: {}, going by {BASIS}.", saved.a_month())
     }
 }
 
