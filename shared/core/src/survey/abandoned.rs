@@ -45,7 +45,7 @@ fn evidence(inventory: &Inventory, cluster: &Cluster) -> Option<String> {
             .then_some("eksctl deleted its last nodegroup, and it has no node")
     } else {
         // Auto Mode needs no nodegroup.
-        (!nodes.any(|it: &Instance| it.operator.is_some())).then_some("each nodegroup that it has failed to delete")
+        (!nodes.any(|it: &Instance| it.operator.is_some())).then_some("it has no nodegroup but those that failed")
     }?;
     inventory.owners.fargate_profile_names.get(name).ok()?.is_empty().then(|| evidence.into())
 }
