@@ -9,7 +9,7 @@ import botocore.session
 import jmespath
 import pytest
 from botocore import xform_name
-from botocore.model import OperationModel, Shape
+from botocore.model import ListShape, OperationModel, Shape, StructureShape
 from botocore.validate import ParamValidator
 
 ROOT = Path(__file__).parents[2]
@@ -29,10 +29,10 @@ def value_of(shape: Shape, words: list[str]) -> object:
     """Reads a flag's words as the CLI does: JSON, several items of a list, `Key=value` pairs, or one scalar."""
     if words[0].startswith("["):
         return json.loads(words[0])
-    if shape.type_name == "list":
+    if isinstance(shape, ListShape):
         return [value_of(shape.member, [word]) for word in words]
     (word,) = words
-    if shape.type_name == "structure":
+    if isinstance(shape, StructureShape):
         pairs = word.split(",") if "=" in word else [f"{name}={word}" for name in shape.members]
         return dict(pair.split("=", 1) for pair in pairs)
     return int(word) if shape.type_name == "integer" else word
@@ -42,8 +42,9 @@ def faults_of(command: str) -> str:
     head, *flags = shlex.join(shlex.split(command)).split(" --")
     _, service, words = head.split()
     shape = operation_of(service, words).input_shape
+    assert shape is not None
     members = {xform_name(name, "-"): (name, member) for name, member in shape.members.items()}
-    parameters = {}
+    parameters: dict[str, object] = {}
     for flag, *values in map(shlex.split, flags):
         if flag == "query":
             jmespath.compile(*values)
