@@ -8,14 +8,15 @@ use janitor_aws::{Aws, Options, SystemClock};
 use janitor_core::error::{CloudError, ErrorKind};
 use janitor_core::settings::Settings;
 use janitor_core::text::{Command, shorten};
+use tokio::time::timeout;
 
 use crate::account::Account;
 use crate::args::{self, Deployed, Global, Permits, Place};
 use crate::failure::Failure;
 use crate::output::warn;
 
-/// A network may have no way to other regions, or to DynamoDB.
-const DEPLOYMENT_ANSWERS_WITHIN: Duration = Duration::from_secs(20);
+/// A network may have no way to other regions.
+const OTHER_REGIONS_ANSWER_WITHIN: Duration = Duration::from_secs(20);
 
 pub struct Connection {
     pub aws: Aws,
@@ -54,8 +55,9 @@ impl Connection {
         if found.is_none() && home.is_none() {
             // One janitor covers several regions, and only its own has its name.
             let regions = self.aws.cloud(&self.region).enabled_regions().await.unwrap_or_default();
-            let others = regions.iter().filter(|it| **it != self.region).map(|it| self.deployment_in(it, name));
-            found = join_all(others).await.into_iter().find_map(|it| it.ok()?);
+            let others = regions.iter().filter(|it| **it != self.region);
+            let searches = others.map(|it| timeout(OTHER_REGIONS_ANSWER_WITHIN, self.deployment_in(it, name)));
+            found = join_all(searches).await.into_iter().find_map(|it| it.ok()?.ok()?);
         }
         let Some(deployment) = found else {
             if name != Deployed::DEFAULT {
@@ -71,17 +73,18 @@ impl Connection {
     async fn deployment_in(&self, home: &str, name: &str) -> Result<Option<Deployment>, Failure> {
         let aws = self.aws.in_region(home);
         let covers = |it: &Deployment| home == self.region || it.outputs.other_regions.contains(&self.region);
-        match tokio::time::timeout(DEPLOYMENT_ANSWERS_WITHIN, Deployment::find(&aws, name)).await {
-            Ok(Ok(found)) => return Ok(found.ok().filter(covers)),
-            Ok(Err(error)) if error.kind != ErrorKind::Transient => return Ok(None),
+        match Deployment::find(&aws, name).await {
+            Ok(found) => Ok(found.ok().filter(covers)),
+            Err(error) if error.kind != ErrorKind::Transient => Ok(None),
+            Err(error) if error.code == "NoAnswer" => {
+                if home == self.region {
+                    warn(&format!("{} cannot be reached, so no deployed janitor's records are honoured", error.action));
+                }
+                Ok(None)
+            }
             // AWS is there and is struggling. What it did not tell may be a veto.
-            Ok(Err(error)) if error.code != "NoAnswer" => return Err(error.into()),
-            Ok(Err(_)) | Err(_) => {}
+            Err(error) => Err(error.into()),
         }
-        if home == self.region {
-            warn("AWS did not answer whether a janitor is deployed here, so no record of one is honoured");
-        }
-        Ok(None)
     }
 
     pub fn settings(&self, permits: &Permits) -> Result<Settings, Failure> {

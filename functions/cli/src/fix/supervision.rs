@@ -118,8 +118,7 @@ impl<'a> Supervision<'a> {
             _ if plan.retry.is_some() => "waiting for AWS to take up the retry".to_owned(),
             _ if plan.acts() => "making changes".to_owned(),
             Some(first) => format!("waiting for {} ({})", report::tally(&waiting), first.reason),
-            None if plan.phase == Phase::Running => "waiting for AWS to finish the deletion".into(),
-            None => "nothing more to do".into(),
+            None => "waiting for AWS to finish the deletion".into(),
         };
         format!("{}: {doing}", self.target.title())
     }
@@ -141,7 +140,7 @@ impl EngineHooks for Supervision<'_> {
             self.run.clock.stop.ask();
             return false;
         }
-        if plan.acts() || self.keeps_waiting(plan) {
+        if plan.acts() || ((plan.has_waits() || plan.phase == Phase::Running) && self.keeps_waiting(plan)) {
             self.run.operator.status(&self.status(plan));
         }
         true

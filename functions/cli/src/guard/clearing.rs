@@ -220,7 +220,7 @@ impl EngineHooks for Turn<'_> {
         let Clearing { log, flags, has_helped, removed, .. } = self.clearing;
         has_helped.set(true);
         removed.borrow_mut().extend(items.iter().map(|it| it.id.clone()));
-        let reason = items.iter().map(|it| &it.reason).all_equal_value().map(|it| format!(" ({it})"));
+        let reason = items.iter().map(|it| &it.reason).all_equal_value().map(|it| format!(", as {it}"));
         log.say(&inline(&(announcement(items) + &reason.unwrap_or_default())));
         for command in items.iter().filter_map(|it| it.restore.as_deref()) {
             log.print(&format!("  to restore: {}\n", plain(&flags.command(command))));

@@ -21,7 +21,7 @@ use crate::failure::Failure;
 /// How often a cluster is polled. Its nodegroups and stacks are polled half as often.
 const POLL_EVERY: TimeDelta = TimeDelta::seconds(10);
 /// The command is not kept waiting for longer.
-pub(super) const READING_TAKES_AT_MOST: TimeDelta = TimeDelta::seconds(60);
+pub(super) const READING_TAKES_AT_MOST: TimeDelta = TimeDelta::minutes(3);
 /// What an interrupted guard has for its last look, once the command has ended. CI kills it soon after.
 const LAST_LOOK_TAKES_AT_MOST: TimeDelta = TimeDelta::seconds(5);
 
@@ -299,5 +299,5 @@ impl From<Time> for Polls {
 }
 
 pub(super) fn too_slow() -> Failure {
-    Failure::new("AWS did not answer within a minute", "Check the network and the endpoint.")
+    Failure::new("AWS did not answer within three minutes", "Check the network and the endpoint.")
 }

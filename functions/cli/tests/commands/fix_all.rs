@@ -96,7 +96,7 @@ async fn a_named_cluster_is_followed_into_a_vpc_that_has_no_group_of_it() {
 async fn a_stack_outside_the_pattern_is_not_helped() {
     let (world, shop, _) = stuck_shop();
     let fixed = fix_all(&world, &["--stack-name-pattern", "eksctl-ci-*"]).await;
-    assert!(words(&fixed).contains("--stack-name-pattern 'eksctl-ci-*'"), "{}", words(&fixed));
+    assert!(words(&fixed).contains("--stack-name-pattern 'eksctl-ci-*,eksctl-shop-cluster'"), "{}", words(&fixed));
     assert_eq!((changed(&world), fixed.exit()), (vec![], Ok(Exit::InTheWay)));
     fix_all(&world, &["--stack-name-pattern", "eksctl-shop-*"]).await;
     assert!(!world.account().exists(&shop.stack));

@@ -82,7 +82,7 @@ fn a_name_from_another_account_or_region_vouches_for_nothing() {
 async fn a_target_may_be_named_as_other_tools_print_it() {
     let (world, shop, _) = stuck_shop();
     let account = account(&world, &[]);
-    let gateway = world.account().has.gateways.keys().next().unwrap().clone();
+    let gateway = world.account().gateway(&shop.network);
     let stack = format!("arn:aws:cloudformation:eu-west-1:{ACCOUNT_ID}:stack/eksctl-shop-cluster");
     for (key, clean, given) in [
         ("cluster", "shop", "shop.eu-west-1.eksctl.io".to_owned()),

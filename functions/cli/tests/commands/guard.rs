@@ -247,9 +247,9 @@ async fn it_is_never_run_again_on_a_new_cluster_of_the_name() {
     for in_same_vpc in [false, true] {
         let (world, network, ingress) = shop();
         let home = if in_same_vpc { network } else { world.account().network() };
-        world.account().after(minutes(9) + seconds(if in_same_vpc { 1 } else { 15 }), move |aws| {
-            aws.creating_cluster(&home, "shop")
-        });
+        // At the very moment at which the old one ends, or once the guard has begun to clear up after it.
+        let delay = minutes(1) + seconds(if in_same_vpc { 0 } else { 15 });
+        world.account().after(minutes(8), move |aws| aws.after(delay, move |aws| aws.creating_cluster(&home, "shop")));
         let (guarded, _) = Script::impatient(&world, 1).guard(&[]).await;
         assert_eq!(outcome(&guarded), (1, 1));
         assert_eq!(world.account().exists(&ingress.balancer), in_same_vpc);

@@ -10,6 +10,7 @@ mod offline;
 mod operator;
 mod preflight;
 mod printed_commands;
+mod rights;
 mod scan;
 mod scan_costs;
 

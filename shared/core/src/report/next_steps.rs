@@ -55,6 +55,9 @@ impl Closing<'_> {
                 let advice = "Run the destroy again: it deletes these itself. To look for other blockers only";
                 say(advice, settings.fix_command(self.target, &report.region))
             }
+            Outcome::Planned if self.how == CloseReason::Stopped && plan.phase == Phase::Running => {
+                say("Nothing was changed, and its deletion is still running. To go on", advisor.fix())
+            }
             Outcome::Planned => {
                 let retry = match subject {
                     Some(subject) if plan.retry_follows => {

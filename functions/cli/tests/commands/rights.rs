@@ -1,0 +1,51 @@
+//! Holds the rights that the docs list to the calls that the adapters make.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+const RETRIES: [&str; 2] = ["cloudformation:DeleteStack", "eks:DeleteNodegroup"];
+
+fn read(path: impl AsRef<Path>) -> String {
+    fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)).unwrap()
+}
+
+/// Whatever stands between two `marks` and looks like `service:Action`.
+fn actions(text: &str, marks: &[char]) -> BTreeSet<String> {
+    let is_action = |(service, name): (&str, &str)| {
+        !service.is_empty()
+            && service.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
+            && name.starts_with(|c: char| c.is_ascii_uppercase())
+            && name.bytes().all(|b| b.is_ascii_alphabetic())
+    };
+    text.split(marks).filter(|it| it.split_once(':').is_some_and(is_action)).map(str::to_owned).collect()
+}
+
+fn called() -> BTreeSet<String> {
+    let cloud = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/aws/src/cloud")).unwrap();
+    let files = cloud.map(|it| it.unwrap().path()).filter(|it| !it.ends_with("tests.rs"));
+    files.chain(["shared/aws/src/stacks.rs".into()]).flat_map(|file| actions(&read(file), &['"'])).collect()
+}
+
+fn changes(actions: &BTreeSet<String>) -> BTreeSet<&str> {
+    let is_read = |it: &str| [":Describe", ":Get", ":List", ":Query"].iter().any(|verb| it.contains(verb));
+    actions.iter().map(String::as_str).filter(|it| !is_read(it)).collect()
+}
+
+#[test]
+fn the_guards_policy_allows_every_read_and_no_change_that_it_cannot_make() {
+    let page = read("docs/terraform.md");
+    let policy = page.split("```json").nth(1).and_then(|it| it.split("```").next()).unwrap();
+    serde_json::from_str::<serde_json::Value>(policy).unwrap();
+    let (allowed, mut needed) = (actions(policy, &['"']), called());
+    needed.retain(|it| !RETRIES.contains(&it.as_str()) && it != "ec2:TerminateInstances");
+    assert_eq!(needed.difference(&allowed).collect::<Vec<_>>(), [""; 0], "add these to docs/terraform.md");
+    assert_eq!(changes(&allowed), changes(&needed));
+}
+
+#[test]
+fn the_commands_page_adds_what_only_fix_needs() {
+    let listed = actions(&(read("docs/cli.md") + &read("docs/terraform.md")), &['"', '`']);
+    assert!(called().len() > 50);
+    assert_eq!(called().difference(&listed).collect::<Vec<_>>(), [""; 0]);
+}
