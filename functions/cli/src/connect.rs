@@ -15,8 +15,8 @@ use crate::args::{self, Deployed, Global, Permits, Place};
 use crate::failure::Failure;
 use crate::output::warn;
 
-/// A network may have no way to other regions.
-const OTHER_REGIONS_ANSWER_WITHIN: Duration = Duration::from_secs(20);
+/// A network may have no way to IAM, or to other regions.
+const ELSEWHERE_ANSWERS_WITHIN: Duration = Duration::from_secs(20);
 
 pub struct Connection {
     pub aws: Aws,
@@ -51,12 +51,15 @@ impl Connection {
     pub async fn honour(&mut self, flags: &Deployed) -> Result<Option<Outputs>, Failure> {
         let (stack, name) = (args::named("stack", &flags.deployment)?, args::clean(&flags.deployment));
         let home = stack.region().map(well_formed).transpose()?;
-        let mut found = self.deployment_in(home.as_ref().unwrap_or(&self.region), name).await?;
+        // With no answer, it may.
+        let other_forms = timeout(ELSEWHERE_ANSWERS_WITHIN, Deployment::may_have_other_form(&self.aws, name));
+        let stack_only = other_forms.await == Ok(false);
+        let mut found = self.deployment_in(home.as_ref().unwrap_or(&self.region), name, stack_only).await?;
         if found.is_none() && home.is_none() {
             // One janitor covers several regions, and only its own has its name.
             let regions = self.aws.cloud(&self.region).enabled_regions().await.unwrap_or_default();
             let others = regions.iter().filter(|it| **it != self.region);
-            let searches = others.map(|it| timeout(OTHER_REGIONS_ANSWER_WITHIN, self.deployment_in(it, name)));
+            let searches = others.map(|it| timeout(ELSEWHERE_ANSWERS_WITHIN, self.deployment_in(it, name, stack_only)));
             found = join_all(searches).await.into_iter().find_map(|it| it.ok()?.ok()?);
         }
         let Some(deployment) = found else {
@@ -70,10 +73,12 @@ impl Connection {
     }
 
     /// `None` also if these credentials may not read it, or this network does not reach it.
-    async fn deployment_in(&self, home: &str, name: &str) -> Result<Option<Deployment>, Failure> {
+    async fn deployment_in(&self, home: &str, name: &str, stack_only: bool) -> Result<Option<Deployment>, Failure> {
         let aws = self.aws.in_region(home);
         let covers = |it: &Deployment| home == self.region || it.outputs.other_regions.contains(&self.region);
-        match Deployment::find(&aws, name).await {
+        let found =
+            if stack_only { Deployment::find_stack(&aws, name).await } else { Deployment::find(&aws, name).await };
+        match found {
             Ok(found) => Ok(found.ok().filter(covers)),
             Err(error) if error.kind != ErrorKind::Transient => Ok(None),
             Err(error) if error.code == "NoAnswer" => {

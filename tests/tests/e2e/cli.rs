@@ -2,6 +2,7 @@
 
 mod deployed;
 mod guard;
+mod honouring;
 mod sign_in;
 
 use std::process::Command;

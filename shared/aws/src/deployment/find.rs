@@ -21,6 +21,21 @@ impl Deployment {
             found => Ok(found),
         }
     }
+
+    /// The same in one call, where [`Self::may_have_other_form`] has said no.
+    pub async fn find_stack(aws: &Aws, name_or_id: &str) -> CloudResult<Result<Self, Absent>> {
+        as_stack(aws, name_or_id).await
+    }
+
+    /// `false` if no region can have it as a Terraform module or a StackSet's stack, since the account has no role of
+    /// theirs. IAM is global, so this saves asking each region's DynamoDB.
+    pub async fn may_have_other_form(aws: &Aws, name: &str) -> bool {
+        // CloudFormation cuts a stack's name short in the names of its roles.
+        let prefixes = [format!("{name}-"), format!("StackSet-{name}-").chars().take(20).collect()];
+        let roles = aws_sdk_iam::Client::new(&aws.config).list_roles().max_items(1000).into_paginator().items().send();
+        let names = gather("iam:ListRoles", roles, |it| it.role_name).await;
+        names.ok().is_none_or(|names| names.iter().any(|role| prefixes.iter().any(|it| role.starts_with(it.as_str()))))
+    }
 }
 
 async fn as_stack(aws: &Aws, name_or_id: &str) -> CloudResult<Found> {

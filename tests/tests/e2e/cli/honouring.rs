@@ -1,0 +1,46 @@
+//! What a deployed janitor has on record binds the command, from whichever region it covers this one.
+
+use chrono::Utc;
+use janitor_aws::DynamoStore;
+use janitor_core::ports::{Saved, Store};
+use janitor_core::target::{Deletion, Target};
+use janitor_tests::{Moto, REGION};
+use serde_json::json;
+
+use super::run;
+
+/// A janitor as the Terraform module deploys it, in another region, and the group that a deleted cluster left in this.
+const ACCOUNT: &str = r#"
+table = boto3.resource("dynamodb", region_name="us-east-1").create_table(
+    TableName="eks-janitor-jobs", BillingMode="PAY_PER_REQUEST",
+    KeySchema=[{"AttributeName": "pk", "KeyType": "HASH"}, {"AttributeName": "sk", "KeyType": "RANGE"}],
+    AttributeDefinitions=[{"AttributeName": name, "AttributeType": "S"} for name in ("pk", "sk")])
+boto3.client("iam").create_role(RoleName="eks-janitor-SweeperRole", AssumeRolePolicyDocument="{}")
+unused = ["TopicArn", "SweeperDeadLetterQueueUrl", "IntakeDeadLetterQueueUrl", "IntakeFunctionArn", "Mode"]
+outputs = {"TableName": table.name, "OtherRegions": "eu-west-1", "ClusterNamePattern": "prod"}
+table.put_item(Item={"pk": "deployment", "sk": "-", **outputs, **dict.fromkeys(unused, "-")})
+vpc = boto3.resource("ec2").create_vpc(CidrBlock="10.0.0.0/16")
+for name in ("prod", "shop"):
+    group = vpc.create_security_group(GroupName=f"eks-cluster-sg-{name}-1", Description="EKS")
+    group.create_tags(Tags=[{"Key": "aws:eks:cluster-name", "Value": name}])
+print(vpc.id)
+"#;
+
+#[tokio::test]
+async fn a_keep_tag_on_record_holds_and_a_pattern_is_only_mentioned() {
+    let (moto, now) = (Moto::start(), Utc::now());
+    let vpc = moto.python(ACCOUNT);
+    let target = Target::DeletedCluster(Deletion { name: "prod".into(), vpc, keep: true, ..Deletion::default() });
+    let job = json!({
+        "version": 1, "key": target.key(REGION), "region": REGION, "target": target, "dry_run": false, "revision": 1,
+        "generation": 1, "open": false, "opened_at": now, "updated_at": now, "requests": [], "answered": [], "work": {},
+    });
+    let store = DynamoStore::new(&moto.aws().in_region("us-east-1"), "eks-janitor-jobs");
+    assert_eq!(store.save(&serde_json::from_value(job).unwrap()).await, Ok(Saved::Yes));
+
+    let fixed = run(&moto, &["fix", "--all", "--yes", "--json"]);
+    let reports = &fixed.json(1)["reports"];
+    let removed = [0, 1].map(|n| (reports[n]["cluster"].as_str(), reports[n]["counts"]["removed"].as_u64()));
+    assert_eq!(removed, [(Some("prod"), Some(0)), (Some("shop"), Some(1))], "{reports}");
+    assert_eq!(fixed.stderr.matches("would have shielded").count(), 1, "{}", fixed.stderr);
+}
