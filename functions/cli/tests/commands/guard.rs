@@ -18,12 +18,14 @@ use janitor_sim::{Account, Caller, Destroy, Fault, World, minutes, seconds};
 
 use crate::{NARROW, account, changed, named};
 
+/// Gets the number of the run.
+type Begins = Box<dyn Fn(&mut Account, u32)>;
 /// Gets the number of the run and how long that has taken, and returns its exit status once it is over.
 type Ends = Box<dyn Fn(u32, TimeDelta) -> Option<i32>>;
 
 struct Script {
     world: World,
-    begins: Box<dyn Fn(&mut Account, u32)>,
+    begins: Begins,
     ends: Ends,
     interrupted_after: Option<TimeDelta>,
     began: Cell<Time>,
@@ -57,7 +59,9 @@ impl Script {
     /// Its first run deletes cluster `shop`. Each run ends after a minute, the first with `status`.
     fn impatient(world: &World, status: i32) -> Self {
         let begins = |aws: &mut Account, run| {
-            (run == 1).then(|| aws.delete_cluster("shop", Caller::User).unwrap()).unwrap_or_default()
+            if run == 1 {
+                aws.delete_cluster("shop", Caller::User).unwrap();
+            }
         };
         Self::new(world, begins, move |run, took| (took >= minutes(1)).then_some(if run == 1 { status } else { 0 }))
     }
