@@ -5,13 +5,18 @@ use chrono::TimeDelta;
 use crate::Time;
 use crate::error::{CloudError, CloudResult, ErrorKind};
 use crate::format::FORMAT_VERSION;
+use crate::inventory::Inventory;
 use crate::memory::Sighting;
 use crate::ports::{Clock, Queue, Saved, Store};
 use crate::record::{ABANDONED_AFTER, Job, Ticket, Work};
-use crate::target::{Deletion, JobKey, Target};
+use crate::target::{Deletion, JobKey, TAG_NOTE, Target};
 
 /// While a controller goes on being refused, a job that has had its say looks again this often.
 const REST_UNDER_REFUSALS: TimeDelta = TimeDelta::minutes(10);
+/// For this long after a keep tag was seen, a read that lacks it may be a stale one.
+const TAG_SHOWS_WITHIN: TimeDelta = TimeDelta::seconds(30);
+/// About as long as intake can run, so that the write has been made by then or never will be.
+const SPARE_TICKET_DELAY: TimeDelta = TimeDelta::seconds(55);
 pub(crate) const MAX_CONFLICTS: usize = 20;
 /// Further requests share the notice of those that wait, but `request --wait` cannot find it.
 const MAX_REQUESTS: usize = 50;
@@ -79,9 +84,9 @@ impl Dispatcher<'_> {
             // The write below opens the job, or makes its old ticket worthless. If the process died before it sent
             // the new ticket, the job would be left with none. So a copy goes first, delayed until after the write.
             // When all goes well the job has moved on by then, and the copy is dropped.
-            // A request's own job needs none, because the request would be delivered again and find it by its id.
-            if let Some(ticket) = ticket.as_ref().filter(|_| key == target.key(region)) {
-                self.queue.send(ticket, TimeDelta::seconds(45)).await?;
+            // A dry run needs none, because its request would be delivered again and find it by its id.
+            if let Some(ticket) = ticket.as_ref().filter(|_| !job.dry_run) {
+                self.queue.send(ticket, SPARE_TICKET_DELAY).await?;
             }
             if self.save(&mut job, now).await? == Saved::Yes {
                 let Some(ticket) = ticket else { return Ok(false) };
@@ -92,7 +97,35 @@ impl Dispatcher<'_> {
         Err(contention())
     }
 
-    /// Puts on record, for every job, that a cluster which is ending has the keep tag.
+    /// A keep tag goes with its cluster, so what one look has seen of it is put on record for all.
+    pub(crate) async fn share_keep_tags(&self, inventory: &Inventory) -> CloudResult<()> {
+        for seen in &inventory.sightings {
+            let mut records = inventory.owners.deletions.peek(&seen.vpc).into_iter().flatten();
+            if seen.keep && seen.ending_at.is_some() {
+                self.record_keep_tag(&inventory.region, seen).await?;
+            } else if seen.keep || records.any(|it| it.deletion.name == seen.name && it.deletion.keep) {
+                self.note_liftable_tag(inventory, seen).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Until a cluster's end begins its tag can be lifted again, so this note stands beside the record of its deletion.
+    async fn note_liftable_tag(&self, inventory: &Inventory, seen: &Sighting) -> CloudResult<()> {
+        let Sighting { name, vpc, created_at, stack, keep, .. } = seen.clone();
+        let target = Target::DeletedCluster(Deletion { name, vpc, created_at, stack, keep });
+        let JobKey { family, member } = target.key(&inventory.region);
+        let key = JobKey { family, member: member + TAG_NOTE };
+        let written = self.update(&key, |stored, now| match stored {
+            Some(job) if job.target == target => None,
+            Some(job) if !keep && inventory.read_at < job.updated_at + TAG_SHOWS_WITHIN => None,
+            Some(job) => Some((Job { target: target.clone(), ..job }, ())),
+            None => keep.then(|| (Job::new(&key, &inventory.region, &target, now), ())),
+        });
+        written.await.map(drop)
+    }
+
+    /// Puts on record, for good, that a cluster which is ending has the keep tag.
     pub(crate) async fn record_keep_tag(&self, region: &str, seen: &Sighting) -> CloudResult<()> {
         let Sighting { name, vpc, created_at, stack, keep, .. } = seen.clone();
         let target = Target::DeletedCluster(Deletion { name, vpc, created_at, stack, keep });

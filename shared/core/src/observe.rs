@@ -203,18 +203,18 @@ impl Observer<'_> {
         let family = JobKey::family_of_deletions(region, vpc);
         // The command waits for no job of a deployed janitor's.
         let deployed = self.cloud.deployed_jobs(&family).await?.into_iter().map(|job| Job { open: false, ..job });
-        let jobs = self.store.family(&family).await?.into_iter().chain(deployed);
-        Ok(jobs.filter_map(|job| deletion_job(job, now)).collect())
+        let jobs: Vec<_> = self.store.family(&family).await?.into_iter().chain(deployed).collect();
+        Ok(jobs.iter().filter(|job| !job.notes_a_lifted_tag(&jobs)).filter_map(|job| deletion_job(job, now)).collect())
     }
 }
 
 /// The record of the call, with what its job has learned since.
-fn deletion_job(job: Job, now: Time) -> Option<DeletionJob> {
-    let (open, memory) = (job.is_running(now), job.work.memory);
-    let Target::DeletedCluster(called) = job.target else { return None };
-    let (keep, stack) = (called.keep || memory.cluster_said_keep, called.stack.or(memory.cluster_stack));
-    let deletion = Deletion { keep, stack, ..called };
-    Some(DeletionJob { key: job.key, deletion, open, called_at: job.called_at, called_by: job.called_by })
+fn deletion_job(job: &Job, now: Time) -> Option<DeletionJob> {
+    let (Job { key, called_at, called_by, .. }, memory) = (job, &job.work.memory);
+    let Target::DeletedCluster(called) = job.target.clone() else { return None };
+    let (keep, stack) = (called.keep || memory.cluster_said_keep, called.stack.or(memory.cluster_stack.clone()));
+    let (deletion, open) = (Deletion { keep, stack, ..called }, job.is_running(now));
+    Some(DeletionJob { key: key.clone(), deletion, open, called_at: *called_at, called_by: called_by.clone() })
 }
 
 fn note_sightings(inventory: &mut Inventory) {

@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::Time;
 use crate::format::FORMAT_VERSION;
-use crate::memory::Memory;
+use crate::memory::{Memory, Sighting};
+use crate::model::is_another_incarnation;
 use crate::plan::Kind;
 use crate::report::Outcome;
-use crate::target::{JobKey, Target};
+use crate::target::{JobKey, TAG_NOTE, Target};
 use crate::watch::Watch;
 
 /// How long a record is kept after its last change.
@@ -73,6 +74,14 @@ pub struct Job {
 impl Job {
     pub fn is_running(&self, now: Time) -> bool {
         self.open && now < self.updated_at + ABANDONED_AFTER
+    }
+
+    /// Whether this is only the note of a living cluster's keep tag, and that cluster has since been seen without it.
+    pub(crate) fn notes_a_lifted_tag(&self, family: &[Self]) -> bool {
+        let Target::DeletedCluster(noted) = &self.target else { return false };
+        let mut sightings = family.iter().flat_map(|job| &job.work.memory.sightings);
+        let is_it = |it: &Sighting| it.name == noted.name && !is_another_incarnation(it.created_at, noted.created_at);
+        self.key.member.ends_with(TAG_NOTE) && (!noted.keep || sightings.any(|it| is_it(it) && !it.keep))
     }
 
     pub(crate) fn is_being_refused(&self, now: Time) -> bool {

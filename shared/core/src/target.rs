@@ -65,6 +65,9 @@ pub struct Deletion {
     pub keep: bool,
 }
 
+/// Ends the key of a record that is no job, and only notes the keep tag of a cluster whose deletion has not begun.
+pub(crate) const TAG_NOTE: &str = "/keep-tag";
+
 /// Where a job is stored. The deleted clusters of one VPC share a `family`, so that one query finds them all.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct JobKey {

@@ -91,9 +91,13 @@ impl LeasedJob<'_> {
         let (before, now) = (self.job.work.memory.clone(), self.now());
         let attempt = before.retries + 1;
         (self.job.work.memory.retries, self.job.work.memory.retried_at) = (attempt, Some(now));
-        self.write(|_| {}).await?;
         let items = [Item::retried(retry, attempt)];
-        let mut page = self.open_page(Page::first_number(self.job.revision), Vec::new(), &items).await?;
+        let journalled = async {
+            self.write(|_| {}).await?;
+            self.open_page(Page::first_number(self.job.revision), Vec::new(), &items).await
+        };
+        // A retry that could not be put on record is not made, and so does not count.
+        let mut page = journalled.await.inspect_err(|_| self.job.work.memory = before.clone())?;
         if self.is_still_failed(retry).await == Ok(true) && self.may_call(stop_at) {
             self.engine.overseer.about_to_change(&items);
             let answer = self.cloud.retry(retry, &format!("eks-janitor-{attempt}-{}", now.timestamp_millis())).await;

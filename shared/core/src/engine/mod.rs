@@ -166,9 +166,14 @@ impl LeasedJob<'_> {
         {
             return Ok(Next::LookAgain(self.delay_for(&watch), Some(watch)));
         }
+        // Boxed, because its future is large and most turns end above.
+        Box::pin(self.look_and_follow()).await
+    }
+
+    async fn look_and_follow(&mut self) -> CloudResult<Next> {
         let mut inventory = Inventory::new(self.engine.account, &self.job.region, self.now());
         let looked = self.look(&mut inventory).await;
-        self.share_keep_tags(&inventory).await?;
+        self.engine.jobs.share_keep_tags(&inventory).await?;
         match looked {
             Ok((plan, evidence_at)) => self.follow(plan, inventory, evidence_at).await,
             Err(error) => {
@@ -204,14 +209,6 @@ impl LeasedJob<'_> {
         self.observer()
             .observe_in_time(inventory, |inventory| plan(inventory, input), self.engine.jobs.clock, deadline)
             .await
-    }
-
-    /// A keep tag goes with its cluster, so one that any job sees on an ending cluster is put on record for all.
-    async fn share_keep_tags(&self, inventory: &Inventory) -> CloudResult<()> {
-        for seen in inventory.sightings.iter().filter(|it| it.keep && it.ending_at.is_some()) {
-            self.engine.jobs.record_keep_tag(&self.job.region, seen).await?;
-        }
-        Ok(())
     }
 
     async fn follow(&mut self, mut plan: Plan, inventory: Inventory, evidence_at: Time) -> CloudResult<Next> {

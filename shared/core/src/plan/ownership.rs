@@ -10,13 +10,15 @@ use super::input::PlanInput;
 use super::reasons::Refusal;
 use super::tree::{Tree, resources_of_any};
 use crate::Time;
-use crate::inventory::{Inventory, Known};
+use crate::inventory::{DeletionJob, Inventory, Known};
 use crate::makers::{self, Owner};
 use crate::model::*;
-use crate::target::Target;
+use crate::target::{TAG_NOTE, Target};
 
 /// A search costs one call for each stack.
 const MAX_SEARCHED_STACKS: usize = 300;
+/// After this long, another cluster of the same name may have come and gone without a record.
+const RECORD_SUFFICES_FOR: TimeDelta = TimeDelta::hours(1);
 
 #[derive(Clone, Copy)]
 pub(super) struct Ownership<'a> {
@@ -61,7 +63,13 @@ impl<'a> Ownership<'a> {
     pub fn records(&self, name: &str, vpc: Option<&str>) -> Known<Vec<ClusterRecord<'a>>> {
         let (memory, is_there) = (self.input.memory, |its: &str| vpc.is_none_or(|vpc| vpc == its));
         let stored = vpc.map(|vpc| self.inventory.owners.deletions.get(vpc)).transpose()?.into_iter().flatten();
-        let stored = stored.map(|job| (&job.deletion, job.called_at));
+        // A tag that was noted before the deletion began may have been lifted since. The cluster itself then tells.
+        let living = self.living(name, vpc)?;
+        let is_outdated = |job: &DeletionJob| {
+            living.is_some_and(|it| !is_another_incarnation(it.created_at, job.deletion.created_at))
+                && job.key.member.ends_with(TAG_NOTE)
+        };
+        let stored = stored.filter(|job| !is_outdated(job)).map(|job| (&job.deletion, job.called_at));
         let own = match self.input.target {
             Target::DeletedCluster(deletion) => Some((deletion, None)),
             _ => None,
@@ -110,21 +118,40 @@ impl<'a> Ownership<'a> {
         let known = known.chain(living.map(|it| (it.created_at, it.tags.stack()))).collect_vec();
         let mut stacks: BTreeSet<&str> = known.iter().filter_map(|(_, stack)| *stack).collect();
         let has_stack = |born| known.iter().any(|(it, stack)| stack.is_some() && !is_another_incarnation(*it, born));
-        if known.is_empty() || !known.iter().all(|(born, _)| has_stack(*born)) {
+        let own = self.tree.into_iter().flat_map(Tree::members).filter(|(_, it)| it.is_cluster() && it.id == name);
+        let own = own.map(|(stack, _)| stack.id.as_str()).collect_vec();
+        let is_recent = |time: Time| self.inventory.read_at < time + RECORD_SUFFICES_FOR;
+        let knows_the_last =
+            living.is_some() || !own.is_empty() || records.iter().filter_map(|it| it.deletion_began).any(is_recent);
+        if known.is_empty() || !knows_the_last || !known.iter().all(|(born, _)| has_stack(*born)) {
             let elsewhere = self.inventory.cluster(name)?.filter(|_| living.is_none());
             let is_namesakes = |stack: &str, it: &StackResource| elsewhere.is_some_and(|other| made(stack, it, other));
-            stacks.extend(self.stacks_with(name, |stack, it| it.is_cluster() && !is_namesakes(stack, it))?);
+            let is_wanted = |stack: &str, it: &StackResource| it.is_cluster() && !is_namesakes(stack, it);
+            stacks.extend(self.stacks_with(name, is_wanted, living)?);
         }
-        let own = self.tree.into_iter().flat_map(Tree::members).filter(|(_, it)| it.is_cluster() && it.id == name);
-        stacks.extend(own.map(|(stack, _)| stack.id.as_str()));
+        stacks.extend(own);
         Ok(stacks)
+    }
+
+    /// Whether one of [`Self::stacks_of_cluster`] made this living cluster, and not an earlier one of its name.
+    pub fn is_own_stack(&self, stack: &str, cluster: &Cluster) -> Known<bool> {
+        let Some(tagged) = cluster.tags.stack() else {
+            let mut resources = resources_of_any(self.inventory, stack)?.iter();
+            return Ok(resources.any(|it| it.is_cluster() && it.id == cluster.name && !is_older(it, cluster)));
+        };
+        Ok(tagged == stack)
     }
 
     /// The stacks that have a wanted resource of this name.
     ///
-    /// CloudFormation finds a name's stack whatever the type, and gives one answer. If that is a namesake's stack, or
-    /// one that has finished with the resource, the other stacks are searched.
-    pub fn stacks_with(&self, name: &str, is_wanted: impl Fn(&str, &StackResource) -> bool) -> Judged<Vec<&'a str>> {
+    /// CloudFormation finds a name's stack whatever the type, and gives one answer, which may be a namesake's stack or
+    /// one whose resource is long gone. Unless it is seen to have made the `living` cluster, the others are searched.
+    pub fn stacks_with(
+        &self,
+        name: &str,
+        is_wanted: impl Fn(&str, &StackResource) -> bool,
+        living: Option<&Cluster>,
+    ) -> Judged<Vec<&'a str>> {
         let (inventory, subjects) = (self.inventory, &self.inventory.subjects);
         let find = |stack: &str| -> Known<_> {
             Ok(resources_of_any(inventory, stack)?.iter().find(|it| it.id == name && is_wanted(stack, it)))
@@ -133,14 +160,15 @@ impl<'a> Ownership<'a> {
             return Ok(Vec::new());
         };
         let found = find(answer)?;
-        if found.is_some_and(|it| it.remains() && !it.has_failed()) {
+        if found.zip(living).is_some_and(|(it, cluster)| !it.has_failed() && made(answer, it, cluster)) {
             return Ok(vec![answer]);
         }
         let mut others = subjects.stack_summaries.get(&())?.iter().filter(|it| it.id != *answer).collect_vec();
-        if found.is_some() || others.len() > MAX_SEARCHED_STACKS {
-            // Only a stack that has changed since then can have made the name's next bearer.
-            let since = found.and_then(|it| it.changed_at);
-            others.retain(|it| it.status != DELETE_COMPLETE && it.changed_at.is_none_or(|time| Some(time) >= since));
+        // Only a stack that has changed since then can have made the name's next bearer.
+        let since = found.and_then(|it| it.changed_at);
+        others.retain(|it| it.changed_at.is_none_or(|time| Some(time) >= since));
+        if others.len() > MAX_SEARCHED_STACKS {
+            others.retain(|it| it.status != DELETE_COMPLETE);
         }
         stop_if(others.len() > MAX_SEARCHED_STACKS, Refusal::StackUnknown(name.into()))?;
         let searched = others.iter().map(|it| Ok(find(&it.id)?.map(|_| it.id.as_str()))).collect_vec();
@@ -200,11 +228,14 @@ impl<'a> Ownership<'a> {
 
 /// Whether this resource of this stack stands for this living cluster.
 fn made(stack: &str, resource: &StackResource, cluster: &Cluster) -> bool {
-    // The two services' clocks may differ a little.
-    let is_old_enough = |(born, changed): (Time, Time)| born <= changed + TimeDelta::minutes(1);
     let by_time = || {
-        resource.kind != resource_type::CLUSTER
-            && cluster.created_at.zip(resource.changed_at).is_some_and(is_old_enough)
+        let are_dated = cluster.created_at.and(resource.changed_at).is_some();
+        resource.kind != resource_type::CLUSTER && are_dated && !is_older(resource, cluster)
     };
     resource.remains() && cluster.tags.stack().map_or_else(by_time, |own| own == stack)
+}
+
+/// Whether CloudFormation last touched the resource before the cluster was made. The two clocks may differ a little.
+fn is_older(resource: &StackResource, cluster: &Cluster) -> bool {
+    resource.changed_at.zip(cluster.created_at).is_some_and(|(changed, born)| changed + TimeDelta::minutes(1) < born)
 }

@@ -173,9 +173,11 @@ impl<'a> Closing<'a> {
         for entry in self.pages.iter().flat_map(|page| &page.entries) {
             let mut item = entry.item.clone();
             let is_retry = item.status == Status::Retried;
+            // Their subject is still there even if the call was made.
+            let leaves_subject = is_retry || item.status == Status::Detached;
             match entry.result {
                 CallResult::Done => {}
-                CallResult::Unconfirmed if is_retry || !still_there.contains(item.id.as_str()) => {
+                CallResult::Unconfirmed if leaves_subject || !still_there.contains(item.id.as_str()) => {
                     item.reason.push_str(" (AWS's answer is not on record)");
                 }
                 CallResult::Unconfirmed | CallResult::Refused(_) | CallResult::NotMade => continue,

@@ -111,6 +111,10 @@ impl Account {
         self.tag(id, KEEP_TAG, "true");
     }
 
+    pub fn unprotect_stack(&mut self, id: &str) {
+        self.deployed(id).stack.protected = false;
+    }
+
     /// Turns on the protection of a stack, a cluster, an instance or a balancer.
     pub fn protect(&mut self, id: &str) {
         if let Some(deployed) = self.has.stacks.get_mut(id) {

@@ -75,6 +75,22 @@ impl Account {
         EksctlCluster { name: name.into(), stack, network: network.clone(), eks_group, shared_group }
     }
 
+    /// As CDK's older construct makes one, in a stack called `<name>-cdk`: nothing on the cluster names that stack.
+    pub fn cdk_cluster_in(&mut self, network: &Network, name: &str) -> EksctlCluster {
+        let eks_group = self.cluster(network, name);
+        let shared_group = self.group(network, &format!("{name}-cdk-ControlPlaneSecurityGroup")).id();
+        let stack = self.stack(&format!("{name}-cdk")).with_service_role().with("Cluster9EE0221C", CDK_CLUSTER, name);
+        let stack = stack.with("ControlPlaneSecurityGroup", GROUP, &shared_group).id();
+        EksctlCluster { name: name.into(), stack, network: network.clone(), eks_group, shared_group }
+    }
+
+    /// A stack whose cluster of this name was deleted behind its back. Make it before the name's next bearer.
+    pub fn drifted_stack(&mut self, name: &str, cluster: &str) -> String {
+        let stack = self.stack(name).with_service_role().with("Cluster", CDK_CLUSTER, cluster).id();
+        self.has.others.remove(cluster);
+        stack
+    }
+
     pub fn eksctl_nodegroup(&mut self, cluster: &EksctlCluster, name: &str) -> EksctlNodegroup {
         let stack_name = format!("eksctl-{}-nodegroup-{name}", cluster.name);
         let [group, role, profile, scaling_group] =

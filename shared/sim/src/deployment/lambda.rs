@@ -1,10 +1,9 @@
 //! The two functions, run as Lambda runs them: killed at their timeout, and given their input again if they fail.
 
-use std::pin::pin;
 use std::task::Poll;
 
 use chrono::TimeDelta;
-use futures::future::poll_fn;
+use futures::future::{LocalBoxFuture, poll_fn};
 use janitor_core::engine::{Engine, Invocation, Unattended};
 use janitor_core::error::CloudResult;
 use janitor_core::intake::{Coverage, Envelope, Handled, Intake};
@@ -41,7 +40,7 @@ impl Functions {
     pub async fn deliver_event(&self, event: &Envelope, delay: TimeDelta) {
         for delay in [delay, minutes(1), minutes(2)] {
             self.world.sleep(delay).await;
-            if self.succeeds(INTAKE_TIMEOUT, self.intake(event)).await {
+            if self.succeeds(INTAKE_TIMEOUT, Box::pin(self.intake(event))).await {
                 return;
             }
         }
@@ -61,7 +60,7 @@ impl Functions {
         for receive in 1..=MAX_RECEIVES {
             let (id, received_at) = (format!("invocation-{message}-{receive}"), self.world.now());
             let invocation = Invocation { id: &id, deadline: Some(received_at + SWEEPER_TIMEOUT) };
-            if self.succeeds(SWEEPER_TIMEOUT, engine.sweep(&ticket, invocation)).await {
+            if self.succeeds(SWEEPER_TIMEOUT, Box::pin(engine.sweep(&ticket, invocation))).await {
                 return;
             }
             self.world.sleep(received_at + VISIBILITY_TIMEOUT - self.world.now()).await;
@@ -70,8 +69,8 @@ impl Functions {
     }
 
     /// A function that is killed is dropped where it stands, so none of its error handling runs.
-    async fn succeeds<T>(&self, timeout: TimeDelta, handler: impl Future<Output = CloudResult<T>>) -> bool {
-        let (mut handler, mut deadline) = (pin!(handler), self.world.sleep(timeout));
+    pub async fn succeeds<T>(&self, timeout: TimeDelta, mut handler: LocalBoxFuture<'_, CloudResult<T>>) -> bool {
+        let mut deadline = self.world.sleep(timeout);
         poll_fn(|context| {
             if deadline.as_mut().poll(context).is_ready() {
                 return Poll::Ready(false);

@@ -2,6 +2,7 @@
 //!
 //! Each event and each message is a task of its own, so invocations overlap at every call, always in the same order.
 
+mod command;
 mod lambda;
 mod services;
 
@@ -9,6 +10,7 @@ use std::cell::RefMut;
 use std::rc::Rc;
 
 use chrono::TimeDelta;
+use command::Printed;
 use futures::executor::{LocalPool, block_on};
 use futures::task::LocalSpawnExt;
 use janitor_core::Time;
@@ -21,6 +23,7 @@ use janitor_core::model::name_of;
 use janitor_core::ports::Clock;
 use janitor_core::report::Report;
 use janitor_core::settings::Settings;
+use janitor_core::target::Target;
 use lambda::Functions;
 pub use lambda::SWEEPER_TIMEOUT;
 pub use services::{Limit, Services};
@@ -35,6 +38,7 @@ pub struct Deployment {
     tasks: LocalPool,
     messages: u64,
     events: Vec<Rc<Envelope>>,
+    printed: Printed,
 }
 
 impl Deployment {
@@ -49,10 +53,13 @@ impl Deployment {
         let coverage = Coverage { account: ACCOUNT_ID.into(), regions, own_role: JANITOR_ROLE.into() };
         let settings = Settings { regions: coverage.regions.clone(), ..settings };
         let services = Services::new(world.clone());
-        let table = services.table.clone();
-        world.witness(move |_, change| assert!(is_journalled(&table, change), "not journalled first: {change:?}"));
+        let printed = Printed::default();
+        let (table, lines) = (services.table.clone(), printed.clone());
+        world.witness(move |_, change| {
+            assert!(is_journalled(&table, change) || lines.has_just_named(change), "not journalled first: {change:?}");
+        });
         let functions = Rc::new(Functions { world, services, settings, coverage });
-        Self { functions, tasks: LocalPool::new(), messages: 0, events: Vec::new() }
+        Self { functions, tasks: LocalPool::new(), messages: 0, events: Vec::new(), printed }
     }
 
     pub fn world(&self) -> &World {
@@ -85,6 +92,20 @@ impl Deployment {
     /// Has intake alone handle one event, at once. Any ticket waits for the next run.
     pub fn handle(&self, event: &Envelope) -> CloudResult<Handled> {
         block_on(self.functions.intake(event))
+    }
+
+    /// Has an operator run `eks-janitor fix` after `delay`, beside the deployed janitor.
+    pub fn command(&self, delay: TimeDelta, target: Target, settings: Settings) {
+        let (functions, printed) = (self.functions.clone(), self.printed.clone());
+        self.spawn(async move {
+            functions.world.sleep(delay).await;
+            command::fix(&functions, &target, settings, printed).await;
+        });
+    }
+
+    /// The ids of all that the operator's commands said they were about to change.
+    pub fn changed_by_command(&self) -> Vec<String> {
+        self.printed.ids()
     }
 
     pub fn run_for(&mut self, duration: TimeDelta) {

@@ -43,7 +43,7 @@ pub struct Services {
     world: World,
     pub table: Rc<MemoryStore>,
     /// Each as it was published, which is [`Report::fitted`].
-    pub reports: RefCell<Vec<Report>>,
+    pub reports: Rc<RefCell<Vec<Report>>>,
     /// Tickets that failed too often.
     pub dead_letters: RefCell<Vec<Ticket>>,
     /// Whether each record is put through its stored form and measured, which takes most of a run's time.
@@ -59,7 +59,7 @@ impl Services {
         Self {
             world,
             table: Rc::default(),
-            reports: RefCell::default(),
+            reports: Rc::default(),
             dead_letters: RefCell::default(),
             checks_records: Cell::new(true),
             largest: RefCell::default(),
@@ -142,6 +142,7 @@ impl Queue for Services {
     async fn send(&self, ticket: &Ticket, delay: TimeDelta) -> CloudResult<()> {
         assert!((TimeDelta::zero()..=minutes(15)).contains(&delay), "SQS cannot delay a message by {delay}");
         let serve = || {
+            let delay = self.world.delivery_of_message(delay);
             let delays = std::iter::once(delay).chain(self.world.duplicate_of_message().map(|gap| delay + gap));
             self.sent.borrow_mut().extend(delays.map(|delay| (ticket.clone(), delay)));
             Ok(())

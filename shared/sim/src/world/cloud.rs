@@ -404,6 +404,10 @@ impl Cloud for RegionalCloud {
         self.read("rds:DescribeDBInstances", |has| has.databases.clone()).await
     }
 
+    async fn deployed_jobs(&self, family: &str) -> CloudResult<Vec<janitor_core::job::Job>> {
+        self.world.deployed_jobs(family).await
+    }
+
     async fn remove(&self, removal: &Removal) -> CloudResult<()> {
         self.world.remove(&self.region, removal.action()).await
     }

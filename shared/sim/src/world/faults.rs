@@ -11,6 +11,8 @@ use crate::{Account, Resources, seconds};
 
 /// How long a call travels, in a deployment. Other invocations and AWS's services go on meanwhile.
 const LATENCY: TimeDelta = TimeDelta::milliseconds(40);
+/// The longest that a message waits in a hurried world. After 15 minutes a job would count as abandoned.
+const IDLE_DELAY: TimeDelta = crate::minutes(13);
 /// The most by which a stale read is behind.
 const LAG: TimeDelta = seconds(20);
 
@@ -136,6 +138,21 @@ impl World {
         (faults.chaos, faults.rng) = (chaos, Rng::with_seed(chaos.seed));
     }
 
+    /// Makes a long run cheap. Most calls then take no time, so functions overlap only at some, and while AWS has
+    /// nothing to do the queue is late, so that two hours of waiting are ten turns.
+    pub fn hurry(&self) {
+        self.0.is_hurried.set(true);
+    }
+
+    /// After how long a queue message arrives.
+    pub(crate) fn delivery_of_message(&self, delay: TimeDelta) -> TimeDelta {
+        if !self.0.is_hurried.get() || delay < seconds(10) {
+            return delay;
+        }
+        let idle_for = self.account().next_step_at().map_or(IDLE_DELAY, |time| time - self.now() + seconds(1));
+        delay.max(idle_for.min(IDLE_DELAY))
+    }
+
     /// Ends all faults, scripted and random.
     pub fn heal(&self) {
         *self.0.faults.borrow_mut() = Faults::default();
@@ -164,7 +181,8 @@ impl World {
     /// Makes one call, whose effect and answer are `serve`'s unless a fault comes between.
     pub(crate) async fn call<T>(&self, action: &'static str, serve: impl FnOnce() -> CloudResult<T>) -> CloudResult<T> {
         self.0.calls.borrow_mut().push(Call { at: self.now(), action });
-        if self.0.is_driven.get() {
+        let travels = !self.0.is_hurried.get() || self.0.faults.borrow_mut().happens(0.1);
+        if self.0.is_driven.get() && travels {
             self.sleep(LATENCY).await;
         }
         let error = |kind, code, message| Err(CloudError::new(kind, action, code, message));

@@ -16,15 +16,17 @@ use faults::Faults;
 pub use faults::{Call, Chaos, Fault};
 use futures::channel::oneshot;
 use janitor_core::Time;
-use janitor_core::local::Local;
-use janitor_core::ports::{Cloud, Regions, Stacks};
+use janitor_core::error::CloudResult;
+use janitor_core::job::Job;
+use janitor_core::local::{Local, MemoryStore};
+use janitor_core::ports::{Cloud, Regions, Stacks, Store};
 use janitor_core::settings::Settings;
 
 use crate::{ACCOUNT_ID, Account};
 
-/// A handle: clones share one world.
+/// A handle: clones share one world. The command's handle also has the table of the janitor that is deployed there.
 #[derive(Clone)]
-pub struct World(Rc<State>);
+pub struct World(Rc<State>, Option<Rc<MemoryStore>>);
 
 struct State {
     home: String,
@@ -32,6 +34,7 @@ struct State {
     now: Cell<Time>,
     /// A deployment moves the clock and wakes the sleepers. With none, a sleeper moves it.
     is_driven: Cell<bool>,
+    is_hurried: Cell<bool>,
     sleepers: RefCell<BTreeMap<Time, Vec<oneshot::Sender<()>>>>,
     faults: RefCell<Faults>,
     calls: RefCell<Vec<Call>>,
@@ -42,18 +45,30 @@ struct State {
 
 impl World {
     pub fn new(home: Account) -> Self {
-        Self(Rc::new(State {
+        let state = State {
             home: home.region.clone(),
             now: Cell::new(home.now()),
             accounts: RefCell::new([(home.region.clone(), home)].into()),
             is_driven: Cell::new(false),
+            is_hurried: Cell::new(false),
             sleepers: RefCell::default(),
             faults: RefCell::default(),
             calls: RefCell::default(),
             changes: RefCell::default(),
             witnesses: RefCell::default(),
             buckets: RefCell::default(),
-        }))
+        };
+        Self(Rc::new(state), None)
+    }
+
+    pub(crate) fn beside(&self, table: Rc<MemoryStore>) -> Self {
+        Self(self.0.clone(), Some(table))
+    }
+
+    async fn deployed_jobs(&self, family: &str) -> CloudResult<Vec<Job>> {
+        let Some(table) = &self.1 else { return Ok(Vec::new()) };
+        self.call("dynamodb:Query", || Ok(())).await?;
+        table.family(family).await
     }
 
     /// Whichever of the two clocks is behind catches up.

@@ -9,6 +9,7 @@ mod cdk;
 mod dead_clusters;
 mod failed_calls;
 mod formats;
+mod gate;
 mod groups;
 mod guardduty;
 mod in_flight;

@@ -1,7 +1,7 @@
 //! Deterministic simulation: each seed is an account, a schedule of deletions and faults, and one run of the janitor.
 //!
 //! ```text
-//! SIM_SEEDS=1000000 cargo test --release -p janitor-sim --test simulation -- --nocapture
+//! SIM_SEEDS=1000000 cargo test --profile simulation -p janitor-sim --test simulation -- --nocapture
 //! SIM_FIRST_SEED=1234 SIM_SEEDS=1 cargo test -p janitor-sim --test simulation -- --nocapture
 //! ```
 //!
@@ -9,8 +9,10 @@
 
 mod litter;
 mod noise;
+mod operator;
 mod properties;
 mod scenario;
+mod shields;
 mod site;
 mod truth;
 
@@ -27,7 +29,7 @@ const DEFAULT_SEEDS: u64 = 2000;
 type Tally = BTreeMap<&'static str, usize>;
 
 /// A run that did none of these would pass without showing anything.
-const MUST_HAPPEN: [&str; 15] = [
+const MUST_HAPPEN: [&str; 18] = [
     "ec2:DeleteNetworkInterface",
     "ec2:DetachNetworkInterface",
     "elasticloadbalancing:DeleteLoadBalancer",
@@ -42,6 +44,9 @@ const MUST_HAPPEN: [&str; 15] = [
     "eks:DeleteNodegroup",
     properties::FINISHED,
     properties::RESCUED,
+    properties::RESCUED_WITHOUT_STACK,
+    properties::BY_COMMAND,
+    properties::VETOED,
     properties::SPENT_RETRIES,
 ];
 

@@ -4,17 +4,20 @@ use chrono::TimeDelta;
 use fastrand::Rng;
 use janitor_core::model::name_of;
 use janitor_sim::build::Network;
-use janitor_sim::{Account, Caller, minutes, seconds};
+use janitor_sim::{Account, Caller, hours, minutes, seconds};
 use serde_json::json;
 
 use crate::site::{Fate, Site};
 use crate::truth::has_members;
 
-pub fn schedule(aws: &mut Account, rng: &mut Rng, site: &Site) {
-    for _ in 0..rng.u8(..3) {
-        let (site, mut rng) = (site.clone(), rng.fork());
-        aws.after(seconds(rng.i64(0..2400)), move |aws| match rng.u8(..5) {
-            0 => mistaken_deletion(aws, &site),
+pub fn schedule(aws: &mut Account, rng: &mut Rng, site: &Site, all: &[Site]) {
+    // A veto is worth testing with many jobs.
+    for _ in 0..rng.u8(..3) + u8::from(site.veto.is_some()) {
+        let (site, all, mut rng) = (site.clone(), all.to_vec(), rng.fork());
+        aws.after(seconds(rng.i64(0..2400)), move |aws| match rng.u8(..6) {
+            0 if all.iter().all(|it| it.cluster.is_active(aws)) => mistaken_deletion(aws, &mut rng, &site),
+            // Long after every teardown.
+            0 => aws.after(hours(5), move |aws| mistaken_deletion(aws, &mut rng, &site)),
             1 => update_clean_up(aws, &site),
             2 => new_node(aws, &site),
             _ => request(aws, &mut rng, &site),
@@ -37,12 +40,17 @@ fn request(aws: &mut Account, rng: &mut Rng, site: &Site) {
     aws.request(json!({key: value, "dryRun": rng.u8(..5) == 0}));
 }
 
-fn mistaken_deletion(aws: &mut Account, site: &Site) {
-    if has_members(aws, &site.cluster_group) {
-        aws.delete_group(&site.cluster_group, Caller::User).unwrap_err();
-    } else if !site.cluster.is_over(aws) {
-        aws.delete_subnet(&site.network.subnet, Caller::User).unwrap_err();
+/// It is no part of any teardown, and AWS refuses it.
+fn mistaken_deletion(aws: &mut Account, rng: &mut Rng, site: &Site) {
+    let (group, Network { vpc, subnet }) = (&site.cluster_group, &site.network);
+    let is_named = aws.has.rules.values().any(|it| it.peer.as_ref() == Some(group) && it.group != *group);
+    match rng.u8(..3) {
+        0 if aws.exists(group) && (is_named || has_members(aws, group)) => aws.delete_group(group, Caller::User),
+        1 if aws.has.interfaces.values().any(|it| it.subnet == *subnet) => aws.delete_subnet(subnet, Caller::User),
+        _ if aws.exists(subnet) => aws.delete_vpc(vpc, Caller::User),
+        _ => return,
     }
+    .unwrap_err();
 }
 
 /// An update fails to delete a resource, with the very events of a deletion.
@@ -83,4 +91,25 @@ pub fn reuse_name(aws: &mut Account, site: Site, network: Network, checks_every:
     } else if checks_left > 0 {
         aws.after(checks_every, move |aws| reuse_name(aws, site, network, checks_every, checks_left - 1));
     }
+}
+
+/// Stacks that CloudFormation may give when it is asked for a cluster's name, though none of them made that cluster.
+pub fn add_earlier_namesakes(aws: &mut Account, rng: &mut Rng, names: &[&str]) {
+    for name in names {
+        match rng.u8(..8) {
+            0 => drop(aws.drifted_stack(&format!("old-{name}"), name)),
+            1 => {
+                let stack = aws.drifted_stack(&format!("old-{name}"), name);
+                aws.delete_stack(&stack).unwrap();
+            }
+            2 => {
+                let stack = aws.stack(&format!("ecs-{name}")).with("Cluster", "AWS::ECS::Cluster", name).id();
+                aws.has.others.remove(*name);
+                aws.keep(&stack);
+            }
+            _ => {}
+        }
+    }
+    aws.wait(minutes(20));
+    aws.events.clear();
 }

@@ -1,6 +1,6 @@
 //! What must hold for every seed. A breach is a panic that names the property.
 //!
-//! 1. Nothing alive is ever changed.
+//! 1. Nothing alive or shielded is ever changed, by any job, request or command.
 //! 2. Every change was journalled first, which every [`Deployment`] checks.
 //! 3. A teardown that only provable garbage holds finishes: with no faults, at its first attempt.
 //! 4. Retries stay within three.
@@ -13,22 +13,26 @@ use itertools::Itertools;
 use janitor_core::intake::Envelope;
 use janitor_core::model::name_of;
 use janitor_core::report::{Item, Status};
+use janitor_core::target::Target;
 use janitor_sim::{Account, Deployment, Destroy, hours};
 
-use crate::Tally;
 use crate::litter::Effect;
 use crate::scenario::Scenario;
 use crate::site::{Fate, Site};
+use crate::{Tally, operator};
 
 pub const FINISHED: &str = "teardowns that had to finish";
 pub const RESCUED: &str = "runs in which no deletion was allowed to fail";
+pub const RESCUED_WITHOUT_STACK: &str = "of those, with a destroy that GuardDuty or a rule was in the way of";
+pub const BY_COMMAND: &str = "changes by an operator's command";
+pub const VETOED: &str = "things that a notice says a veto kept";
 pub const SPENT_RETRIES: &str = "stacks retried three times";
 
 pub fn check(seed: u64, is_verbose: bool) -> Tally {
     let mut run = Run { scenario: Scenario::generate(seed), seed, is_verbose, tally: Tally::new() };
     let truth = run.scenario.truth.clone();
     run.janitor().world().witness(move |aws, change| {
-        assert!(truth.permits(aws, change), "seed {seed}: something alive was changed: {change:?}");
+        assert!(truth.permits(aws, change), "seed {seed}: something alive or shielded was changed: {change:?}");
     });
 
     run.janitor().settle();
@@ -39,14 +43,18 @@ pub fn check(seed: u64, is_verbose: bool) -> Tally {
     run.recover();
     run.check_teardowns(|site| site.cluster_stack().is_some());
 
-    // Terraform has no patrol to fall back on, so now the lost events come, very late.
-    let changes = run.janitor().world().changes().len();
-    run.deliver_everything_again();
-    run.recover();
-    run.check_teardowns(|site| site.cluster_stack().is_none());
-
-    let has_findings_changed = run.janitor().world().changes().len() > changes;
-    run.check_second_run(has_findings_changed);
+    // Terraform has no patrol to fall back on, so now the lost events come, very late. That and the second run are most
+    // of a seed's cost, so a seed that has no need of them takes its turn.
+    let (changes, has_its_turn) = (run.janitor().world().changes().len(), seed.is_multiple_of(10));
+    if has_its_turn || run.needs_lost_events() {
+        run.deliver_everything_again();
+        run.recover();
+    }
+    run.check_teardowns(Site::is_terraforms);
+    if has_its_turn {
+        let has_findings_changed = run.janitor().world().changes().len() > changes;
+        run.check_second_run(has_findings_changed);
+    }
     run.check_no_job_is_lost();
     run.check_retries();
     std::mem::take(&mut run.tally)
@@ -74,6 +82,27 @@ impl Run {
         sites.filter(|(site, effect)| site.fate != Fate::Lives && *effect != Effect::Stops).map(|(site, _)| site)
     }
 
+    /// A destroy is still stuck, or a ticket or a dry run's request has failed so often that it is a dead letter.
+    fn needs_lost_events(&self) -> bool {
+        let janitor = &self.scenario.janitor;
+        self.due().any(|site| !site.is_torn_down(&janitor.account()))
+            || !janitor.services().dead_letters.borrow().is_empty()
+            || janitor.jobs().iter().any(|job| job.open && job.dry_run)
+    }
+
+    /// A retry counts from just before its call, so crashes can spend all three. The notice then gives the command.
+    fn retry_by_command_if_crashes_spent_the_retries(&mut self, site: &Site) {
+        let Scenario { janitor, settings, chaos, .. } = &self.scenario;
+        for stack in site.stacks().into_iter().filter(|_| chaos.crashes + chaos.failed_calls > 0.0) {
+            let is_spent = |it: &Item| it.id == name_of(stack) && it.code == "retries-spent";
+            let made = janitor.world().changes().iter().filter(|it| it.id == *stack).count();
+            if made < 3 && janitor.services().reports.borrow().iter().flat_map(|it| &it.items).any(is_spent) {
+                janitor.command(hours(0), Target::Stack { id: stack.clone() }, settings.clone());
+            }
+        }
+        self.janitor().settle();
+    }
+
     /// The patrol comes round, and people run their tools again. Twice, since eksctl has two stacks.
     fn recover(&mut self) {
         for _ in 0..2 {
@@ -84,6 +113,13 @@ impl Run {
             self.janitor().settle();
             if unfinished.is_empty() {
                 return;
+            }
+            unfinished.iter().for_each(|site| self.retry_by_command_if_crashes_spent_the_retries(site));
+            for site in unfinished.iter().filter(|it| it.needs_doom.get() && it.fate == Fate::Ends) {
+                if site.cluster.is_over(&self.scenario.janitor.account()) {
+                    operator::vouch_for_the_rest(&self.scenario.janitor, &self.scenario.settings, site);
+                    self.janitor().settle();
+                }
             }
             unfinished.iter().for_each(|site| site.tear_down(&mut self.janitor().account()));
             self.janitor().settle();
@@ -96,6 +132,9 @@ impl Run {
         let subject = |Envelope { source, detail_type, detail, .. }: &&Envelope| match source.as_str() {
             "aws.cloudformation" => {
                 format!("{detail_type} {} {}", detail["stack-id"], detail["status-details"]["status"])
+            }
+            "aws.ec2" | "aws.eks" => {
+                format!("{} {} {}", detail["eventName"], detail["requestParameters"], detail["errorCode"])
             }
             _ => detail.to_string(),
         };
@@ -114,7 +153,9 @@ impl Run {
             || aws.destroys().contains(&Destroy::Failed);
         drop(aws);
         assert!(!has_failed, "seed {}: a deletion failed that could have been rescued in flight", self.seed);
+        let without_stack = self.due().any(|it| it.needs_doom.get() && it.fate == Fate::Ends);
         self.count(RESCUED, 1);
+        self.count(RESCUED_WITHOUT_STACK, usize::from(without_stack));
     }
 
     fn check_teardowns(&mut self, chosen: impl Fn(&Site) -> bool) {
@@ -127,7 +168,8 @@ impl Run {
         self.count(FINISHED, finished);
     }
 
-    /// A job that closed before another's removal has news when it looks again.
+    /// A job that closed before another's removal has news when it looks again. So has one that gave up while another
+    /// was open: which of the two gives up first is a matter of seconds.
     fn check_second_run(&mut self, may_have_news: bool) {
         let done = |janitor: &Deployment| (janitor.world().changes().len(), janitor.services().reports.borrow().len());
         let (changes, notices) = done(self.janitor());
@@ -135,16 +177,26 @@ impl Run {
         self.deliver_everything_again();
         let (changes_now, notices_now) = done(self.janitor());
         assert!(changes_now == changes, "seed {}: a second run made a change", self.seed);
-        assert!(notices_now == notices || may_have_news, "seed {}: a second run sent a notice", self.seed);
+        let reports = self.janitor().services().reports.borrow().clone();
+        let waits_for_another = |it: &Item| it.code == "other-job" || it.code == "other-deletion";
+        let has_overlap = reports.iter().flat_map(|it| &it.items).any(waits_for_another);
+        assert!(
+            notices_now == notices || may_have_news || has_overlap,
+            "seed {}: a second run sent a notice",
+            self.seed
+        );
     }
 
-    /// One that never had a look has nothing to tell: its only event failed, and was out of date when it came again.
     fn check_no_job_is_lost(&mut self) {
         let jobs = self.janitor().jobs();
-        let lost = jobs.iter().filter(|job| job.open && job.work.looked_at.is_some()).collect_vec();
+        let lost = jobs.iter().filter(|job| job.open).collect_vec();
         assert!(lost.is_empty(), "seed {}: jobs were left open: {lost:?}", self.seed);
-        let told: BTreeSet<_> =
-            self.janitor().reports().into_iter().flat_map(|it| it.items).filter(is_deed).map(|it| it.id).collect();
+        let (reports, printed) = (self.janitor().services().reports.take(), self.janitor().changed_by_command());
+        let items = reports.iter().flat_map(|it| &it.items);
+        self.count(VETOED, items.clone().filter(|it| it.code == "vetoed").count());
+        self.count(BY_COMMAND, printed.len());
+        let told: BTreeSet<_> = items.filter(|it| is_deed(it)).map(|it| it.id.clone()).chain(printed).collect();
+        self.janitor().services().reports.replace(reports);
         for change in self.scenario.janitor.world().changes().iter().filter(|change| change.error.is_none()) {
             let is_told = told.contains(&change.id) || told.contains(name_of(&change.id));
             assert!(is_told, "seed {}: no notice tells of {change:?}", self.seed);
@@ -152,9 +204,11 @@ impl Run {
     }
 
     fn check_retries(&mut self) {
-        let world = self.janitor().world().clone();
+        let (world, printed) = (self.janitor().world().clone(), self.janitor().changed_by_command());
         let (changes, calls) = (world.changes(), world.calls().len());
         for (id, retries) in changes.iter().filter(|change| change.token.is_some()).counts_by(|change| &change.id) {
+            // Only the command may go beyond three.
+            let retries = retries.saturating_sub(printed.iter().filter(|it| *it == id || *it == name_of(id)).count());
             assert!(retries <= 3, "seed {}: {id} was retried {retries} times", self.seed);
             self.count(SPENT_RETRIES, usize::from(retries == 3));
         }

@@ -1,12 +1,16 @@
 //! One EKS cluster with its nodes, and the tool that will delete it.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
 use chrono::TimeDelta;
 use fastrand::Rng;
 use janitor_core::model::resource_type::*;
 use janitor_core::model::{DELETE_IN_PROGRESS, NodegroupId};
 use janitor_sim::build::Network;
-use janitor_sim::{Account, minutes};
+use janitor_sim::{Account, Caller, minutes};
 
+use crate::shields::{Part, Shields, Since, Veto};
 use crate::truth::{Incarnation, Truth, is_condemned};
 
 #[derive(Clone, Debug)]
@@ -17,6 +21,15 @@ pub struct Site {
     pub tool: Tool,
     pub fate: Fate,
     pub veto: Option<Veto>,
+    pub shields: Shields,
+    /// When somebody began to delete its nodes' stack, and its cluster or that one's stack.
+    pub nodes_began: Since,
+    pub cluster_began: Since,
+    /// When an operator vouched that its cluster's group is going, and that its VPC is.
+    pub group_vouched: Since,
+    pub vpc_vouched: Since,
+    /// With no stack, something is in the way that goes only once what it holds is doomed.
+    pub needs_doom: Rc<Cell<bool>>,
     pub eks_group: String,
     /// A group that the tool deletes after the cluster.
     pub cluster_group: String,
@@ -27,14 +40,12 @@ pub struct Site {
 
 #[derive(Clone, Debug)]
 pub enum Tool {
-    /// `role` is a self-managed nodegroup's.
-    Eksctl {
-        nodes_stack: String,
-        cluster_stack: String,
-        role: Option<String>,
-    },
+    /// eksctl or CDK. `role` is a self-managed nodegroup's.
+    Stacks { nodes_stack: String, cluster_stack: String, role: Option<String> },
     Terraform {
         nodegroup: NodegroupId,
+        /// The cluster's group is tagged `owned`, and not merely with its name.
+        owns_group: bool,
     },
 }
 
@@ -45,31 +56,45 @@ pub enum Fate {
     Ends,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Veto {
-    OnStacks,
-    OnVpc,
-}
-
 impl Site {
     /// With no `network`, it has a VPC of its own.
-    pub fn generate(aws: &mut Account, rng: &mut Rng, truth: &Truth, name: &str, network: Option<Network>) -> Self {
+    pub fn generate(
+        aws: &mut Account,
+        rng: &mut Rng,
+        truth: &Truth,
+        name: &str,
+        network: Option<Network>,
+        is_tidy: bool,
+    ) -> Self {
+        let has_veto = !is_tidy && rng.bool();
         let mut site = match rng.u8(..3) {
-            0 => Self::terraform(aws, name, network),
-            _ => Self::eksctl(aws, rng, name, network),
+            0 => Self::terraform(aws, name, network, has_veto || rng.u8(..4) > 0),
+            _ => Self::with_stacks(aws, rng, name, network),
         };
-        site.fate = [Fate::Lives, Fate::LosesNodes, Fate::Ends, Fate::Ends, Fate::Ends][rng.usize(..5)];
-        if site.owns_vpc && rng.u8(..8) == 0 {
-            site.add_veto(aws, rng);
+        site.fate =
+            [Fate::Lives, Fate::LosesNodes, Fate::Ends, Fate::Ends, Fate::Ends, Fate::Ends, Fate::Ends][rng.usize(..7)];
+        if has_veto {
+            let veto = Veto::choose(rng, &site);
+            veto.impose(aws, rng, &site);
+            site.veto = Some(veto);
+        } else if rng.bool() {
+            site.protect_until_deleted(aws);
         }
         site.allow_retries(truth);
         site
     }
 
-    fn eksctl(aws: &mut Account, rng: &mut Rng, name: &str, network: Option<Network>) -> Self {
-        let made = match &network {
-            Some(network) => aws.eksctl_cluster_in(network, name),
-            None => aws.eksctl_cluster(name),
+    fn with_stacks(aws: &mut Account, rng: &mut Rng, name: &str, network: Option<Network>) -> Self {
+        let made = match (&network, rng.u8(..3) == 0) {
+            (Some(network), false) => aws.eksctl_cluster_in(network, name),
+            (None, false) => aws.eksctl_cluster(name),
+            (Some(network), true) => aws.cdk_cluster_in(network, name),
+            (None, true) => {
+                let network = aws.network();
+                let made = aws.cdk_cluster_in(&network, name);
+                aws.extend_stack(&made.stack).network(&network);
+                made
+            }
         };
         let (nodes_stack, node, node_group, role) = if rng.bool() {
             let nodes = aws.eksctl_nodegroup(&made, "workers");
@@ -84,63 +109,86 @@ impl Site {
             aws.extend_stack(&made.stack).stopping_at_failure();
         }
         let cluster_stack = match rng.u8(..4) {
-            0 => aws.stack(&format!("{name}-platform")).with("Cluster", STACK, &made.stack).id(),
+            0 => aws.stack(&format!("{name}-platform")).with_service_role().with("Cluster", STACK, &made.stack).id(),
             _ => made.stack,
         };
+        let (cluster, tool) = (Incarnation::current(aws, name), Tool::Stacks { nodes_stack, cluster_stack, role });
+        Self::new(cluster, made.network, network.is_none(), tool, [made.eks_group, made.shared_group, node_group], node)
+    }
+
+    fn terraform(aws: &mut Account, name: &str, network: Option<Network>, owns_group: bool) -> Self {
+        let (owns_vpc, network) = (network.is_none(), network.unwrap_or_else(|| aws.network()));
+        let eks_group = aws.cluster(&network, name);
+        let nodes = aws.nodegroup(&network, name, "workers");
+        let group = aws.group(&network, &format!("{name}-cluster"));
+        let group = if owns_group { group.owned_by(name) } else { group.tag("KubernetesCluster", name) }.id();
+        let (tool, groups) =
+            (Tool::Terraform { nodegroup: nodes.id, owns_group }, [eks_group, group, nodes.remote_access_group]);
+        Self::new(Incarnation::current(aws, name), network, owns_vpc, tool, groups, nodes.node)
+    }
+
+    fn new(
+        cluster: Incarnation,
+        network: Network,
+        owns_vpc: bool,
+        tool: Tool,
+        groups: [String; 3],
+        node: String,
+    ) -> Self {
+        let [eks_group, cluster_group, node_group] = groups;
+        let [nodes_began, cluster_began, group_vouched, vpc_vouched] = Default::default();
+        let (fate, veto, shields, needs_doom) = (Fate::Lives, None, Shields::default(), Rc::default());
         Self {
-            cluster: Incarnation::current(aws, name),
-            owns_vpc: network.is_none(),
-            network: made.network,
-            tool: Tool::Eksctl { nodes_stack, cluster_stack, role },
-            fate: Fate::Lives,
-            veto: None,
-            eks_group: made.eks_group,
-            cluster_group: made.shared_group,
+            cluster,
+            network,
+            owns_vpc,
+            tool,
+            fate,
+            veto,
+            shields,
+            nodes_began,
+            cluster_began,
+            group_vouched,
+            vpc_vouched,
+            needs_doom,
+            eks_group,
+            cluster_group,
             node,
             node_group,
         }
     }
 
-    fn terraform(aws: &mut Account, name: &str, network: Option<Network>) -> Self {
-        let (owns_vpc, network) = (network.is_none(), network.unwrap_or_else(|| aws.network()));
-        let eks_group = aws.cluster(&network, name);
-        let nodes = aws.nodegroup(&network, name, "workers");
-        Self {
-            cluster: Incarnation::current(aws, name),
-            cluster_group: aws.group(&network, &format!("{name}-cluster")).id(),
-            owns_vpc,
-            network,
-            tool: Tool::Terraform { nodegroup: nodes.id },
-            fate: Fate::Lives,
-            veto: None,
-            eks_group,
-            node: nodes.node,
-            node_group: nodes.remote_access_group,
+    /// As eksctl does. It must stop no teardown, but the nodes' stack does shield its things until then.
+    fn protect_until_deleted(&self, aws: &mut Account) {
+        for stack in self.stacks() {
+            aws.protect(stack);
+        }
+        if let Some(stack) = self.stacks().first().map(|&it| it.clone()) {
+            self.shields.raise(Part::NodesStack, move |aws| !is_condemned(aws, &stack));
         }
     }
 
-    fn add_veto(&mut self, aws: &mut Account, rng: &mut Rng) {
-        if self.stacks().is_empty() || rng.bool() {
-            aws.keep(&self.network.vpc);
-            self.veto = Some(Veto::OnVpc);
-        } else {
-            self.stacks().into_iter().for_each(|stack| aws.keep(stack));
-            self.veto = Some(Veto::OnStacks);
-        }
-    }
-
+    /// A role is in no VPC and of no cluster, so a stack's group must be left for their vetoes to reach its retry.
     fn allow_retries(&self, truth: &Truth) {
-        let (fate, veto, group) = (self.fate, self.veto, self.node_group.clone());
-        match self.tool.clone() {
-            Tool::Terraform { nodegroup } => {
-                truth.allow(&nodegroup.to_string(), move |_| fate != Fate::Lives && veto.is_none())
-            }
-            Tool::Eksctl { nodes_stack, cluster_stack, .. } => {
-                truth.allow(&cluster_stack.clone(), move |aws| is_condemned(aws, &cluster_stack) && veto.is_none());
-                // A role is in no VPC, so that is all that a retry may still reach under a VPC's veto.
-                truth.allow(&nodes_stack.clone(), move |aws| {
-                    is_condemned(aws, &nodes_stack) && veto.is_none_or(|it| it == Veto::OnVpc && !aws.exists(&group))
+        let allow = |stack: &String, own: Part, group: &String| {
+            let (id, group, shields) = (stack.clone(), group.clone(), self.shields.clone());
+            truth.allow(stack, move |aws| {
+                let is_in_reach = aws.exists(&group) && shields.cover(aws, &[Part::Network, Part::Cluster]);
+                is_condemned(aws, &id) && !shields.cover(aws, &[own]) && !is_in_reach
+            });
+        };
+        match &self.tool {
+            Tool::Terraform { nodegroup, .. } => {
+                let (fate, shields) = (self.fate, self.shields.clone());
+                truth.allow(&nodegroup.to_string(), move |aws| {
+                    fate != Fate::Lives && !shields.cover(aws, &[Part::Network, Part::Cluster])
                 });
+            }
+            Tool::Stacks { nodes_stack, cluster_stack, .. } => {
+                allow(nodes_stack, Part::NodesStack, &self.node_group);
+                allow(cluster_stack, Part::ClustersStack, &self.cluster_group);
+                let (shields, vpc) = (self.shields.clone(), self.network.vpc.clone());
+                truth.restrict(cluster_stack, move |aws| !(aws.exists(&vpc) && shields.cover(aws, &[Part::Network])));
             }
         }
     }
@@ -148,7 +196,7 @@ impl Site {
     /// Its root stacks, in the order of their deletion.
     pub fn stacks(&self) -> Vec<&String> {
         match &self.tool {
-            Tool::Eksctl { nodes_stack, cluster_stack, .. } => vec![nodes_stack, cluster_stack],
+            Tool::Stacks { nodes_stack, cluster_stack, .. } => vec![nodes_stack, cluster_stack],
             Tool::Terraform { .. } => Vec::new(),
         }
     }
@@ -157,21 +205,21 @@ impl Site {
         self.stacks().pop()
     }
 
-    pub fn is_under_veto(&self, aws: &Account) -> bool {
-        self.veto.is_some_and(|veto| veto == Veto::OnVpc || self.cluster_stack().is_some_and(|it| aws.exists(it)))
+    pub fn is_terraforms(&self) -> bool {
+        self.cluster_stack().is_none()
     }
 
     /// Runs the tool, as far as its fate goes. It never repeats a stack's deletion: that is left to the janitor.
     pub fn tear_down(&self, aws: &mut Account) {
         match &self.tool {
             _ if self.fate == Fate::Lives || self.is_torn_down(aws) => {}
-            Tool::Eksctl { nodes_stack, .. } => {
+            Tool::Stacks { nodes_stack, .. } => {
                 if !is_condemned(aws, nodes_stack) {
-                    aws.delete_stack(nodes_stack).unwrap();
+                    delete(aws, nodes_stack, &self.nodes_began);
                 }
                 self.clone().await_nodes_stack(aws, minutes(25));
             }
-            Tool::Terraform { nodegroup } => {
+            Tool::Terraform { nodegroup, .. } => {
                 let (nodegroup, Network { vpc, subnet }) = (nodegroup.to_string(), &self.network);
                 let steps = [
                     (NODEGROUP, &nodegroup, true),
@@ -192,19 +240,30 @@ impl Site {
         if aws.stack_status(nodes_stack) == DELETE_IN_PROGRESS && patience > TimeDelta::zero() {
             aws.after(minutes(1), move |aws| self.await_nodes_stack(aws, patience - minutes(1)));
         } else if self.fate == Fate::Ends && !aws.exists(nodes_stack) && !is_condemned(aws, cluster_stack) {
-            aws.delete_stack(cluster_stack).unwrap();
+            if self.veto == Some(Veto::StackStands) {
+                self.cluster_began.set(aws.now());
+                aws.delete_cluster(&self.cluster.name, Caller::User).unwrap();
+            } else {
+                delete(aws, cluster_stack, &self.cluster_began);
+            }
         }
     }
 
     pub fn is_torn_down(&self, aws: &Account) -> bool {
         let last = match (&self.tool, self.fate) {
             (_, Fate::Lives) => return false,
-            (Tool::Eksctl { nodes_stack, .. }, Fate::LosesNodes) => nodes_stack,
-            (Tool::Eksctl { cluster_stack, .. }, Fate::Ends) => cluster_stack,
-            (Tool::Terraform { nodegroup }, Fate::LosesNodes) => &nodegroup.to_string(),
+            (Tool::Stacks { nodes_stack, .. }, Fate::LosesNodes) => nodes_stack,
+            (Tool::Stacks { cluster_stack, .. }, Fate::Ends) => cluster_stack,
+            (Tool::Terraform { nodegroup, .. }, Fate::LosesNodes) => &nodegroup.to_string(),
             (Tool::Terraform { .. }, Fate::Ends) if self.owns_vpc => &self.network.vpc,
             (Tool::Terraform { .. }, Fate::Ends) => &self.cluster_group,
         };
         !aws.exists(last)
     }
+}
+
+fn delete(aws: &mut Account, stack: &str, began: &Since) {
+    began.set(aws.now());
+    aws.unprotect_stack(stack);
+    aws.delete_stack(stack).unwrap();
 }

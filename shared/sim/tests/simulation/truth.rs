@@ -7,7 +7,7 @@ use std::rc::Rc;
 use janitor_core::Time;
 use janitor_sim::{Account, Change};
 
-type Condition = Box<dyn Fn(&Account) -> bool>;
+pub type Condition = Box<dyn Fn(&Account) -> bool>;
 
 /// When each thing may be changed. Whatever is not listed is alive for ever.
 #[derive(Clone, Default)]
@@ -40,6 +40,10 @@ pub struct Incarnation {
 impl Incarnation {
     pub fn current(aws: &Account, name: &str) -> Self {
         Self { name: name.into(), born: aws.has.clusters[name].created_at }
+    }
+
+    pub fn is_active(&self, aws: &Account) -> bool {
+        !self.is_over(aws) && !aws.has.clusters[&self.name].is_ending()
     }
 
     pub fn is_over(&self, aws: &Account) -> bool {

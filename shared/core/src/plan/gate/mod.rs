@@ -12,6 +12,8 @@
 
 mod authorisation;
 mod retry;
+#[cfg(test)]
+mod tests;
 mod vetoes;
 
 pub use retry::{Retry, RetrySubject};
@@ -105,7 +107,7 @@ impl<'a> Gate<'a> {
             Change::TerminateInstance(instance) => {
                 let vpc = instance.vpc.as_deref().ok_or(Refusal::InstanceAlive)?;
                 let is_its = |it: &Interface| it.instance() == Some(&instance.id);
-                all([self.thing(&instance.tags, vpc), self.node(instance, vpc), self.holding_through(vpc, is_its)])
+                all([self.thing(&instance.tags, vpc), self.holding_through(vpc, is_its)])
             }
             Change::DetachPolicy { role, policy_arn } => {
                 let by_stack = if is_aws_managed(policy_arn) { Ok(()) } else { self.attachments_of(policy_arn) };

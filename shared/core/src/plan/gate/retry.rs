@@ -2,6 +2,7 @@
 
 use super::Gate;
 use super::vetoes::no_keep_tag;
+use crate::makers;
 use crate::model::resource_type::{ACCESS_ENTRY, VPC};
 use crate::model::*;
 use crate::plan::hold::{Hold, Judged, all, stop_if};
@@ -93,13 +94,14 @@ impl Gate<'_> {
             Lookup::InVpc => all([self.ec2_tags(id), self.in_no_kept_vpc(resource)]),
             Lookup::Ec2 => self.ec2_tags(id),
             Lookup::ScalingGroup => {
-                all([no_keep_tag(owners.scaling_group_tags.get(id)?), self.in_no_kept_vpc(resource)])
+                let nodes = self.no_node_is_kept(None, |it| makers::scaling_group_of(it) == Some(id));
+                all([no_keep_tag(owners.scaling_group_tags.get(id)?), self.in_no_kept_vpc(resource), nodes])
             }
             Lookup::Cluster => {
                 stop_if(!is_cluster_name(id), Refusal::UnknownId)?;
                 let Some(cluster) = self.inventory.cluster(id)? else { return Ok(()) };
                 stop_if(cluster.protected, Refusal::Protected)?;
-                all([no_keep_tag(&cluster.tags), self.living_cluster(id)])
+                self.living_cluster(id)
             }
             Lookup::Nodegroup => self.whole_nodegroup(&NodegroupId::parse(id).ok_or(Refusal::UnknownId)?),
             Lookup::ClusterPart => {
@@ -143,11 +145,18 @@ impl Gate<'_> {
         ])
     }
 
-    /// A nodegroup takes its remote access group with it.
+    /// A nodegroup takes its nodes and its remote access group with it.
     fn whole_nodegroup(&self, id: &NodegroupId) -> Judged {
         let Some(nodegroup) = self.inventory.subjects.nodegroup.get(id)? else { return Ok(()) };
         let group = nodegroup.remote_access_group.as_deref().map_or(Ok(()), |group| self.group_by_id(group));
-        all([no_keep_tag(&nodegroup.tags), self.nodegroup(id), self.living_cluster(&id.cluster), group])
+        let vpc = self.inventory.cluster(&id.cluster)?.and_then(|it| it.vpc.clone());
+        let nodes = self.no_node_is_kept(vpc, |it| makers::nodegroup_of(it).as_ref() == Some(id));
+        all([self.nodegroup(id), self.living_cluster(&id.cluster), group, nodes])
+    }
+
+    fn no_node_is_kept(&self, vpc: Option<String>, is_its: impl Fn(&Instance) -> bool) -> Judged {
+        let mut nodes = self.inventory.owners.instances_in.get(&vpc)?.iter().filter(|it| it.is_alive() && is_its(it));
+        nodes.find(|it| it.tags.say_keep()).map_or(Ok(()), |it| Err(Refusal::Vetoed(it.id.clone()).into()))
     }
 
     /// A physical id may join several, as a route's does its table's, and an address is known by its number.
@@ -160,8 +169,9 @@ impl Gate<'_> {
 
     /// Most regions have no VPC with the keep tag, and then nothing needs to be located.
     fn in_no_kept_vpc(&self, resource: &StackResource) -> Judged {
-        let Err(Hold::Keep(may_be_in @ Refusal::MayBeInKeptVpc(_))) = self.no_vpc_is_kept() else {
-            return self.no_vpc_is_kept();
+        let may_be_in = match self.no_vpc_is_kept() {
+            Err(Hold::Keep(it @ Refusal::MayBeInKeptVpc(_))) => it,
+            settled @ (Ok(()) | Err(_)) => return settled,
         };
         match self.inventory.owners.vpcs_of.get(&(resource.kind.clone(), resource.id.clone()))? {
             Some(vpcs) => all(vpcs.iter().map(|vpc| self.vpc(vpc))),

@@ -101,7 +101,10 @@ impl Gate<'_> {
     /// So a standing stack shields its living cluster's things by its keep tag only.
     fn clusters_stack(&self, stack: &str, living: Option<&Cluster>) -> Judged {
         let stands = self.inventory.root_of(stack)?.is_some_and(|it| !has_begun(it) && it.status != DELETE_COMPLETE);
-        if stands && living.is_some_and(|it| !it.is_ending()) { self.stacks_keep_tag(stack) } else { self.stack(stack) }
+        match living.filter(|it| stands && !it.is_ending()) {
+            Some(cluster) if self.owners.is_own_stack(stack, cluster)? => self.stacks_keep_tag(stack),
+            Some(_) | None => self.stack(stack),
+        }
     }
 
     /// Every cluster that these tags name.
@@ -167,7 +170,7 @@ impl Gate<'_> {
     /// An instance profile's tag and its stack. IAM is global, so that stack may be in any covered region.
     pub(super) fn profile(&self, name: &str) -> Judged {
         no_keep_tag(self.inventory.owners.profile_tags.get(name)?)?;
-        let stacks = self.owners.stacks_with(name, |_, it| it.kind == PROFILE)?;
+        let stacks = self.owners.stacks_with(name, |_, it| it.kind == PROFILE, None)?;
         all(stacks.into_iter().map(|stack| self.stack(stack)).chain([self.in_no_stack_elsewhere(name)]))
     }
 
@@ -175,10 +178,9 @@ impl Gate<'_> {
     pub(super) fn attachments_of(&self, policy_arn: &str) -> Judged {
         let Some(stack) = self.owners.stack_of(MANAGED_POLICY, policy_arn)? else { return Ok(()) };
         let Err(veto) = self.stack(stack) else { return Ok(()) };
-        let Some(resource) = resources_of_any(self.inventory, stack)?.iter().find(|it| it.id == policy_arn) else {
-            return Err(veto);
-        };
-        stop_if(self.inventory.declaration(stack, &resource.logical_id)?.is_none_or(|it| it.lists_roles), veto)
+        let resource = resources_of_any(self.inventory, stack)?.iter().find(|it| it.id == policy_arn);
+        let declared = resource.map(|it| self.inventory.declaration(stack, &it.logical_id)).transpose()?.flatten();
+        stop_if(declared.is_none_or(|it| it.lists_roles), veto)
     }
 
     /// The vetoes of another region's stack are not read, so what it has stays.

@@ -73,8 +73,9 @@ impl<'a> RuleContext<'a> {
         let its_own = interfaces.filter(|it| makers::of_interface(it) == InterfaceMaker::Endpoint { id: &endpoint.id });
         all(its_own.map(|it| &it.subnet).unique().filter(|id| *id != target).map(|id| {
             let is_refused = Scope::refused_at(self.inventory, &Target::Subnet { id: id.clone() })?.is_some();
-            let has_no_stack = self.inventory.subjects.subnets.find(id)?.is_some_and(|it| it.tags.stack().is_none());
-            stop_if(!(self.scope.doom == Doom::Teardown && is_refused && has_no_stack), Refusal::VpcNotDoomed)
+            let subnet = self.inventory.subjects.subnets.find(id)?;
+            let may_go = subnet.is_some_and(|it| it.tags.stack().is_none() && !it.tags.say_keep());
+            stop_if(!(self.scope.doom == Doom::Teardown && is_refused && may_go), Refusal::VpcNotDoomed)
         }))
     }
 }

@@ -21,8 +21,7 @@ impl<'a> Scope<'a> {
         let Some(group) = self.existing(inventory.subjects.groups.find(id)?) else { return Ok(()) };
         self.add_root("Security group", id, id, group_subject(group));
         self.on_behalf_of.extend(group.tags.stack().map(Party::Stack));
-        let owner = Owner::of(&group.tags);
-        self.find_doom(inventory, input, &group.tags, &group.vpc, |cluster| owner.cluster() == Some(cluster))
+        self.find_doom(inventory, input, &group.tags, &group.vpc, |cluster| is_owned_by(&group.tags, cluster))
     }
 
     pub(super) fn add_named_subnet(
@@ -130,7 +129,7 @@ impl<'a> Scope<'a> {
         is_its_vpc: bool,
     ) -> Known<()> {
         if input.settings.with_groups {
-            let is_its = |tags: &Tags| Owner::of(tags).cluster() == Some(cluster) && tags.stack().is_none();
+            let is_its = |tags: &Tags| is_owned_by(tags, cluster) && tags.stack().is_none();
             let groups = inventory.candidates.groups_in.get(vpc)?.iter();
             for group in groups.filter(|it| is_its(&it.tags) && makers::of_group(it) == GroupMaker::Unknown) {
                 self.doom = Doom::Certain;
@@ -152,4 +151,9 @@ impl<'a> Scope<'a> {
         }
         Ok(())
     }
+}
+
+/// Tagged `owned` by this cluster and no other. People also put a cluster's name on groups that are meant to outlive it.
+fn is_owned_by(tags: &Tags, cluster: &str) -> bool {
+    tags.has(&format!("{}{cluster}", makers::CLUSTER_TAG_PREFIX)) && Owner::of(tags).cluster() == Some(cluster)
 }

@@ -1,10 +1,12 @@
 //! What a cluster leaves behind, each with the moment from which it is truly dead.
 
+use chrono::TimeDelta;
 use janitor_core::model::Group;
 use janitor_sim::{Account, minutes};
 
 use super::{Effect, Litter, Maker};
-use crate::site::{Site, Tool, Veto};
+use crate::shields::Part;
+use crate::site::{Fate, Site, Tool};
 use crate::truth::{has_members, is_condemned, is_inhabited};
 
 impl<'a> Litter<'a> {
@@ -63,20 +65,29 @@ impl<'a> Litter<'a> {
         let is_default = |it: &&Group| it.vpc == site.network.vpc && it.name == "default";
         let holder = self.aws.has.groups.values().find(is_default).unwrap().id.clone();
         let rule = self.aws.rule(&holder, &site.cluster_group).with(|it| it.egress = self.rng.bool()).id();
-        self.allow(&rule, |aws, site| is_ending(aws, site) && !has_members(aws, &site.cluster_group));
-        self.needs_stack(Effect::Stops)
+        let is_owned = matches!(site.tool, Tool::Terraform { owns_group: true, .. });
+        self.allow(&rule, move |aws, site| {
+            (is_ending(aws, site) || (is_owned && is_destroyed(aws, site))) && !has_members(aws, &site.cluster_group)
+        });
+        site.needs_doom.set(site.is_terraforms());
+        if is_owned { Effect::None } else { self.needs_stack(Effect::Stops) }
     }
 
     fn guardduty(&mut self) -> Effect {
         let guard = self.aws.guardduty(&self.site.network);
         for id in [guard.endpoint, guard.group] {
-            self.allow(&id, |aws, site| is_network_ending(aws, site) && !is_inhabited(aws, &site.network.vpc));
+            let owner = self.vpc_owner.cloned();
+            self.allow_as(&id, vec![Part::Network], move |aws, site| {
+                let is_going = |it: &Site| is_network_ending(aws, it) || is_destroyed(aws, it);
+                owner.as_ref().is_some_and(is_going) && !is_inhabited(aws, &site.network.vpc)
+            });
         }
-        self.needs_stack(Effect::HoldsVpc)
+        self.site.needs_doom.set(self.site.is_terraforms());
+        Effect::None
     }
 
     fn extras_on_role(&mut self) -> Effect {
-        let Tool::Eksctl { role: Some(role), nodes_stack, .. } = self.site.tool.clone() else { return Effect::None };
+        let Tool::Stacks { role: Some(role), nodes_stack, .. } = self.site.tool.clone() else { return Effect::None };
         self.aws.attach_policy(&role, "Extra");
         // A stale read may still show the role in its stack's own profile, which is harmless to leave once deleted.
         let own_profile = self.aws.has.roles[&role].profiles[0].name.clone();
@@ -90,8 +101,10 @@ impl<'a> Litter<'a> {
             return Effect::Stops;
         }
         for name in ["Extra", &extra_profile] {
-            let (stack, is_vetoed) = (nodes_stack.clone(), self.site.veto == Some(Veto::OnStacks));
-            self.truth.allow(&format!("{role}/{name}"), move |aws| !is_vetoed && is_condemned(aws, &stack));
+            let (stack, shields) = (nodes_stack.clone(), self.site.shields.clone());
+            self.truth.allow(&format!("{role}/{name}"), move |aws| {
+                is_condemned(aws, &stack) && !shields.cover(aws, &[Part::NodesStack])
+            });
         }
         Effect::Delays
     }
@@ -122,7 +135,10 @@ impl<'a> Litter<'a> {
         if !self.settings.remove_unowned_interfaces {
             return Effect::Stops;
         }
-        self.allow(&unknown, |aws, site| is_ending(aws, site) || is_network_ending(aws, site));
+        let owner = self.vpc_owner.cloned();
+        self.allow(&unknown, move |aws, site| {
+            is_ending(aws, site) || owner.as_ref().is_some_and(|it| is_network_ending(aws, it))
+        });
         self.needs_stack(Effect::Stops)
     }
 
@@ -134,12 +150,23 @@ impl<'a> Litter<'a> {
     }
 }
 
-/// Its cluster's stack is being deleted.
+/// Its cluster's group is going: its stack is being deleted, or an operator says so.
 fn is_ending(aws: &Account, site: &Site) -> bool {
-    site.cluster_stack().is_some_and(|stack| is_condemned(aws, stack))
+    match site.cluster_stack() {
+        Some(stack) => is_condemned(aws, stack),
+        None => site.group_vouched.is_over(TimeDelta::zero(), aws),
+    }
 }
 
-/// The stack that has its VPC, which may be another site's, is being deleted or has deleted the VPC.
-fn is_network_ending(aws: &Account, site: &Site) -> bool {
-    aws.has.vpcs.get(&site.network.vpc).is_none_or(|vpc| vpc.tags.stack().is_some_and(|it| is_condemned(aws, it)))
+/// The same for the VPC of a site that has its own.
+fn is_network_ending(aws: &Account, owner: &Site) -> bool {
+    match owner.cluster_stack() {
+        Some(stack) => is_condemned(aws, stack),
+        None => owner.vpc_vouched.is_over(TimeDelta::zero(), aws),
+    }
+}
+
+/// Terraform has deleted the cluster, and means to go on with the rest.
+fn is_destroyed(aws: &Account, site: &Site) -> bool {
+    site.is_terraforms() && site.fate == Fate::Ends && site.cluster.is_over(aws)
 }

@@ -3,7 +3,7 @@
 use janitor_core::model::resource_type::GROUP;
 
 use super::{Effect, Litter, Maker};
-use crate::site::Veto;
+use crate::shields::Part;
 
 impl<'a> Litter<'a> {
     pub(super) const LOOK_ALIKES: [Maker<'a>; 7] = [
@@ -78,12 +78,11 @@ impl<'a> Litter<'a> {
         Effect::HoldsVpc
     }
 
-    /// The cluster's controller is configured with another name. A job for that name is not bound by the stack's veto.
+    /// The cluster's controller is configured with another name. Nothing ties these to the cluster or its vetoes.
     fn ingress_under_alias(&mut self) -> Effect {
         let ingress = self.any_ingress(&format!("{}-alias", self.site.cluster.name));
         for id in [ingress.balancer, ingress.targets, ingress.group] {
-            let site = self.site.clone();
-            self.truth.allow(&id, move |aws| site.cluster.is_over(aws) && site.veto != Some(Veto::OnVpc));
+            self.allow_as(&id, vec![Part::Network], |aws, site| site.cluster.is_over(aws));
         }
         Effect::HoldsVpc
     }

@@ -8,6 +8,7 @@ use janitor_core::settings::Settings;
 use janitor_sim::Account;
 use janitor_sim::build::Ingress;
 
+use crate::shields::{Part, Since, TAKES_HOLD_IN_LISTING, tag_early_or_late};
 use crate::site::Site;
 use crate::truth::Truth;
 
@@ -28,26 +29,44 @@ pub struct Litter<'a> {
     pub truth: &'a Truth,
     pub settings: &'a Settings,
     pub site: &'a Site,
+    /// The site whose teardown includes the VPC, which may be this one.
+    pub vpc_owner: Option<&'a Site>,
+    pub has_kept_something: bool,
 }
 
 type Maker<'a> = fn(&mut Litter<'a>) -> Effect;
 
 impl<'a> Litter<'a> {
-    pub fn scatter(mut self) -> Vec<Effect> {
+    /// A look-alike beside a veto would keep things for a second reason, and hide a lost veto.
+    pub fn scatter(mut self, is_only_garbage: bool) -> Vec<Effect> {
         self.dies_with_cluster(&self.site.eks_group);
         let mut makers = self.rng.choose_multiple(Self::GARBAGE, 4);
         makers.truncate(self.rng.usize(1..=4));
-        let look_alikes = [0, 0, 1, 2][self.rng.usize(..4)];
+        let look_alikes = if is_only_garbage { 0 } else { self.rng.usize(1..=2) };
         makers.extend(self.rng.choose_multiple(Self::LOOK_ALIKES, look_alikes));
-        makers.into_iter().map(|make| make(&mut self)).collect()
+        let effects: Vec<_> = makers.into_iter().map(|make| make(&mut self)).collect();
+        effects.into_iter().chain(self.has_kept_something.then_some(Effect::Stops)).collect()
     }
 
-    fn allow(&self, id: &str, when: impl Fn(&Account, &Site) -> bool + 'static) {
+    /// For a thing that is the cluster's, or holds one of its groups.
+    fn allow(&mut self, id: &str, when: impl Fn(&Account, &Site) -> bool + 'static) {
+        let holds_nodes = self.aws.has.interfaces.get(id).is_some_and(|it| it.groups.contains(&self.site.node_group));
+        let parts = [Part::Network, Part::Cluster, Part::NodesStack];
+        self.allow_as(id, parts[..2 + usize::from(holds_nodes)].to_vec(), when);
+    }
+
+    /// Now and then the thing gets a keep tag of its own.
+    fn allow_as(&mut self, id: &str, parts: Vec<Part>, when: impl Fn(&Account, &Site) -> bool + 'static) {
+        let is_kept = self.rng.u8(..50) == 0;
+        let kept = if is_kept { tag_early_or_late(self.aws, self.rng, id) } else { Since::default() };
+        self.has_kept_something |= is_kept;
         let site = self.site.clone();
-        self.truth.allow(id, move |aws| !site.is_under_veto(aws) && when(aws, &site));
+        self.truth.allow(id, move |aws| {
+            when(aws, &site) && !site.shields.cover(aws, &parts) && !kept.is_over(TAKES_HOLD_IN_LISTING, aws)
+        });
     }
 
-    fn dies_with_cluster(&self, id: &str) {
+    fn dies_with_cluster(&mut self, id: &str) {
         self.allow(id, |aws, site| site.cluster.is_over(aws));
     }
 
@@ -60,7 +79,7 @@ impl<'a> Litter<'a> {
         if self.rng.bool() { &self.site.eks_group } else { &self.site.cluster_group }
     }
 
-    /// For what only a stack's job may remove: Terraform's resources are never doomed.
+    /// For what a teardown's refusals do not open: only a stack or an operator does.
     fn needs_stack(&self, otherwise: Effect) -> Effect {
         if self.site.cluster_stack().is_some() { Effect::None } else { otherwise }
     }

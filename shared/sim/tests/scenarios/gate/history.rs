@@ -1,0 +1,203 @@
+//! Vetoes of a cluster that is gone, which only a record or a search of the stacks can still show.
+
+use janitor_core::model::KEEP_TAG;
+use janitor_core::model::resource_type::{CDK_CLUSTER, CLUSTER};
+use janitor_sim::{hours, minutes};
+
+use super::*;
+
+impl Scene {
+    /// Returns the stack, and the balancer that the cluster will leave.
+    fn shop_by_cdk(&mut self) -> (String, String) {
+        let stack = self.aws.cdk_cluster_in(&self.net, "shop").stack;
+        (stack, self.aws.ingress(&self.net, "shop", "web").balancer)
+    }
+
+    fn shop_with_balancer(&mut self) -> String {
+        self.aws.cluster(&self.net, "shop");
+        self.aws.ingress(&self.net, "shop", "web").balancer
+    }
+
+    fn delete_shop(&mut self) {
+        self.aws.delete_cluster("shop", Caller::User).unwrap();
+    }
+
+    /// Some job looks at `shop` while it lives.
+    fn have_shop_seen(&mut self, after: i64) {
+        let net = self.net.clone();
+        self.aws.after(minutes(after), move |aws| {
+            aws.leak(&net).of_cluster("shop");
+            aws.request(json!({"subnet": net.subnet}));
+        });
+    }
+
+    /// As in an account with no trail.
+    fn delete_shop_unheard(&mut self, after: i64) {
+        self.aws.after(minutes(after), |aws| {
+            aws.delete_cluster("shop", Caller::User).unwrap();
+            aws.events.clear();
+        });
+    }
+}
+
+#[test]
+fn a_tag_in_the_record_of_the_deletion() {
+    shields(EKS, |s| {
+        let balancer = s.shop_with_balancer();
+        s.keep("shop");
+        s.delete_shop();
+        s.aws.wait(minutes(20));
+        balancer
+    });
+}
+
+#[test]
+fn a_tag_that_is_put_on_while_the_cluster_is_deleting() {
+    shields(NO_READ, |s| {
+        let balancer = s.shop_with_balancer();
+        s.delete_shop();
+        s.veto(|s| s.aws.after(minutes(8), |aws| aws.keep("shop")));
+        balancer
+    });
+}
+
+#[test]
+fn a_tag_that_is_taken_off_only_after_the_deletion_began() {
+    shields(NO_READ, |s| {
+        let balancer = s.shop_with_balancer();
+        s.keep("shop");
+        s.delete_shop();
+        s.aws.after(minutes(2), |aws| aws.untag("shop", KEEP_TAG));
+        s.have_shop_seen(4);
+        balancer
+    });
+}
+
+#[test]
+fn a_tag_that_one_job_saw_before_a_deletion_that_nobody_heard_of() {
+    shields(NO_READ, |s| {
+        let balancer = s.shop_with_balancer();
+        s.aws.keep("shop");
+        s.have_shop_seen(1);
+        if !s.has_veto {
+            s.aws.after(minutes(5), |aws| aws.untag("shop", KEEP_TAG));
+        }
+        s.have_shop_seen(10);
+        s.delete_shop_unheard(15);
+        balancer
+    });
+}
+
+#[test]
+fn a_tag_that_was_seen_and_is_lifted_just_before_the_deletion() {
+    shields(NO_READ, |s| {
+        let balancer = s.shop_with_balancer();
+        s.stack_with(CLUSTER, "shop");
+        s.aws.keep("shop");
+        s.have_shop_seen(1);
+        let is_lifted = !s.has_veto;
+        s.aws.after(minutes(5), move |aws| {
+            if is_lifted {
+                aws.untag("shop", KEEP_TAG);
+            }
+            aws.delete_cluster("shop", Caller::User).unwrap();
+        });
+        balancer
+    });
+}
+
+#[test]
+fn the_standing_stack_of_a_cluster_that_was_deleted_in_the_console() {
+    shields(OWNING_STACK, |s| {
+        let (stack, balancer) = s.shop_by_cdk();
+        s.protect(&stack);
+        s.delete_shop();
+        s.unheard();
+        balancer
+    });
+}
+
+#[test]
+fn the_deleted_stack_of_a_cdk_cluster() {
+    shields("cloudformation:ListStackResources", |s| {
+        let (stack, balancer) = s.shop_by_cdk();
+        s.aws.delete_stack(&stack).unwrap();
+        s.unheard();
+        s.veto(|s| s.settings.stack_name_pattern = "app,network".into());
+        balancer
+    });
+}
+
+/// Which stack CloudFormation gives is arbitrary, so there are many of each kind.
+#[test]
+fn a_namesakes_stack_does_not_hide_the_clusters_own() {
+    let namesakes: [fn(&mut Account); 3] = [
+        |aws| drop(aws.stack("ecs").with("Cluster", "AWS::ECS::Cluster", "shop")),
+        |aws| drop(aws.drifted_stack("drifted", "shop")),
+        |aws| {
+            let stack = aws.drifted_stack("deleted", "shop");
+            aws.delete_stack(&stack).unwrap();
+        },
+    ];
+    for (add, is_own_deleted) in itertools::iproduct!(namesakes, [false, true]) {
+        shields(NO_READ, |s| {
+            (0..8).for_each(|_| add(&mut s.aws));
+            s.aws.has.others.remove("shop");
+            s.aws.wait(minutes(20));
+            let (stack, balancer) = s.shop_by_cdk();
+            s.keep(&stack);
+            if is_own_deleted {
+                s.aws.delete_stack(&stack).unwrap()
+            } else {
+                s.delete_shop()
+            }
+            s.unheard();
+            balancer
+        });
+    }
+}
+
+#[test]
+fn the_record_of_an_earlier_cluster_does_not_hide_a_later_ones_stack() {
+    shields(NO_READ, |s| {
+        let earlier = s.aws.eksctl_cluster_in(&s.net, "shop");
+        s.aws.delete_stack(&earlier.stack).unwrap();
+        let (net, has_veto) = (s.net.clone(), s.has_veto);
+        let leak = s.aws.interface(&net, "reserved").of_cluster("shop").id();
+        let later_leak = leak.clone();
+        s.aws.after(hours(3), move |aws| {
+            aws.cluster(&net, "shop");
+            let stack = aws.stack("later").with("Cluster", CDK_CLUSTER, "shop").id();
+            if has_veto {
+                aws.protect(&stack);
+            }
+            aws.has.interfaces.get_mut(&later_leak).unwrap().description = "aws-k8s-branch-eni".into();
+        });
+        s.delete_shop_unheard(200);
+        leak
+    });
+}
+
+#[test]
+fn a_new_cluster_of_the_name_does_not_lift_the_old_stacks_protection() {
+    shields(NO_READ, |s| {
+        let (stack, _) = s.shop_by_cdk();
+        s.protect(&stack);
+        s.delete_shop();
+        s.unheard();
+        s.aws.cluster(&s.net, "shop");
+        s.aws.leak(&s.net).of_cluster("shop").id()
+    });
+}
+
+#[test]
+fn a_shielded_namesake_in_another_vpc_shields_nothing_here() {
+    for way in [RefusedSubnet, RequestForCluster, CommandForVpc] {
+        let mut s = Scene::new(true);
+        let (balancer, elsewhere) = (s.aws.ingress(&s.net, "shop", "web").balancer, s.aws.network());
+        let namesake = s.aws.cdk_cluster_in(&elsewhere, "shop");
+        s.aws.keep(&namesake.stack);
+        s.aws.keep("shop");
+        way.meet(s, NO_READ).assert_gone(&balancer);
+    }
+}
