@@ -21,6 +21,8 @@ mod retriable;
 
 mod ownership;
 
+mod stack_search;
+
 mod gate;
 
 mod scope;

@@ -2,23 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use chrono::TimeDelta;
 use itertools::Itertools;
 
-use super::hold::{Judged, stop_if};
 use super::input::PlanInput;
-use super::reasons::Refusal;
-use super::tree::{Tree, resources_of_any};
+use super::tree::Tree;
 use crate::Time;
 use crate::inventory::{DeletionJob, Inventory, Known};
 use crate::makers::{self, Owner};
 use crate::model::*;
 use crate::target::{TAG_NOTE, Target};
-
-/// A search costs one call for each stack.
-const MAX_SEARCHED_STACKS: usize = 300;
-/// After this long, another cluster of the same name may have come and gone without a record.
-const RECORD_SUFFICES_FOR: TimeDelta = TimeDelta::hours(1);
 
 #[derive(Clone, Copy)]
 pub(super) struct Ownership<'a> {
@@ -31,9 +23,9 @@ pub(super) struct Ownership<'a> {
 /// What some record says of a cluster that had a certain name in a certain VPC.
 pub(super) struct ClusterRecord<'a> {
     pub had_keep_tag: bool,
-    stack: Option<&'a str>,
-    created_at: Option<Time>,
-    deletion_began: Option<Time>,
+    pub stack: Option<&'a str>,
+    pub created_at: Option<Time>,
+    pub deletion_began: Option<Time>,
 }
 
 impl<'a> Ownership<'a> {
@@ -94,88 +86,6 @@ impl<'a> Ownership<'a> {
         Ok(records)
     }
 
-    /// When the last cluster of this name in this VPC began to be deleted, if anything shows that.
-    pub fn deletion_began(&self, name: &str, vpc: &str) -> Judged<Option<Time>> {
-        if let Some(time) = self.records(name, Some(vpc))?.iter().filter_map(|it| it.deletion_began).max() {
-            return Ok(Some(time));
-        }
-        let mut latest = None;
-        for stack in self.stacks_of_cluster(name, Some(vpc))? {
-            let own = resources_of_any(self.inventory, stack)?.iter().filter(|it| it.is_cluster() && it.id == name);
-            latest = own.filter(|it| it.status == DELETE_COMPLETE).map(|it| it.changed_at).fold(latest, Option::max);
-        }
-        Ok(latest)
-    }
-
-    /// The stacks that made a cluster of this name there. CDK's cluster has no tag to say so, and is searched for.
-    pub fn stacks_of_cluster(&self, name: &str, vpc: Option<&str>) -> Judged<BTreeSet<&'a str>> {
-        if !is_cluster_name(name) {
-            return Ok(BTreeSet::new());
-        }
-        let (living, records) = (self.living(name, vpc), self.records(name, vpc));
-        let (living, records) = (living?, records?);
-        let known = records.iter().map(|it| (it.created_at, it.stack));
-        let known = known.chain(living.map(|it| (it.created_at, it.tags.stack()))).collect_vec();
-        let mut stacks: BTreeSet<&str> = known.iter().filter_map(|(_, stack)| *stack).collect();
-        let has_stack = |born| known.iter().any(|(it, stack)| stack.is_some() && !is_another_incarnation(*it, born));
-        let own = self.tree.into_iter().flat_map(Tree::members).filter(|(_, it)| it.is_cluster() && it.id == name);
-        let own = own.map(|(stack, _)| stack.id.as_str()).collect_vec();
-        let is_recent = |time: Time| self.inventory.read_at < time + RECORD_SUFFICES_FOR;
-        let knows_the_last =
-            living.is_some() || !own.is_empty() || records.iter().filter_map(|it| it.deletion_began).any(is_recent);
-        if known.is_empty() || !knows_the_last || !known.iter().all(|(born, _)| has_stack(*born)) {
-            let elsewhere = self.inventory.cluster(name)?.filter(|_| living.is_none());
-            let is_namesakes = |stack: &str, it: &StackResource| elsewhere.is_some_and(|other| made(stack, it, other));
-            let is_wanted = |stack: &str, it: &StackResource| it.is_cluster() && !is_namesakes(stack, it);
-            stacks.extend(self.stacks_with(name, is_wanted, living)?);
-        }
-        stacks.extend(own);
-        Ok(stacks)
-    }
-
-    /// Whether one of [`Self::stacks_of_cluster`] made this living cluster, and not an earlier one of its name.
-    pub fn is_own_stack(&self, stack: &str, cluster: &Cluster) -> Known<bool> {
-        let Some(tagged) = cluster.tags.stack() else {
-            let mut resources = resources_of_any(self.inventory, stack)?.iter();
-            return Ok(resources.any(|it| it.is_cluster() && it.id == cluster.name && !is_older(it, cluster)));
-        };
-        Ok(tagged == stack)
-    }
-
-    /// The stacks that have a wanted resource of this name.
-    ///
-    /// CloudFormation finds a name's stack whatever the type, and gives one answer, which may be a namesake's stack or
-    /// one whose resource is long gone. Unless it is seen to have made the `living` cluster, the others are searched.
-    pub fn stacks_with(
-        &self,
-        name: &str,
-        is_wanted: impl Fn(&str, &StackResource) -> bool,
-        living: Option<&Cluster>,
-    ) -> Judged<Vec<&'a str>> {
-        let (inventory, subjects) = (self.inventory, &self.inventory.subjects);
-        let find = |stack: &str| -> Known<_> {
-            Ok(resources_of_any(inventory, stack)?.iter().find(|it| it.id == name && is_wanted(stack, it)))
-        };
-        let Some(answer) = subjects.stack_listing.get(&(inventory.region.clone(), name.into()))? else {
-            return Ok(Vec::new());
-        };
-        let found = find(answer)?;
-        if found.zip(living).is_some_and(|(it, cluster)| !it.has_failed() && made(answer, it, cluster)) {
-            return Ok(vec![answer]);
-        }
-        let mut others = subjects.stack_summaries.get(&())?.iter().filter(|it| it.id != *answer).collect_vec();
-        // Only a stack that has changed since then can have made the name's next bearer.
-        let since = found.and_then(|it| it.changed_at);
-        others.retain(|it| it.changed_at.is_none_or(|time| Some(time) >= since));
-        if others.len() > MAX_SEARCHED_STACKS {
-            others.retain(|it| it.status != DELETE_COMPLETE);
-        }
-        stop_if(others.len() > MAX_SEARCHED_STACKS, Refusal::StackUnknown(name.into()))?;
-        let searched = others.iter().map(|it| Ok(find(&it.id)?.map(|_| it.id.as_str()))).collect_vec();
-        let searched = searched.into_iter().filter_map(Known::transpose).collect::<Known<Vec<_>>>()?;
-        Ok(found.map(|_| answer.as_str()).into_iter().chain(searched).collect())
-    }
-
     /// The stack of a resource that has no tag to say so, and an id that nothing else can have.
     pub fn stack_of(&self, kind: &str, id: &str) -> Known<Option<&'a str>> {
         match self.tree.into_iter().flat_map(Tree::members).find(|(_, it)| it.kind == kind && it.id == id) {
@@ -224,18 +134,4 @@ impl<'a> Ownership<'a> {
         let found = ids.map(|id| self.inventory.subjects.nodegroup.get(&id).map(Option::as_ref)).collect_vec();
         found.into_iter().filter_map(Known::transpose).collect()
     }
-}
-
-/// Whether this resource of this stack stands for this living cluster.
-fn made(stack: &str, resource: &StackResource, cluster: &Cluster) -> bool {
-    let by_time = || {
-        let are_dated = cluster.created_at.and(resource.changed_at).is_some();
-        resource.kind != resource_type::CLUSTER && are_dated && !is_older(resource, cluster)
-    };
-    resource.remains() && cluster.tags.stack().map_or_else(by_time, |own| own == stack)
-}
-
-/// Whether CloudFormation last touched the resource before the cluster was made. The two clocks may differ a little.
-fn is_older(resource: &StackResource, cluster: &Cluster) -> bool {
-    resource.changed_at.zip(cluster.created_at).is_some_and(|(changed, born)| changed + TimeDelta::minutes(1) < born)
 }

@@ -125,6 +125,9 @@ impl Closing<'_> {
         let clusters = tree.clusters().into_iter().filter(|_| is_eksctls_nodegroup || is_stuck);
         let steps = clusters.filter_map(|name| match inventory.cluster(name).ok()? {
             Some(cluster) if cluster.is_ending() => None,
+            Some(cluster) if cluster.created_at.zip(tree.root().deletion_began).is_some_and(|(born, began)| born > began) => {
+                is_stuck.then(|| NextStep::new(format!("This stack's cluster is gone. A newer one is now called {name}"), None))
+            }
             // From here, a teardown that stopped at this stack looks the same as the deletion of one nodegroup.
             Some(_) if is_eksctls_nodegroup => Some(NextStep::new(
                 format!("eksctl stopped at this stack, so cluster {name} is still up and billed. If all of it was meant to go"),

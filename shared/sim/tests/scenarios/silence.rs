@@ -27,6 +27,19 @@ fn a_failed_patch_and_certificate_leave_the_cluster_billed() {
 }
 
 #[test]
+fn a_newer_cluster_of_the_name_is_not_said_to_be_the_stacks() {
+    let mut aws = Account::new();
+    let shop = aws.eksctl_cluster("shop");
+    aws.extend_stack(&shop.stack).with("Pages", "AWS::S3::Bucket", "pages").failing(9, "It is not empty");
+    aws.fail_stack(&shop.stack);
+    aws.wait(minutes(30));
+    let elsewhere = aws.network();
+    aws.cluster(&elsewhere, "shop");
+    let notices = run(aws).notices();
+    assert!(notices.contains("A newer one is now called shop") && !notices.contains("still up"), "{notices}");
+}
+
+#[test]
 fn any_tie_to_eks_brings_a_notice_and_a_website_gets_none() {
     type Tie = fn(&mut Account, &str);
     let ties: [(Tie, usize); 5] = [

@@ -7,7 +7,7 @@ use super::Gate;
 use super::authorisation::{nodegroup_was_refused, refused_resource};
 use crate::inventory::Known;
 use crate::makers::{self, Owner};
-use crate::model::resource_type::{ATTACHMENT, MANAGED_POLICY, NODEGROUP, PROFILE, SCALING_GROUP};
+use crate::model::resource_type::{ATTACHMENT, MANAGED_POLICY, NODEGROUP, SCALING_GROUP};
 use crate::model::*;
 use crate::plan::hold::{Hold, Judged, Shield, all, stop_if};
 use crate::plan::reasons::{Pending, Refusal};
@@ -170,7 +170,7 @@ impl Gate<'_> {
     /// An instance profile's tag and its stack. IAM is global, so that stack may be in any covered region.
     pub(super) fn profile(&self, name: &str) -> Judged {
         no_keep_tag(self.inventory.owners.profile_tags.get(name)?)?;
-        let stacks = self.owners.stacks_with(name, |_, it| it.kind == PROFILE, None)?;
+        let stacks = self.owners.stacks_of_profile(name)?;
         all(stacks.into_iter().map(|stack| self.stack(stack)).chain([self.in_no_stack_elsewhere(name)]))
     }
 

@@ -157,6 +157,47 @@ fn a_namesakes_stack_does_not_hide_the_clusters_own() {
     }
 }
 
+/// The later stacks are many, so that CloudFormation names one of them.
+#[test]
+fn a_later_dead_namesakes_stack_does_not_hide_the_clusters_own() {
+    for (is_own_deleted, is_in_same_vpc) in [(false, false), (true, false), (false, true)] {
+        shields(NO_READ, |s| {
+            let (stack, balancer) = s.shop_by_cdk();
+            s.keep(&stack);
+            if is_own_deleted {
+                s.aws.delete_stack(&stack).unwrap()
+            } else {
+                s.delete_shop()
+            }
+            s.unheard();
+            for _ in 0..8 {
+                s.aws.wait(hours(48));
+                let net = if is_in_same_vpc { s.net.clone() } else { s.aws.network() };
+                s.aws.cdk_cluster_in(&net, "shop");
+                s.delete_shop();
+                s.unheard();
+            }
+            balancer
+        });
+    }
+}
+
+#[test]
+fn with_too_many_stacks_to_search_the_things_stay_and_the_notice_says_why() {
+    for (others, is_kept) in [(290, false), (310, true)] {
+        let mut s = Scene::new(false);
+        let (stack, balancer) = s.shop_by_cdk();
+        s.aws.delete_stack(&stack).unwrap();
+        for n in 0..others {
+            let other = s.aws.stack(&format!("other-{n}")).id();
+            s.aws.delete_stack(&other).unwrap();
+        }
+        s.unheard();
+        let janitor = RequestForCluster.meet(s, NO_READ);
+        if is_kept { janitor.assert_kept(&balancer, "stack-unknown") } else { janitor.assert_gone(&balancer) }
+    }
+}
+
 #[test]
 fn the_record_of_an_earlier_cluster_does_not_hide_a_later_ones_stack() {
     shields(NO_READ, |s| {

@@ -79,6 +79,18 @@ fn a_profiles_stack() {
 }
 
 #[test]
+fn a_profiles_stack_among_later_ones_that_claim_the_name() {
+    shields_in_failed_stack(NO_READ, |s| {
+        let id = s.role_in_profile("extra");
+        let stack = s.stack_with(PROFILE, "extra");
+        s.protect(&stack);
+        s.aws.wait(janitor_sim::hours(1));
+        (0..8).for_each(|_| drop(s.stack_with(PROFILE, "extra")));
+        id
+    });
+}
+
+#[test]
 fn a_profiles_stack_in_another_region() {
     shields_in_failed_stack(NO_READ, |s| s.role_in_profile(if s.has_veto { "borrowed" } else { "extra" }));
 }
