@@ -8,6 +8,7 @@ use janitor_core::error::{CloudResult, ErrorKind};
 use janitor_core::intake::TargetSpec;
 use janitor_core::inventory::Inventory;
 use janitor_core::job::Memory;
+use janitor_core::leftovers::Leftovers;
 use janitor_core::local::Local;
 use janitor_core::plan::{NextStep, Plan, PlanInput, plan, traces};
 use janitor_core::ports::{Clock, Cloud, Regions};
@@ -146,8 +147,12 @@ impl SessionFlags<'_> {
         let of_items = report.items.iter_mut().filter_map(|item| item.next.as_mut());
         of_items.chain(&mut report.next).for_each(|step| self.complete_step(step));
         report.items.iter_mut().filter_map(|item| item.restore.as_mut()).for_each(|it| *it = self.command(it));
-        report.leftovers.things.iter_mut().flat_map(|it| &mut it.commands).for_each(|it| *it = self.command(it));
+        self.complete_leftovers(&mut report.leftovers);
         report
+    }
+
+    pub(crate) fn complete_leftovers(self, leftovers: &mut Leftovers) {
+        leftovers.things.iter_mut().flat_map(|it| &mut it.commands).for_each(|it| *it = self.command(it));
     }
 
     pub fn complete_step(self, step: &mut NextStep) {

@@ -8,10 +8,10 @@ use janitor_core::job::FORMAT_VERSION;
 use janitor_core::leftovers::{Leftovers, gaps};
 use janitor_core::model::{RemnantKind, Selection};
 use janitor_core::report::{self, Item, Layout, LeftVolume, MonthlyCost, Status};
-use janitor_core::text::count;
+use janitor_core::text::{Command, count};
 use serde::Serialize;
 
-use crate::account::{Account, nothing_to_help};
+use crate::account::{Account, SessionFlags, nothing_to_help};
 use crate::args::{Global, Permits, named};
 use crate::connect::Connection;
 use crate::failure::Failure;
@@ -44,10 +44,20 @@ pub(crate) async fn command(global: &Global, cluster: &str, with_vpc: bool, outp
     let cluster = named("cluster", cluster)?;
     let connection = Connection::open(global, cluster.region()).await?;
     let account = connection.account(Permits::default().settings()?);
-    output.show(&while_showing("Reading the account", run(&account, &cluster, with_vpc)).await?)
+    let flags = account.advice().at(global.endpoint_url.as_deref());
+    output.show(&while_showing("Reading the account", run_with(&account, &cluster, with_vpc, flags)).await?)
 }
 
 pub async fn run(account: &Account<'_>, cluster: &TargetSpec, with_vpc: bool) -> Result<Preflight, Failure> {
+    run_with(account, cluster, with_vpc, account.advice().at(None)).await
+}
+
+async fn run_with(
+    account: &Account<'_>,
+    cluster: &TargetSpec,
+    with_vpc: bool,
+    flags: SessionFlags<'_>,
+) -> Result<Preflight, Failure> {
     let (name, Account { id, region, .. }) = (cluster.name(), account);
     // This refuses the ARN of another account's cluster, which may have a namesake here.
     cluster.resolve(&*account.clouds.region(region), id).await?.map_err(|cause| nothing_to_help(&cause, id, region))?;
@@ -60,24 +70,27 @@ pub async fn run(account: &Account<'_>, cluster: &TargetSpec, with_vpc: bool) ->
     {
         return Err((*error).into());
     }
-    answer.ok().flatten().map(|forecast| Preflight::of(forecast, name, account)).ok_or_else(|| {
+    answer.ok().flatten().map(|forecast| Preflight::of(forecast, name, region, flags)).ok_or_else(|| {
+        let explain = flags
+            .command(&Command::new("eks-janitor explain").flag("cluster", name).flag("region", region).to_string());
         Failure::new(
             format!("EKS has no cluster {name} in a VPC of account {id}, {region}"),
-            format!("Check the name and the region. If it is deleted, run `eks-janitor explain --cluster {name}`."),
+            format!("Check the name and the region. If it is deleted, run `{explain}`."),
         )
     })
 }
 
 impl Preflight {
-    fn of(forecast: Forecast, name: &str, account: &Account<'_>) -> Self {
-        let Forecast { vpc, with_vpc, stacks, mut items, volumes, leftovers } = forecast;
-        items.iter_mut().filter_map(|item| item.next.as_mut()).for_each(|step| account.advice().complete_step(step));
+    fn of(forecast: Forecast, name: &str, region: &str, flags: SessionFlags<'_>) -> Self {
+        let Forecast { vpc, with_vpc, stacks, mut items, volumes, mut leftovers } = forecast;
+        items.iter_mut().filter_map(|item| item.next.as_mut()).for_each(|step| flags.complete_step(step));
+        flags.complete_leftovers(&mut leftovers);
         let with =
             |status, follows| items.iter().filter(|it| it.status == status && it.follows == follows).cloned().collect();
         Self {
             version: FORMAT_VERSION,
             cluster: name.into(),
-            region: account.region.clone(),
+            region: region.into(),
             vpc,
             with_vpc,
             stacks,

@@ -112,7 +112,7 @@ impl Scan {
                 Surveyed::Failed(error) => self.note(place, Vec::new(), Default::default(), vec![error]),
                 Surveyed::Read(Survey { rows, mut rest }, failures) => {
                     let advice = account.advice().at(endpoint_url);
-                    rest.things.iter_mut().flat_map(|it| &mut it.commands).for_each(|it| *it = advice.command(it));
+                    advice.complete_leftovers(&mut rest);
                     self.note(place, rows.into_iter().map(|row| completed(row, advice)).collect(), rest, failures);
                 }
             }

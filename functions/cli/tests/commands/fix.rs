@@ -181,3 +181,21 @@ async fn a_role_is_freed_only_within_the_pattern_and_the_way_back_is_printed_fir
     assert_eq!(fixed.exit(), Ok(Exit::Clear));
     assert!(operator.screen.borrow().contains("to restore: aws iam attach-role-policy --role-name nodes"));
 }
+
+#[tokio::test]
+async fn a_role_is_freed_beside_a_forbidden_region_only_once_the_regions_are_named() {
+    let (mut aws, mut far) = (Account::new(), Account::in_region("us-east-2"));
+    aws.role("eksctl-shop-NodeRole");
+    aws.profile("eksctl-shop-NodeRole", "shop_1234");
+    let stack = aws.stack("app").with("NodeRole", ROLE, "eksctl-shop-NodeRole").id();
+    aws.fail_stack(&stack);
+    far.is_forbidden = true;
+    let world = World::new(aws);
+    world.add_region(far);
+    for (flags, exit) in [(&[][..], Exit::InTheWay), (&["--regions", "eu-west-1"], Exit::Clear)] {
+        assert_eq!(changed(&world), [""; 0]);
+        let fixed = Scripted::with_yes().fix(&account(&world, flags), Some(&named("stack", "app"))).await.unwrap();
+        assert_eq!(fixed.exit(), Ok(exit), "{}", words(&fixed));
+    }
+    assert!(!world.account().exists(&stack));
+}

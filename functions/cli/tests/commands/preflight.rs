@@ -163,3 +163,15 @@ async fn what_would_stay_outside_the_vpc_is_priced_and_gets_no_command() {
     assert!(!text.contains("delete-"), "the cluster still uses them: {text}");
     assert_eq!(answer.exit(), Ok(Exit::Clear));
 }
+
+#[tokio::test]
+async fn its_commands_go_to_the_same_account() {
+    let mut aws = Account::new();
+    aws.eksctl_cluster("shop");
+    aws.volume("shop", "data", 100);
+    let world = World::new(aws);
+    let account = eks_janitor::account::Account { profile: Some("ci".into()), ..account(&world, &[]) };
+    let answer = preflight::run(&account, &named("cluster", "shop"), false).await.unwrap();
+    let commands = &answer.leftovers.things[0].commands;
+    assert!(!commands.is_empty() && commands.iter().all(|it| it.ends_with("--profile ci")), "{commands:?}");
+}
