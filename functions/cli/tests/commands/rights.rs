@@ -21,10 +21,14 @@ fn actions(text: &str, marks: &[char]) -> BTreeSet<String> {
     text.split(marks).filter(|it| it.split_once(':').is_some_and(is_action)).map(str::to_owned).collect()
 }
 
+fn called_in(adapters: &str) -> BTreeSet<String> {
+    let folder = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/aws/src").join(adapters));
+    let files = folder.unwrap().map(|it| it.unwrap().path()).filter(|it| !it.ends_with("tests.rs"));
+    files.flat_map(|file| actions(&read(file), &['"'])).collect()
+}
+
 fn called() -> BTreeSet<String> {
-    let cloud = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/aws/src/cloud")).unwrap();
-    let files = cloud.map(|it| it.unwrap().path()).filter(|it| !it.ends_with("tests.rs"));
-    files.chain(["shared/aws/src/stacks.rs".into()]).flat_map(|file| actions(&read(file), &['"'])).collect()
+    &called_in("cloud") | &actions(&read("shared/aws/src/stacks.rs"), &['"'])
 }
 
 fn changes(actions: &BTreeSet<String>) -> BTreeSet<&str> {
@@ -44,8 +48,9 @@ fn the_guards_policy_allows_every_read_and_no_change_that_it_cannot_make() {
 }
 
 #[test]
-fn the_commands_page_adds_what_only_fix_needs() {
+fn the_commands_page_adds_what_only_fix_and_doctor_need() {
     let listed = actions(&(read("docs/cli.md") + &read("docs/terraform.md")), &['"', '`']);
     assert!(called().len() > 50);
     assert_eq!(called().difference(&listed).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(called_in("deployment").difference(&listed).collect::<Vec<_>>(), [""; 0]);
 }
