@@ -82,9 +82,8 @@ async fn run_with(
 
 impl Preflight {
     fn of(forecast: Forecast, name: &str, region: &str, flags: SessionFlags<'_>) -> Self {
-        let Forecast { vpc, with_vpc, stacks, mut items, volumes, mut leftovers } = forecast;
+        let Forecast { vpc, with_vpc, stacks, mut items, volumes, leftovers } = forecast;
         items.iter_mut().filter_map(|item| item.next.as_mut()).for_each(|step| flags.complete_step(step));
-        flags.complete_leftovers(&mut leftovers);
         let with =
             |status, follows| items.iter().filter(|it| it.status == status && it.follows == follows).cloned().collect();
         Self {

@@ -167,11 +167,14 @@ async fn what_would_stay_outside_the_vpc_is_priced_and_gets_no_command() {
 #[tokio::test]
 async fn its_commands_go_to_the_same_account() {
     let mut aws = Account::new();
-    aws.eksctl_cluster("shop");
-    aws.volume("shop", "data", 100);
+    let shop = aws.eksctl_cluster("shop");
+    aws.database(&shop.network);
     let world = World::new(aws);
     let account = eks_janitor::account::Account { profile: Some("ci".into()), ..account(&world, &[]) };
     let answer = preflight::run(&account, &named("cluster", "shop"), false).await.unwrap();
-    let commands = &answer.leftovers.things[0].commands;
+    let commands: Vec<_> = answer.needs_person.iter().filter_map(|it| it.next.as_ref()?.command.as_ref()).collect();
     assert!(!commands.is_empty() && commands.iter().all(|it| it.ends_with("--profile ci")), "{commands:?}");
+
+    let failure = preflight::run(&account, &named("cluster", "gone"), false).await.err().unwrap();
+    assert!(failure.remedy.contains("explain --cluster gone --region eu-west-1 --profile ci"), "{failure:?}");
 }
