@@ -21,6 +21,7 @@ pub(super) struct Ownership<'a> {
 }
 
 /// What some record says of a cluster that had a certain name in a certain VPC.
+#[derive(Default)]
 pub(super) struct ClusterRecord<'a> {
     pub had_keep_tag: bool,
     pub stack: Option<&'a str>,
@@ -81,7 +82,7 @@ impl<'a> Ownership<'a> {
         });
         let mut records = called.chain(seen).collect_vec();
         if memory.cluster_said_keep && self.input.target.cluster() == Some(name) {
-            records.push(ClusterRecord { had_keep_tag: true, stack: None, created_at: None, deletion_began: None });
+            records.push(ClusterRecord { had_keep_tag: true, ..ClusterRecord::default() });
         }
         Ok(records)
     }

@@ -23,6 +23,8 @@ const MAX_SEARCHED_STACKS: usize = 300;
 const RECORD_SUFFICES_FOR: TimeDelta = TimeDelta::hours(1);
 /// A stack is listed with the time at which its last operation began. That may make or delete a cluster this much later.
 const LONGEST_STACK_OPERATION: TimeDelta = TimeDelta::hours(36);
+/// The most by which two services are taken to disagree about the time.
+const CLOCKS_DIFFER_BY: TimeDelta = TimeDelta::minutes(1);
 
 impl<'a> Ownership<'a> {
     /// When the last cluster of this name in this VPC began to be deleted, if anything shows that.
@@ -40,6 +42,27 @@ impl<'a> Ownership<'a> {
 
     /// The stacks that made a cluster of this name there. CDK's cluster has no tag to say so, and is searched for.
     pub fn stacks_of_cluster(&self, name: &str, vpc: Option<&str>) -> Judged<BTreeSet<&'a str>> {
+        self.stacks_of_namesakes(name, vpc, None)
+    }
+
+    /// A thing that is older than every known cluster of its name shows that there was another, with a stack of its own.
+    pub fn stacks_of_earlier_cluster(&self, name: &str, vpc: &str, thing_made_at: Time) -> Judged<Vec<&'a str>> {
+        let mut births = self.records(name, Some(vpc))?.iter().filter_map(|it| it.created_at).collect_vec();
+        births.extend(self.living(name, Some(vpc))?.and_then(|it| it.created_at));
+        if births.into_iter().min().is_none_or(|first| first <= thing_made_at + CLOCKS_DIFFER_BY) {
+            return Ok(Vec::new());
+        }
+        let with_earlier = self.stacks_of_namesakes(name, Some(vpc), Some(thing_made_at))?;
+        Ok(with_earlier.difference(&self.stacks_of_cluster(name, Some(vpc))?).copied().collect())
+    }
+
+    /// `unrecorded_at` is a time at which one more cluster of the name lived there.
+    fn stacks_of_namesakes(
+        &self,
+        name: &str,
+        vpc: Option<&str>,
+        unrecorded_at: Option<Time>,
+    ) -> Judged<BTreeSet<&'a str>> {
         if !is_cluster_name(name) {
             return Ok(BTreeSet::new());
         }
@@ -51,6 +74,7 @@ impl<'a> Ownership<'a> {
             created_at: it.created_at,
             deletion_began: None,
         }));
+        known.extend(unrecorded_at.map(|time| ClusterRecord { created_at: Some(time), ..ClusterRecord::default() }));
         let own = self.tree.into_iter().flat_map(Tree::members).filter(|(_, it)| it.is_cluster() && it.id == name);
         let own = own.map(|(stack, _)| stack.id.as_str()).collect_vec();
         let is_recent = |time: Time| self.inventory.read_at < time + RECORD_SUFFICES_FOR;
@@ -99,7 +123,11 @@ impl<'a> Ownership<'a> {
             it.is_cluster() && it.id == name && !elsewhere.is_some_and(|namesake| made(stack, it, namesake))
         };
         let found = self.find_in(answer, is_it)?;
-        if found.zip(living).is_some_and(|(it, cluster)| !it.has_failed() && made(answer, it, cluster)) {
+        let is_the_only_one = |cluster: &&Cluster| {
+            !without_stack(known).any(|it| is_another_incarnation(it.created_at, cluster.created_at))
+        };
+        let only_one = living.filter(is_the_only_one);
+        if found.zip(only_one).is_some_and(|(it, cluster)| !it.has_failed() && made(answer, it, cluster)) {
             return Ok(vec![answer]);
         }
         let tenants = self.stacks_with_a_group(name, vpc.or(living.and_then(|it| it.vpc.as_deref())))?;
@@ -167,7 +195,7 @@ fn made(stack: &str, resource: &StackResource, cluster: &Cluster) -> bool {
     resource.remains() && cluster.tags.stack().map_or_else(by_time, |own| own == stack)
 }
 
-/// Whether CloudFormation last touched the resource before the cluster was made. The two clocks may differ a little.
+/// Whether CloudFormation last touched the resource before the cluster was made.
 fn is_older(resource: &StackResource, cluster: &Cluster) -> bool {
-    resource.changed_at.zip(cluster.created_at).is_some_and(|(changed, born)| changed + TimeDelta::minutes(1) < born)
+    resource.changed_at.zip(cluster.created_at).is_some_and(|(changed, born)| changed + CLOCKS_DIFFER_BY < born)
 }

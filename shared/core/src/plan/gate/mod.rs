@@ -90,6 +90,7 @@ impl<'a> Gate<'a> {
                     |it: &Interface| makers::of_interface(it) == InterfaceMaker::Balancer { path: balancer.path() };
                 all([
                     self.thing(&balancer.tags, &balancer.vpc),
+                    self.earlier_clusters_in(&balancer.tags, &balancer.vpc, balancer.created_at),
                     all(balancer.groups.iter().map(|group| self.holding_group(&balancer.vpc, group))),
                     self.holding_through(&balancer.vpc, is_its),
                 ])
@@ -121,7 +122,8 @@ impl<'a> Gate<'a> {
         let (vpc, nodes) = (&interface.vpc, self.owners.nodes_of(interface)?);
         let control_plane = makers::control_plane_of(interface).map(|name| self.cluster(name, Some(vpc)));
         let of_nodes = nodes.into_iter().map(|node| self.node(node, vpc));
-        all([self.thing(&interface.tags, vpc), self.holding(interface)]
+        let earlier = self.earlier_clusters_in(&interface.tags, vpc, makers::created_at(interface));
+        all([self.thing(&interface.tags, vpc), earlier, self.holding(interface)]
             .into_iter()
             .chain(control_plane)
             .chain(of_nodes))

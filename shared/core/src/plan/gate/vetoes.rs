@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use super::Gate;
 use super::authorisation::{nodegroup_was_refused, refused_resource};
+use crate::Time;
 use crate::inventory::Known;
 use crate::makers::{self, Owner};
 use crate::model::resource_type::{ATTACHMENT, MANAGED_POLICY, NODEGROUP, SCALING_GROUP};
@@ -110,6 +111,14 @@ impl Gate<'_> {
     /// Every cluster that these tags name.
     pub(super) fn clusters_in(&self, tags: &Tags, vpc: &str) -> Judged {
         all(Owner::of(tags).names().into_iter().map(|name| self.cluster(name, Some(vpc))))
+    }
+
+    /// The stack of a namesake that nobody recorded, where the thing's age shows that there was one.
+    pub(super) fn earlier_clusters_in(&self, tags: &Tags, vpc: &str, made_at: Option<Time>) -> Judged {
+        let Some(made_at) = made_at else { return Ok(()) };
+        all(Owner::of(tags).names().into_iter().map(|name| {
+            all(self.owners.stacks_of_earlier_cluster(name, vpc, made_at)?.into_iter().map(|stack| self.stack(stack)))
+        }))
     }
 
     pub(super) fn nodegroup(&self, id: &NodegroupId) -> Judged {

@@ -182,6 +182,39 @@ fn a_later_dead_namesakes_stack_does_not_hide_the_clusters_own() {
     }
 }
 
+impl Scene {
+    /// The first `shop` goes unheard. Two days later another comes and goes, and its stack is on record.
+    fn replace_shop(&mut self) {
+        self.delete_shop();
+        self.unheard();
+        self.aws.wait(hours(48));
+        self.aws.eksctl_cluster_in(&self.net, "shop");
+        self.delete_shop();
+    }
+}
+
+#[test]
+fn the_record_of_a_later_cluster_does_not_hide_the_stack_of_an_older_balancer() {
+    shields(OWNING_STACK, |s| {
+        let (stack, balancer) = s.shop_by_cdk();
+        s.keep(&stack);
+        s.replace_shop();
+        balancer
+    });
+}
+
+#[test]
+fn the_record_of_a_later_cluster_does_not_hide_the_stack_of_an_older_interface() {
+    shields(OWNING_STACK, |s| {
+        let (stack, _) = s.shop_by_cdk();
+        let made_at = s.aws.now().to_rfc3339();
+        let leak = s.aws.leak(&s.net).of_cluster("shop").tag("node.k8s.amazonaws.com/createdAt", &made_at).id();
+        s.keep(&stack);
+        s.replace_shop();
+        leak
+    });
+}
+
 #[test]
 fn with_too_many_stacks_to_search_the_things_stay_and_the_notice_says_why() {
     for (others, is_kept) in [(290, false), (310, true)] {
