@@ -2,12 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const RETRIES: [&str; 2] = ["cloudformation:DeleteStack", "eks:DeleteNodegroup"];
 
+fn in_repository(path: impl AsRef<Path>) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
 fn read(path: impl AsRef<Path>) -> String {
-    fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)).unwrap()
+    fs::read_to_string(in_repository(path)).unwrap()
 }
 
 /// Whatever stands between two `marks` and looks like `service:Action`.
@@ -21,14 +25,18 @@ fn actions(text: &str, marks: &[char]) -> BTreeSet<String> {
     text.split(marks).filter(|it| it.split_once(':').is_some_and(is_action)).map(str::to_owned).collect()
 }
 
-fn called_in(adapters: &str) -> BTreeSet<String> {
-    let folder = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/aws/src").join(adapters));
-    let files = folder.unwrap().map(|it| it.unwrap().path()).filter(|it| !it.ends_with("tests.rs"));
-    files.flat_map(|file| actions(&read(file), &['"'])).collect()
+/// The actions in a file of the adapters, or anywhere under a folder of them but in their tests.
+fn called_in(adapters: impl AsRef<Path>) -> BTreeSet<String> {
+    let path = in_repository("shared/aws/src").join(adapters);
+    if path.is_file() {
+        return actions(&read(path), &['"']);
+    }
+    let inside = fs::read_dir(path).unwrap().map(|it| it.unwrap().path());
+    inside.filter(|it| it.file_stem().is_some_and(|stem| stem != "tests")).flat_map(called_in).collect()
 }
 
 fn called() -> BTreeSet<String> {
-    &called_in("cloud") | &actions(&read("shared/aws/src/stacks.rs"), &['"'])
+    &called_in("cloud") | &called_in("stacks.rs")
 }
 
 fn changes(actions: &BTreeSet<String>) -> BTreeSet<&str> {
