@@ -31,11 +31,14 @@ pub struct Ticket {
     pub key: JobKey,
     /// A ticket below the job's generation is stale: a newer one has been sent.
     pub generation: u64,
+    /// How often it was sent again because another invocation held the job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waits: Option<u32>,
 }
 
 impl Ticket {
     pub fn new(key: &JobKey, generation: u64) -> Self {
-        Self { version: FORMAT_VERSION, key: key.clone(), generation }
+        Self { version: FORMAT_VERSION, key: key.clone(), generation, waits: None }
     }
 }
 

@@ -24,6 +24,8 @@ use close::Ending;
 
 /// Longer than the sweeper's timeout, so that a lease never ends under a function that still runs.
 const LEASE: TimeDelta = TimeDelta::seconds(100);
+/// Enough for a ticket to outwait one whole lease.
+const MAX_WAITS: u32 = 12;
 
 /// Left of the function's time after a look, for its calls or its notice.
 const AFTER_LOOK: TimeDelta = TimeDelta::seconds(15);
@@ -106,7 +108,7 @@ enum Next {
 }
 
 impl Engine<'_> {
-    /// An error means that the job's record or queue could not be reached: deliver the ticket again.
+    /// An error means that the job's record, lease or queue could not be had: deliver the ticket again.
     pub async fn sweep(&self, ticket: &Ticket, invocation: Invocation<'_>) -> CloudResult<Turn> {
         let Some((job, watch)) = self.take_lease(ticket, invocation.id).await? else { return Ok(Turn::default()) };
         let cloud = self.clouds.region(&job.region);
@@ -139,10 +141,22 @@ impl Engine<'_> {
         });
         let taken = taken.await?;
         if let (None, Some(until)) = (&taken, busy_until) {
-            let held_for = self.jobs.clock.now() - (until - LEASE);
-            self.jobs.queue.send(ticket, held_for.clamp(TimeDelta::seconds(2), TimeDelta::seconds(15))).await?;
+            self.wait_for_lease(ticket, until).await?;
         }
         Ok(taken)
+    }
+
+    /// A ticket that is sent again is a new message, whose deliveries the queue counts from nothing. Without a limit,
+    /// the tickets of a job that kills every function would never end as dead letters, and duplicates would multiply.
+    async fn wait_for_lease(&self, ticket: &Ticket, until: Time) -> CloudResult<()> {
+        let waits = ticket.waits.unwrap_or(0);
+        if waits >= MAX_WAITS {
+            let cause = "other invocations have held the job for longer than a lease";
+            return Err(CloudError::new(ErrorKind::Transient, "dynamodb:PutItem", "LeaseHeld", cause));
+        }
+        let held_for = self.jobs.clock.now() - (until - LEASE);
+        let delay = held_for.clamp(TimeDelta::seconds(2), TimeDelta::seconds(15));
+        self.jobs.queue.send(&Ticket { waits: Some(waits + 1), ..ticket.clone() }, delay).await
     }
 }
 
@@ -212,7 +226,8 @@ impl LeasedJob<'_> {
     }
 
     async fn follow(&mut self, mut plan: Plan, inventory: Inventory, evidence_at: Time) -> CloudResult<Next> {
-        let is_first_look = self.job.work.looked_at.is_none();
+        let looked_before = self.job.work.looked_at;
+        let is_first_look = looked_before.is_none();
         self.engine.overseer.has_read(&inventory);
         let stop_at = self.stop_calls_at(evidence_at);
         let is_too_slow = plan.acts() && self.may_act() && self.now() >= stop_at;
@@ -248,7 +263,7 @@ impl LeasedJob<'_> {
         if will_act && !is_too_slow {
             self.act(&plan, stop_at).await?;
         }
-        if self.now() >= self.job.work.progress_at + pace::PATIENCE {
+        if self.is_out_of_patience(looked_before) {
             return self.close(&plan, inventory, Ending::GaveUp).await;
         }
         Ok(self.next_look(std::mem::take(&mut plan.watch), will_act, has_waits, progressed))

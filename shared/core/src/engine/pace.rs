@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::{LeasedJob, Next};
 use crate::Time;
-use crate::plan::{Finding, Plan, Verdict};
+use crate::plan::{Action, Finding, Plan, Verdict};
 use crate::watch::{Probe, Watch};
 
 /// With no progress for this long, a job gives up.
@@ -26,11 +26,19 @@ impl LeasedJob<'_> {
         self.now() >= self.job.work.findings_at + TELL_AFTER
     }
 
+    /// A change that was made as the time ran out earns one more look, which shows whether it moved anything.
+    pub(super) fn is_out_of_patience(&self, looked_before: Option<Time>) -> bool {
+        let limit = self.job.work.progress_at + PATIENCE;
+        self.now() >= limit && (self.turn.changed.is_empty() || looked_before >= Some(limit))
+    }
+
     /// Returns whether anything has moved since the look before.
     pub(super) fn note_look(&mut self, plan: &Plan, at: Time) -> bool {
         let under_way = plan.findings.iter().filter(|it| !matches!(it.verdict, Verdict::Keep(_)));
         let stack = plan.watch.still.0.iter().filter(|probe| matches!(probe, Probe::Resources { .. })).collect_vec();
-        let progress = digest(under_way, &format!("{:?} {stack:?} {}", plan.phase, plan.retry.is_some()));
+        // An interface is detached and then deleted for one and the same reason.
+        let attached = plan.removals().filter(|(_, it)| matches!(it.action(), Action::DetachInterface { .. })).count();
+        let progress = digest(under_way, &format!("{:?} {stack:?} {} {attached}", plan.phase, plan.retry.is_some()));
         let was_being_refused = self.is_being_refused();
         let work = &mut self.job.work;
         let progressed = progress != work.progress;

@@ -32,6 +32,8 @@ use crate::{ACCOUNT_ID, Account, Change, JANITOR_ROLE, World, hours};
 
 /// Whatever still runs after this long is a loop.
 const SETTLES_WITHIN: TimeDelta = hours(48);
+/// So is whatever sends this many messages, and it would use up the memory long before the time.
+const MAX_MESSAGES: u64 = 200_000;
 
 pub struct Deployment {
     functions: Rc<Functions>,
@@ -149,6 +151,7 @@ impl Deployment {
         }
         for (ticket, delay) in tickets {
             self.messages += 1;
+            assert!(self.messages < MAX_MESSAGES, "the messages multiply");
             let (functions, message) = (self.functions.clone(), self.messages);
             self.spawn(async move { functions.deliver_ticket(ticket, delay, message).await });
         }

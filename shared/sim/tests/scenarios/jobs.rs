@@ -8,7 +8,7 @@ use janitor_core::ports::Queue;
 use janitor_core::report::{Outcome, Status};
 use janitor_core::settings::{Mode, Settings};
 use janitor_core::target::Target;
-use janitor_sim::{Account, Caller, Deployment, Fault, hours, minutes, seconds};
+use janitor_sim::{Account, Caller, Chaos, Deployment, Fault, hours, minutes, seconds};
 use serde_json::json;
 
 use crate::support::*;
@@ -136,6 +136,18 @@ fn a_killed_functions_lease_keeps_others_out_until_it_ends() {
 }
 
 #[test]
+fn the_tickets_of_a_job_that_kills_every_function_end_as_dead_letters() {
+    for seed in 0..10 {
+        let mut janitor = Deployment::new(failed_on_a_leak().0);
+        janitor.world().unleash(Chaos { seed, duplicates: 0.4, ..Chaos::default() });
+        janitor.world().fail("ec2:DescribeInstances", Fault::KilledBefore);
+        janitor.settle();
+        janitor.assert_changed([]);
+        assert!(!janitor.services().dead_letters.borrow().is_empty());
+    }
+}
+
+#[test]
 fn a_crash_at_any_call_loses_neither_the_job_nor_the_record_of_a_removal() {
     let calls = run(failed_on_a_leak().0).world().calls().len();
     for (call, fault) in itertools::iproduct!(0..calls, [Fault::KilledBefore, Fault::KilledAfter]) {
@@ -182,6 +194,32 @@ fn a_job_gives_up_after_two_hours_without_progress_and_says_what_it_waited_for()
     janitor.assert_awaited(&interface, "being-released");
     let calls = janitor.world().calls();
     assert!(calls.windows(2).all(|pair| pair[1].at - pair[0].at <= seconds(61)), "it looks at least once a minute");
+}
+
+#[test]
+fn a_job_that_gave_up_goes_on_to_the_end_once_its_calls_get_through() {
+    let (mut aws, net, group, stack) = group_stack();
+    aws.eks_group(&net, "shop");
+    let node = aws.node(&net, "shop", &[]).id();
+    let attached = aws.pod_interface(&net, &node).in_group(&group).id();
+    aws.fail_stack(&stack);
+    let (other, _, leak) = failed_on_a_leak();
+
+    for (aws, interface) in [(aws, attached), (other, leak)] {
+        let mut janitor = Deployment::new(aws);
+        for action in ["ec2:DetachNetworkInterface", "ec2:DeleteNetworkInterface"] {
+            janitor.world().fail(action, Fault::Throttled);
+        }
+        janitor.settle();
+        assert_eq!(janitor.report().outcome, Outcome::GaveUp);
+
+        janitor.world().heal();
+        janitor.account().after(hours(1), Account::patrol);
+        janitor.settle();
+        assert!(!janitor.account().exists(&interface));
+        let outcomes: Vec<_> = janitor.reports().iter().map(|it| it.outcome).collect();
+        assert_eq!(outcomes, [Outcome::GaveUp, Outcome::Resolved]);
+    }
 }
 
 #[test]
