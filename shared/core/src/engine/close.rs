@@ -147,8 +147,10 @@ impl LeasedJob<'_> {
         self.job.work.leftovers_told |= covers_leftovers;
         self.write(|job| {
             job.lease = None;
-            job.open = job.generation != generation;
             job.mark_answered(&answered);
+            // A dry run has one request, so whatever woke it meanwhile was a copy of the one just answered.
+            let is_answered_dry_run = job.dry_run && job.requests.is_empty();
+            job.open = job.generation != generation && !is_answered_dry_run;
         })
         .await?;
         Ok(Next::Closed)

@@ -235,6 +235,20 @@ fn a_dry_run_is_one_look_that_changes_nothing() {
 }
 
 #[test]
+fn an_answered_dry_run_closes_although_a_copy_of_its_request_came_and_lost_its_ticket() {
+    let mut aws = failed_on_a_leak().0;
+    aws.events.clear();
+    let request = aws.request(json!({"stack": "app", "dryRun": true}));
+    aws.after(seconds(10), move |aws| aws.events.push(request));
+    let mut janitor = Deployment::new(aws);
+    janitor.world().fail("sns:Publish", Fault::Slow(seconds(30)));
+    janitor.world().fail_calls("sqs:SendMessage", 1..2, Fault::KilledBefore);
+    janitor.settle();
+    assert_eq!(janitor.report().outcome, Outcome::Planned);
+    assert!(!janitor.jobs()[0].open);
+}
+
+#[test]
 fn a_dry_run_does_not_disarm_the_real_job() {
     let (mut aws, stack, leak) = failed_on_a_leak();
     aws.request(json!({"stack": "app", "dryRun": true}));
