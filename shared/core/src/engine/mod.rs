@@ -260,11 +260,11 @@ impl LeasedJob<'_> {
                 self.engine.jobs.nudge(key).await?;
             }
         }
+        if self.is_out_of_patience(will_act, looked_before) {
+            return self.close(&plan, inventory, Ending::GaveUp).await;
+        }
         if will_act && !is_too_slow {
             self.act(&plan, stop_at).await?;
-        }
-        if self.is_out_of_patience(looked_before) {
-            return self.close(&plan, inventory, Ending::GaveUp).await;
         }
         Ok(self.next_look(std::mem::take(&mut plan.watch), will_act, has_waits, progressed))
     }

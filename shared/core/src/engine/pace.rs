@@ -26,10 +26,10 @@ impl LeasedJob<'_> {
         self.now() >= self.job.work.findings_at + TELL_AFTER
     }
 
-    /// A change that was made as the time ran out earns one more look, which shows whether it moved anything.
-    pub(super) fn is_out_of_patience(&self, looked_before: Option<Time>) -> bool {
+    /// A job that has calls to make tries them once more, and gives up only when the next look shows no effect.
+    pub(super) fn is_out_of_patience(&self, will_act: bool, looked_before: Option<Time>) -> bool {
         let limit = self.job.work.progress_at + PATIENCE;
-        self.now() >= limit && (self.turn.changed.is_empty() || looked_before >= Some(limit))
+        self.now() >= limit && (!will_act || looked_before >= Some(limit))
     }
 
     /// Returns whether anything has moved since the look before.

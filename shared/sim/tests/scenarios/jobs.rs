@@ -223,6 +223,21 @@ fn a_job_that_gave_up_goes_on_to_the_end_once_its_calls_get_through() {
 }
 
 #[test]
+fn a_removal_whose_answer_is_lost_as_patience_runs_out_is_told() {
+    let (aws, _, leak) = failed_on_a_leak();
+    let mut janitor = Deployment::new(aws);
+    janitor.world().fail("ec2:DeleteNetworkInterface", Fault::Throttled);
+    janitor.settle();
+
+    janitor.world().heal();
+    janitor.world().fail("ec2:DeleteNetworkInterface", Fault::AnswerLost);
+    janitor.account().after(hours(1), Account::patrol);
+    janitor.settle();
+    let last = janitor.reports().pop().unwrap();
+    assert_eq!((last.outcome, &last.items[0].id, last.items[0].status), (Outcome::Resolved, &leak, Status::Removed));
+}
+
+#[test]
 fn a_dry_run_is_one_look_that_changes_nothing() {
     let (mut aws, _, leak) = failed_on_a_leak();
     aws.events.clear();
