@@ -95,7 +95,8 @@ impl<'a> Gate<'a> {
                     self.holding_through(&balancer.vpc, is_its),
                 ])
             }
-            Change::DeleteTargetGroup(group) => self.thing(&group.tags, &group.vpc),
+            // Unlike the rest, a target group can outlive its VPC.
+            Change::DeleteTargetGroup(group) => self.tags_and_owners(&group.tags, &group.vpc),
             Change::DeleteGroup(group) => self.group(group),
             Change::RevokeRule { rule, group, named } => {
                 let stack = self.owners.stack_of(if rule.egress { EGRESS } else { INGRESS }, &rule.id);
@@ -133,8 +134,12 @@ impl<'a> Gate<'a> {
         all([self.thing(&group.tags, &group.vpc), self.holding_group(&group.vpc, &group.id)])
     }
 
-    /// What is asked of everything in a VPC: its own tag, its VPC, its clusters, and the stack that made it.
     fn thing(&self, tags: &Tags, vpc: &str) -> Judged {
+        all([self.tags_and_owners(tags, vpc), self.vpc_is_listed(vpc)])
+    }
+
+    /// What is asked of everything in a VPC: its own tag, its VPC, its clusters, and the stack that made it.
+    fn tags_and_owners(&self, tags: &Tags, vpc: &str) -> Judged {
         all([no_keep_tag(tags), self.vpc(vpc), self.clusters_in(tags, vpc), self.stack_if_any(Ok(tags.stack()))])
     }
 

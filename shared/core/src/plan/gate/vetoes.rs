@@ -43,6 +43,11 @@ impl Gate<'_> {
         self.stack_if_begun(vpc.tags.stack())
     }
 
+    /// If EC2 lists a thing and not its VPC, one of the two reads is stale, and the VPC's tags are unknown.
+    pub(super) fn vpc_is_listed(&self, id: &str) -> Judged {
+        stop_if(self.inventory.owners.vpcs.find(id)?.is_none(), Pending::Unlisted(id.into()))
+    }
+
     /// A stack's vetoes, which are also its root's.
     pub(super) fn stack(&self, id: &str) -> Judged {
         self.answers.once("stack", id, || {

@@ -368,6 +368,15 @@ fn a_held_group_that_ec2_does_not_list() {
 }
 
 #[test]
+fn a_vpc_that_ec2_does_not_list() {
+    assert_shielded(&[GroupsStack, RequestForGroup, RequestForCluster, CommandForCluster], VPCS, |s| {
+        let vpc = s.net.vpc.clone();
+        s.veto(|s| drop(s.aws.has.vpcs.remove(&vpc)));
+        s.leak()
+    });
+}
+
+#[test]
 fn a_held_subnet_that_ec2_does_not_list() {
     shields(NO_READ, |s| {
         let elsewhere = s.aws.subnet(&s.net.vpc);
