@@ -72,10 +72,11 @@ impl<'a> RuleContext<'a> {
         let interfaces = self.inventory.candidates.interfaces_in.get(&endpoint.vpc)?.iter();
         let its_own = interfaces.filter(|it| makers::of_interface(it) == InterfaceMaker::Endpoint { id: &endpoint.id });
         all(its_own.map(|it| &it.subnet).unique().filter(|id| *id != target).map(|id| {
-            let is_refused = Scope::refused_at(self.inventory, &Target::Subnet { id: id.clone() })?.is_some();
+            let other = Target::Subnet { id: id.clone() };
+            let teardowns = Scope::teardowns_behind(self.inventory, &other, &endpoint.vpc)?;
             let subnet = self.inventory.subjects.subnets.find(id)?;
             let may_go = subnet.is_some_and(|it| it.tags.stack().is_none() && !it.tags.say_keep());
-            stop_if(!(self.scope.doom == Doom::Teardown && is_refused && may_go), Refusal::VpcNotDoomed)
+            stop_if(!(self.scope.doom == Doom::Teardown && !teardowns.is_empty() && may_go), Refusal::VpcNotDoomed)
         }))
     }
 }

@@ -3,7 +3,6 @@
 use chrono::TimeDelta;
 
 use super::{Doom, Scope, Subject, group_subject, subnet_subject, unless_kept};
-use crate::Time;
 use crate::inventory::{Inventory, Known, Unknown};
 use crate::makers::{self, GroupMaker, Owner};
 use crate::model::{FixtureKind, Tags};
@@ -75,14 +74,7 @@ impl<'a> Scope<'a> {
             self.doom = Doom::Certain;
             return Ok(());
         }
-        let Some(refused_at) = Self::refused_at(inventory, input.target)? else { return Ok(()) };
-        for job in inventory.owners.deletions.get(vpc)? {
-            let name = job.deletion.name.as_str();
-            let is_under_way =
-                job.called_at.is_some_and(|at| at <= refused_at && inventory.read_at < at + TEARDOWN_LASTS);
-            if !is_under_way || !takes_it(name) {
-                continue;
-            }
+        for name in Self::teardowns_behind(inventory, input.target, vpc)?.into_iter().filter(|name| takes_it(name)) {
             match inventory.cluster_in(name, vpc)? {
                 None => {
                     self.doom = Doom::Teardown;
@@ -95,12 +87,17 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
-    /// When AWS refused the deletion of this target, if it is still refusing it.
-    pub fn refused_at(inventory: &Inventory, target: &Target) -> Known<Option<Time>> {
-        match inventory.job_of(target) {
-            Err(Unknown::NotRead) => Ok(None),
-            job => Ok(job?.refused_at.filter(|time| inventory.read_at < *time + REFUSAL_LASTS)),
-        }
+    /// If AWS is refusing the deletion of this target: the VPC's clusters whose teardown that may be part of.
+    pub fn teardowns_behind(inventory: &'a Inventory, target: &Target, vpc: &str) -> Known<Vec<&'a str>> {
+        let refused_at = match inventory.job_of(target) {
+            Err(Unknown::NotRead) => None,
+            job => job?.refused_at.filter(|time| inventory.read_at < *time + REFUSAL_LASTS),
+        };
+        let Some(refused_at) = refused_at else { return Ok(Vec::new()) };
+        // CloudTrail's times are whole seconds, so a refusal of the same second may have come first.
+        let is_under_way = |began| began < refused_at && inventory.read_at < began + TEARDOWN_LASTS;
+        let jobs = inventory.owners.deletions.get(vpc)?.iter().filter(|job| job.called_at.is_some_and(is_under_way));
+        Ok(jobs.map(|job| job.deletion.name.as_str()).collect())
     }
 
     /// Adds what an operator vouches will go with the target, a cluster that is dead in the `vacated` VPCs.

@@ -160,11 +160,25 @@ fn neither_a_request_nor_an_old_refusal_dooms_anything() {
 
 #[test]
 fn a_refusal_from_before_the_clusters_deletion_dooms_nothing() {
+    for lead in [5, 0] {
+        let mut it = Teardown::new();
+        it.refuse_all();
+        it.aws.wait(seconds(lead));
+        it.aws.delete_cluster("shop", Caller::User).unwrap();
+        it.aws.wait(seconds(545));
+        assert_eq!(it.outcome(None), (false, false), "{lead} seconds before");
+    }
+}
+
+#[test]
+fn the_endpoints_other_subnet_must_be_refused_within_the_teardown_too() {
     let mut it = Teardown::new();
-    it.refuse_all();
+    let second = it.second_subnet();
+    it.aws.delete_subnet(&second, Caller::User).unwrap_err();
     it.aws.wait(seconds(5));
     it.aws.delete_cluster("shop", Caller::User).unwrap();
     it.aws.wait(seconds(545));
+    it.refuse_subnet();
     assert_eq!(it.outcome(None), (false, false));
 }
 
