@@ -97,30 +97,36 @@ impl Dispatcher<'_> {
         Err(contention())
     }
 
-    /// A keep tag goes with its cluster, so what one look has seen of it is put on record for all.
-    pub(crate) async fn share_keep_tags(&self, inventory: &Inventory) -> CloudResult<()> {
-        for seen in &inventory.sightings {
+    /// A keep tag goes with its cluster, so what one job has seen of it is put on record for all.
+    pub(crate) async fn share_keep_tag(&self, region: &str, seen: &Sighting) -> CloudResult<()> {
+        match seen.ending_at {
+            Some(_) => self.record_keep_tag(region, seen).await,
+            None => self.note_liftable_tag(region, seen, self.clock.now()).await,
+        }
+    }
+
+    /// Corrects the note of each cluster that this look has seen without its tag.
+    pub(crate) async fn note_lifted_tags(&self, inventory: &Inventory) -> CloudResult<()> {
+        for seen in inventory.sightings.iter().filter(|it| !it.keep) {
             let mut records = inventory.owners.deletions.peek(&seen.vpc).into_iter().flatten();
-            if seen.keep && seen.ending_at.is_some() {
-                self.record_keep_tag(&inventory.region, seen).await?;
-            } else if seen.keep || records.any(|it| it.deletion.name == seen.name && it.deletion.keep) {
-                self.note_liftable_tag(inventory, seen).await?;
+            if records.any(|it| it.deletion.name == seen.name && it.deletion.keep) {
+                self.note_liftable_tag(&inventory.region, seen, inventory.read_at).await?;
             }
         }
         Ok(())
     }
 
     /// Until a cluster's end begins its tag can be lifted again, so this note stands beside the record of its deletion.
-    async fn note_liftable_tag(&self, inventory: &Inventory, seen: &Sighting) -> CloudResult<()> {
+    async fn note_liftable_tag(&self, region: &str, seen: &Sighting, seen_at: Time) -> CloudResult<()> {
         let Sighting { name, vpc, created_at, stack, keep, .. } = seen.clone();
         let target = Target::DeletedCluster(Deletion { name, vpc, created_at, stack, keep });
-        let JobKey { family, member } = target.key(&inventory.region);
+        let JobKey { family, member } = target.key(region);
         let key = JobKey { family, member: member + TAG_NOTE };
         let written = self.update(&key, |stored, now| match stored {
             Some(job) if job.target == target => None,
-            Some(job) if !keep && inventory.read_at < job.updated_at + TAG_SHOWS_WITHIN => None,
+            Some(job) if !keep && seen_at < job.updated_at + TAG_SHOWS_WITHIN => None,
             Some(job) => Some((Job { target: target.clone(), ..job }, ())),
-            None => keep.then(|| (Job::new(&key, &inventory.region, &target, now), ())),
+            None => keep.then(|| (Job::new(&key, region, &target, now), ())),
         });
         written.await.map(drop)
     }

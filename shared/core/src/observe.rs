@@ -212,7 +212,9 @@ impl Observer<'_> {
 fn deletion_job(job: &Job, now: Time) -> Option<DeletionJob> {
     let (Job { key, called_at, called_by, .. }, memory) = (job, &job.work.memory);
     let Target::DeletedCluster(called) = job.target.clone() else { return None };
-    let (keep, stack) = (called.keep || memory.cluster_said_keep, called.stack.or(memory.cluster_stack.clone()));
+    let is_its = |it: &Sighting| it.ending_at.is_some() && it.name == called.name && it.vpc == called.vpc;
+    let keep = called.keep || memory.cluster_said_keep || job.work.unshared_tags.iter().any(is_its);
+    let stack = called.stack.or(memory.cluster_stack.clone());
     let (deletion, open) = (Deletion { keep, stack, ..called }, job.is_running(now));
     Some(DeletionJob { key: key.clone(), deletion, open, called_at: *called_at, called_by: called_by.clone() })
 }

@@ -104,6 +104,9 @@ pub struct Lease {
 #[serde(default)]
 pub struct Work {
     pub memory: Memory,
+    /// Clusters that it has seen with the keep tag, and has yet to put on record for other jobs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unshared_tags: Vec<Sighting>,
     /// The last full look since the job opened.
     pub looked_at: Option<Time>,
     /// Somebody's delete calls were still being refused at that look.

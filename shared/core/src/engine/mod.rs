@@ -175,6 +175,7 @@ impl LeasedJob<'_> {
 
     #[tracing::instrument(name = "job", skip_all, fields(target = %self.job.target.title(), key = %self.job.key))]
     async fn work(&mut self, watch: Option<Watch>) -> CloudResult<Next> {
+        self.share_keep_tags().await?;
         if let Some(watch) = watch.filter(|watch| !self.is_due_a_look(watch) && !self.engine.overseer.wants_stop())
             && !self.sees_a_change(&watch).await?
         {
@@ -184,10 +185,21 @@ impl LeasedJob<'_> {
         Box::pin(self.look_and_follow()).await
     }
 
+    /// A tag whose write fails stays in the job's own record, and the next turn begins with it.
+    async fn share_keep_tags(&mut self) -> CloudResult<()> {
+        while let Some(seen) = self.job.work.unshared_tags.last() {
+            self.engine.jobs.share_keep_tag(&self.job.region, seen).await?;
+            self.job.work.unshared_tags.pop();
+        }
+        Ok(())
+    }
+
     async fn look_and_follow(&mut self) -> CloudResult<Next> {
         let mut inventory = Inventory::new(self.engine.account, &self.job.region, self.now());
         let looked = self.look(&mut inventory).await;
-        self.engine.jobs.share_keep_tags(&inventory).await?;
+        self.job.work.unshared_tags.extend(inventory.sightings.iter().filter(|it| it.keep).cloned());
+        self.share_keep_tags().await?;
+        self.engine.jobs.note_lifted_tags(&inventory).await?;
         match looked {
             Ok((plan, evidence_at)) => self.follow(plan, inventory, evidence_at).await,
             Err(error) => {

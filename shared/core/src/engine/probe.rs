@@ -26,7 +26,8 @@ impl LeasedJob<'_> {
             // The cluster may be gone, and its tag with it, before the next full look.
             if let Some(seen) = kept {
                 self.job.work.memory.note_sighting(&seen);
-                self.engine.jobs.record_keep_tag(&self.job.region, &seen).await?;
+                self.job.work.unshared_tags.push(seen);
+                self.share_keep_tags().await?;
             }
             if has_changed != Ok(false) {
                 return Ok(true);

@@ -62,6 +62,31 @@ fn a_tag_that_is_put_on_while_the_cluster_is_deleting() {
 }
 
 #[test]
+fn a_tag_seen_just_before_the_clusters_end_binds_later_jobs_whichever_write_failed() {
+    let run_with = |failing_writes| {
+        let mut scene = Scene::new(true);
+        let balancer = scene.shop_with_balancer();
+        scene.delete_shop();
+        scene.aws.after(minutes(8), |aws| aws.keep("shop"));
+        let mut janitor = Deployment::new(scene.aws);
+        janitor.world().fail_calls("dynamodb:PutItem", failing_writes, Fault::Throttled);
+        janitor.settle();
+        (janitor, scene.net.vpc, balancer)
+    };
+    let has_named_the_tag = |janitor: &Deployment| janitor.report().items.iter().any(|it| it.code == "keep-tag");
+    let writes = run_with(0..0).0.calls_of("dynamodb:PutItem");
+    // A write that fails earlier can put the next look off until the cluster and its tag are gone.
+    let runs = (0..writes).map(|write| run_with(write..write + 1)).filter(|it| has_named_the_tag(&it.0));
+    let runs: Vec<_> = runs.collect();
+    assert!(runs.len() > writes / 2);
+    for (mut janitor, vpc, balancer) in runs {
+        janitor.account().request(json!({"vpc": vpc}));
+        janitor.settle();
+        assert!(janitor.account().exists(&balancer));
+    }
+}
+
+#[test]
 fn a_tag_that_is_taken_off_only_after_the_deletion_began() {
     shields(NO_READ, |s| {
         let balancer = s.shop_with_balancer();
