@@ -10,9 +10,16 @@ from urllib.parse import parse_qs
 
 Call = tuple[str, str]
 
-LEAK = """<networkInterfaceSet><item><networkInterfaceId>eni-0123456789abcdef0</networkInterfaceId>
-<vpcId>vpc-0123456789abcdef0</vpcId><status>available</status><description>aws-K8S-i-0123456789abcdef0</description>
-</item></networkInterfaceSet>"""
+VPC = "<vpcId>vpc-0123456789abcdef0</vpcId>"
+SUBNET = f"<subnetId>subnet-0123456789abcdef0</subnetId>{VPC}"
+LEAK = f"""<networkInterfaceId>eni-0123456789abcdef0</networkInterfaceId>{SUBNET}
+<status>available</status><description>aws-K8S-i-0123456789abcdef0</description>"""
+# The gate keeps a leak whose subnet or VPC is not listed.
+LISTINGS = {
+    "DescribeNetworkInterfaces": f"<networkInterfaceSet><item>{LEAK}</item></networkInterfaceSet>",
+    "DescribeSubnets": f"<subnetSet><item>{SUBNET}</item></subnetSet>",
+    "DescribeVpcs": f"<vpcSet><item>{VPC}</item></vpcSet>",
+}
 
 
 class StandIn(ThreadingHTTPServer):
@@ -71,7 +78,7 @@ class Handler(BaseHTTPRequestHandler):
             operation = form["Action"][0]
             if service == "elasticloadbalancing":
                 service = "elb" if form["Version"] == ["2012-06-01"] else "elbv2"
-            content = LEAK if operation == "DescribeNetworkInterfaces" else f"<{operation}Result/>"
+            content = LISTINGS.get(operation, f"<{operation}Result/>")
             reply = f"<{operation}Response>{content}</{operation}Response>"
         self.server.calls.append((service, operation))
         self.reply(200, reply, {})
