@@ -18,3 +18,8 @@ pub fn binary(name: &str) -> PathBuf {
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
 }
+
+/// The Python that `make test` installs, with boto3 and moto.
+pub fn interpreter() -> String {
+    repository(".venv/bin/python").to_str().unwrap().into()
+}

@@ -80,7 +80,7 @@ impl Drop for Moto {
 }
 
 fn python(script: &str) -> Command {
-    let mut command = Command::new(crate::repository(".venv/bin/python"));
+    let mut command = Command::new(crate::interpreter());
     command.env_clear().env("AWS_EC2_METADATA_DISABLED", "true").args(["-c", script]);
     command
 }

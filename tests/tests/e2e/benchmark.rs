@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use janitor_tests::{binary, repository};
+use janitor_tests::{binary, interpreter, repository};
 
 #[test]
 fn the_benchmark_times_a_look_that_removes_its_leak() {
@@ -15,7 +15,7 @@ fn the_benchmark_times_a_look_that_removes_its_leak() {
         symlink(binary(name), folder.join("bootstrap")).unwrap();
         fs::write(folder.with_extension("zip"), "").unwrap();
     }
-    let ran = Command::new(repository(".venv/bin/python"))
+    let ran = Command::new(interpreter())
         .args(["-m", "tests.benchmark", "--times", "1"])
         .arg(package.path())
         .current_dir(repository(""))

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use janitor_tests::{Moto, binary, repository};
+use janitor_tests::{Moto, binary, interpreter};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -67,7 +67,7 @@ impl Shop {
     }
 
     fn around(&self, script: &str) -> Command {
-        self.guard("shop", &[&python(), "-c", script])
+        self.guard("shop", &[&interpreter(), "-c", script])
     }
 
     /// The report's status and runs.
@@ -83,10 +83,6 @@ impl Shop {
     fn has_leak(&self) -> bool {
         self.moto.python("print(boto3.client('ec2').describe_network_interfaces())").contains(&self.leak)
     }
-}
-
-fn python() -> String {
-    repository(".venv/bin/python").to_str().unwrap().into()
 }
 
 #[test]
@@ -158,8 +154,9 @@ print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), screen.decode())
     let asks = format!(
         "print('Destroy? ', end='', flush=True)\nprint('heard', open('/dev/tty').readline())\n{COUNTS_SIGNALS}"
     );
-    let words = [binary("eks-janitor").to_str().unwrap(), "guard", "--cluster", "shop", "--", &python(), "-c", &asks]
-        .map(str::to_owned);
+    let words =
+        [binary("eks-janitor").to_str().unwrap(), "guard", "--cluster", "shop", "--", &interpreter(), "-c", &asks]
+            .map(str::to_owned);
     let screen = shop.moto.python(&format!("words = {words:?}{AT_A_TERMINAL}"));
     assert!(screen.starts_with("3 ") && screen.contains("heard no") && screen.contains("got [2]"), "{screen}");
     assert!(shop.has_leak());
@@ -187,7 +184,7 @@ echo '{"Version": 1, "AccessKeyId": "test", "SecretAccessKey": "test", "Expirati
         let script = format!("open('expired', 'w')\n{DELETES}sys.exit(6)");
         let mut guard =
             janitor(&shop.moto, &["guard", "--profile", "brief", "--cluster", "shop", "--report", "report.json"]);
-        guard.args(["--", &python(), "-c", &script]).current_dir(shop.folder.path());
+        guard.args(["--", &interpreter(), "-c", &script]).current_dir(shop.folder.path());
         let ran = Ran::of(guard.env("AWS_CONFIG_FILE", "config").env("PATH", "/usr/bin:/bin"));
         assert_eq!((ran.status, shop.outcome(), shop.has_leak()), (6, (6, 1), true), "{}", ran.stderr);
         assert!(
