@@ -11,6 +11,7 @@ SAVED_ARCH := $(if $(shell grep -s 'Architecture=[^ ]*arm64' $(CONFIG)),arm64,x8
 ARCH ?= $(SAVED_ARCH)
 LAMBDA_TARGET := $(subst arm64,aarch64,$(ARCH))-unknown-linux-gnu
 COMPILED := $(or $(CARGO_TARGET_DIR),target)
+JANITOR := $(COMPILED)/debug/eks-janitor
 RELEASE := target/dist
 
 # By default, those of the release's targets that this machine has. Only a Mac can link for macOS.
@@ -26,16 +27,16 @@ compile_macos = cargo build --release --locked --target $(1) $(2)
 
 export SAM_CLI_TELEMETRY := 0
 
-.PHONY: check test test-rust test-infra generate binaries release-folder release package deploy benchmark
+.PHONY: check test test-rust test-infra test-acceptance test-clients tools generate binaries release-folder release package deploy benchmark
 
 # All that needs no AWS SDK: the planner, the commands and the simulation. Only Rust is needed. With fewer packages Cargo
 # resolves other features, so it has a folder of its own.
 check:
 	cargo test --locked --target-dir $(COMPILED)/check -p janitor-core -p janitor-commands -p janitor-sim
 
-test: test-rust test-infra
+test: test-rust test-infra test-acceptance
 
-test-rust test-infra benchmark: export AWS_EC2_METADATA_DISABLED := true
+test-rust test-infra test-acceptance test-clients benchmark: export AWS_EC2_METADATA_DISABLED := true
 
 test-rust: $(DEV)/.installed $(TOOLS)/.installed
 	cargo fmt --all --check
@@ -48,10 +49,25 @@ test-infra: $(DEV)/.installed $(DEPLOY)/.installed $(TOOLS)/.installed
 	$(DEV)/mypy
 	$(DEV)/cfn-lint --include-checks I --template infra/template.yaml infra/smoke/template.yaml
 	$(DEPLOY)/sam validate --lint --template infra/template.yaml --region eu-west-1
-	$(TOOLS)/shellcheck .github/workflows/*.sh
+	$(TOOLS)/shellcheck .ci/run .github/workflows/*.sh tests/acceptance/run tests/*-rescue/run
 	$(TOOLS)/actionlint -shellcheck $(TOOLS)/shellcheck
 	$(DEV)/python -m pytest --quiet infra/tests
 	cd infra/cdk && npm ci --no-audit --no-fund && npm test
+
+# Deploys the template on a model of AWS, and judges the real binaries.
+test-acceptance: tools
+	cargo build --workspace --locked
+	tests/acceptance/run --bin-dir $(COMPILED)/debug
+
+# The trials with real OpenTofu and a real Kubernetes API server.
+test-clients: tools
+	cargo build --workspace --locked
+	tests/tofu-rescue/run $(JANITOR)
+	tests/tofu-rescue/run $(JANITOR) --guard
+	tests/tofu-rescue/run $(JANITOR) --bare
+	tests/kube-rescue/run $(JANITOR)
+
+tools: $(DEV)/.installed $(TOOLS)/.installed
 
 # Carries a change of the code into infra/contract.json, and one of infra/template.yaml into the Terraform module.
 generate: $(DEV)/.installed $(TOOLS)/.installed

@@ -38,6 +38,7 @@ jobs:
           init-shell: none
       - uses: Swatinem/rust-cache@v2
       - run: make test
+      - run: make test-clients
 
   # No cache here: a release is built from the tagged source alone.
   compile:
