@@ -121,7 +121,7 @@ impl LeasedJob<'_> {
     /// Claims the blockers for this job's notice, and returns whether any was unclaimed. One balancer can hold every
     /// subnet and the gateway of a destroy, each of which has a job.
     async fn is_first_to_tell(&self, plan: &Plan) -> CloudResult<bool> {
-        let is_cause = |it: &&Finding| !matches!(&it.verdict, Verdict::Keep(refusal) if refusal.follows_from_another());
+        let is_cause = |it: &&Finding| !matches!(&it.verdict, Verdict::Keep(reason) if reason.follows_from_another());
         let causes: Vec<_> = plan.findings.iter().filter(is_cause).collect();
         let sets = causes.chunks(if causes.len() > MAX_TOLD_SINGLY { causes.len() } else { 1 });
         let (store, now, mut is_first) = (self.engine.jobs.store, self.now(), causes.is_empty());

@@ -1,7 +1,7 @@
 //! What a rule proposes: one change, with the proof that its subject is dead.
 
-use super::hold::Judged;
 use super::input::DeletionOwner;
+use super::objection::Judged;
 use super::reasons::{Proof, WaitReason};
 use crate::model::*;
 
@@ -23,7 +23,7 @@ impl<'a> Candidate<'a> {
     /// Adds a last condition. A saved inventory may lack its fact, and can then still show what was dead.
     pub fn provided(self, condition: Judged) -> Judged<Self> {
         match condition {
-            Err(hold) if hold.is_not_read() => {
+            Err(objection) if objection.is_not_read() => {
                 let unchecked = WaitReason::Unchecked(self.proof.clone());
                 Ok(self.after_if(true, unchecked))
             }
@@ -32,8 +32,8 @@ impl<'a> Candidate<'a> {
     }
 
     #[must_use]
-    pub fn after_if(self, condition: bool, pending: WaitReason) -> Self {
-        Self { after: self.after.or(condition.then_some(pending)), ..self }
+    pub fn after_if(self, condition: bool, reason: WaitReason) -> Self {
+        Self { after: self.after.or(condition.then_some(reason)), ..self }
     }
 }
 

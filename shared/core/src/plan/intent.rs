@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use chrono::TimeDelta;
 
-use super::hold::{Hold, Judged, VetoSource, stop_if};
+use super::objection::{Judged, Objection, VetoSource, stop_if};
 use super::reasons::{KeepReason, Veto};
 use super::thing::{Kind, Thing};
 use crate::Time;
@@ -111,7 +111,7 @@ impl Intent {
         let may_be_another_teams = root.service_role.is_some() && self.naming() != Some(Naming::ByName);
         stop_if(
             may_be_another_teams && !has_tie()?,
-            Hold::Veto(VetoSource::Stack(root.id.clone()), Veto::NothingToDoWithEks),
+            Objection::Veto(VetoSource::Stack(root.id.clone()), Veto::NothingToDoWithEks),
         )
     }
 

@@ -5,9 +5,9 @@
 
 mod candidate;
 mod gate;
-mod hold;
 mod input;
 mod intent;
+mod objection;
 mod ownership;
 mod reasons;
 mod retriable;
@@ -98,9 +98,9 @@ pub fn veto_on(
         None => (Thing::cluster(cluster), gate.deletion_of_cluster(cluster)),
     };
     match judged.err()? {
-        hold::Hold::Veto(source, veto) => Some((Thing::shield(&source), veto.into())),
-        hold::Hold::Keep(reason) => Some((thing, reason)),
+        objection::Objection::Veto(source, veto) => Some((Thing::shield(&source), veto.into())),
+        objection::Objection::Keep(reason) => Some((thing, reason)),
         // What EC2 does not list yet may have a veto.
-        hold::Hold::Wait(_) => Some((thing, KeepReason::NotRead)),
+        objection::Objection::Wait(_) => Some((thing, KeepReason::NotRead)),
     }
 }

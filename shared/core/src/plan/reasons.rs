@@ -173,7 +173,7 @@ pub enum KeepReason {
     LiveTarget(String),
     NoTargetGroup,
     ForeignTargetGroup(String),
-    HeldBy(String),
+    UsedBy(String),
     GroupNotDoomed,
     VpcNotDoomed,
     VpcInUse(String),
@@ -215,7 +215,7 @@ impl KeepReason {
     pub fn follows_from_another(&self) -> bool {
         matches!(
             self,
-            Self::Vetoed(_) | Self::HeldBy(_) | Self::VpcInUse(_) | Self::RetryNotReady | Self::NotBeingDeleted
+            Self::Vetoed(_) | Self::UsedBy(_) | Self::VpcInUse(_) | Self::RetryNotReady | Self::NotBeingDeleted
         )
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::candidate::Change;
-use super::hold::VetoSource;
+use super::objection::VetoSource;
 use crate::model::*;
 use crate::recognise::{self, GroupMaker, InterfaceMaker, Owner, Service, ServiceKind};
 use crate::text::{quoted, shorten};

@@ -26,7 +26,7 @@ impl Verdict {
     pub fn leads_to_removal(&self) -> bool {
         match self {
             Self::Remove(_) => true,
-            Self::Wait(pending) => pending.leads_to_removal(),
+            Self::Wait(reason) => reason.leads_to_removal(),
             Self::Keep(_) => false,
         }
     }

@@ -88,7 +88,7 @@ impl Advisor<'_> {
     }
 
     /// `holds` are the ids of what the thing is in the way of.
-    pub fn for_kept(&self, refusal: &KeepReason, thing: &Thing, holds: &[String]) -> NextStep {
+    pub fn for_kept(&self, reason: &KeepReason, thing: &Thing, holds: &[String]) -> NextStep {
         let by_hand = ByHand { thing, inventory: self.inventory };
         let step = |advice: &str, command: Command| NextStep::new(advice, Some(command));
         let remove = |condition: &str| by_hand.removal().when(condition);
@@ -98,10 +98,10 @@ impl Advisor<'_> {
             Some(step) => step.when("It can stay"),
             None => remove(condition),
         };
-        match refusal {
+        match reason {
             KeepReason::OrphanNode(_) => remove("If its work may end"),
             KeepReason::Unowned => remove("If nobody needs it"),
-            _ if self.fix().is_some() && self.overrule(refusal, thing, &mut self.settings.clone()).is_some() => {
+            _ if self.fix().is_some() && self.overrule(reason, thing, &mut self.settings.clone()).is_some() => {
                 NextStep::new("Only a person can decide that: see the last step", None)
             }
             KeepReason::Veto(veto) => self.for_vetoed(veto, thing),
@@ -180,7 +180,7 @@ impl Advisor<'_> {
             }
             KeepReason::MayBeAdopted => free("If it is not meant to outlive the cluster"),
             KeepReason::FailedToDelete => NextStep::new("See the last step", None),
-            KeepReason::HeldBy(id) | KeepReason::VpcInUse(id) => NextStep::new(format!("Deal with {id} first"), None),
+            KeepReason::UsedBy(id) | KeepReason::VpcInUse(id) => NextStep::new(format!("Deal with {id} first"), None),
             KeepReason::RoleServesOthers(_) => step(
                 "Once nothing uses the role, take off what is listed with it. To see when it was last used",
                 Command::new("aws iam get-role").flag("role-name", &thing.id).flag("query", "Role.RoleLastUsed"),

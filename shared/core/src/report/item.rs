@@ -79,10 +79,10 @@ impl Item {
         let Finding { thing, verdict, holds, .. } = finding;
         let next = match verdict {
             _ if verdict.leads_to_removal() => None,
-            Verdict::Keep(refusal) => Some(advisor.for_kept(refusal, thing, holds)),
+            Verdict::Keep(reason) => Some(advisor.for_kept(reason, thing, holds)),
             Verdict::Remove(_) | Verdict::Wait(_) => Some(advisor.for_waiting(thing)),
         };
-        let follows = matches!(verdict, Verdict::Keep(refusal) if refusal.follows_from_another());
+        let follows = matches!(verdict, Verdict::Keep(reason) if reason.follows_from_another());
         let mut item = Self { next, follows, ..Self::unadvised(finding) };
         let more = match verdict {
             Verdict::Keep(KeepReason::Unreadable(error)) => Some(error.cause()),

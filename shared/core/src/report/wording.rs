@@ -15,8 +15,8 @@ impl Verdict {
     pub fn wording(&self) -> Wording {
         match self {
             Self::Remove(removal) => removal.proof().wording(),
-            Self::Wait(pending) => pending.wording(),
-            Self::Keep(refusal) => refusal.wording(),
+            Self::Wait(reason) => reason.wording(),
+            Self::Keep(reason) => reason.wording(),
         }
     }
 }
@@ -175,7 +175,7 @@ impl KeepReason {
             Self::LiveTarget(id) => say!("live-target", "its target {id} is outside the dead cluster and may be alive"),
             Self::NoTargetGroup => say!("no-target-group", "it has no target group, so it may be serving redirects"),
             Self::ForeignTargetGroup(arn) => say!("foreign-target-group", "it forwards to {arn}, which is kept"),
-            Self::HeldBy(id) => say!("held", "it is kept as long as {id} is"),
+            Self::UsedBy(id) => say!("held", "it is kept as long as {id} is"),
             Self::GroupNotDoomed => {
                 say!("group-not-doomed", "nothing proves that the security group it names is being deleted")
             }

@@ -21,9 +21,9 @@ pub use retry::{Retry, RetrySubject};
 use vetoes::{Answers, no_keep_tag};
 
 use super::candidate::{Action, Candidate, Change, is_aws_managed};
-use super::hold::{Judged, all, stop_if};
 use super::input::DeletionOwner;
 use super::intent::{ChangeKind, Intent};
+use super::objection::{Judged, all, stop_if};
 use super::ownership::Ownership;
 use super::reasons::{KeepReason, Proof, Veto, WaitReason};
 use super::thing::Thing;

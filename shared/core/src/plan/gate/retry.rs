@@ -5,8 +5,8 @@ use super::vetoes::no_keep_tag;
 use crate::inventory::Known;
 use crate::model::resource_type::{ACCESS_ENTRY, CDK_CLUSTER, CLUSTER, NODEGROUP, SCALING_GROUP, VPC};
 use crate::model::*;
-use crate::plan::hold::{Hold, Judged, all, stop_if};
 use crate::plan::intent::ChangeKind;
+use crate::plan::objection::{Judged, Objection, all, stop_if};
 use crate::plan::reasons::{KeepReason, Veto, WaitReason};
 use crate::plan::retriable::{Lookup, lookup};
 use crate::plan::thing::Thing;
@@ -105,7 +105,7 @@ impl Gate<'_> {
             }
         };
         match may_be_deleted {
-            Err(hold) if !hold.is_not_read() && is_left_behind(self.inventory, stack, resource)? => Ok(()),
+            Err(objection) if !objection.is_not_read() && is_left_behind(self.inventory, stack, resource)? => Ok(()),
             answer => answer,
         }
     }
@@ -151,8 +151,9 @@ impl Gate<'_> {
             Lookup::Profile => no_keep_tag(owners.profile_tags.get(id)?),
             Lookup::Function => {
                 let declared = || self.inventory.declaration(&stack.id, &resource.logical_id);
-                let in_no_kept_vpc =
-                    self.no_vpc_is_kept().or_else(|hold| stop_if(declared()?.is_none_or(|it| it.in_vpc), hold));
+                let in_no_kept_vpc = self
+                    .no_vpc_is_kept()
+                    .or_else(|objection| stop_if(declared()?.is_none_or(|it| it.in_vpc), objection));
                 all([tagged(None, id), in_no_kept_vpc])
             }
             Lookup::Tagged => tagged(None, id),
@@ -206,7 +207,7 @@ impl Gate<'_> {
     /// Most regions have no VPC with the keep tag, and then nothing needs to be located.
     fn in_no_kept_vpc(&self, resource: &StackResource) -> Judged {
         let may_be_in = match self.no_vpc_is_kept() {
-            Err(Hold::Keep(it @ KeepReason::MayBeInKeptVpc(_))) => it,
+            Err(Objection::Keep(it @ KeepReason::MayBeInKeptVpc(_))) => it,
             settled @ (Ok(()) | Err(_)) => return settled,
         };
         match self.inventory.owners.vpcs_of.get(&(resource.kind.clone(), resource.id.clone()))? {

@@ -9,7 +9,7 @@ use crate::Time;
 use crate::inventory::Known;
 use crate::model::resource_type::{ATTACHMENT, MANAGED_POLICY, NODEGROUP, SCALING_GROUP};
 use crate::model::*;
-use crate::plan::hold::{Hold, Judged, VetoSource, all, stop_if};
+use crate::plan::objection::{Judged, Objection, VetoSource, all, stop_if};
 use crate::plan::reasons::{KeepReason, Veto, WaitReason};
 use crate::recognise::{self, Owner};
 use crate::settings::matches;
@@ -51,7 +51,7 @@ impl Gate<'_> {
     /// A stack's vetoes, which are also its root's.
     pub(super) fn stack(&self, id: &str) -> Judged {
         self.answers.once("stack", id, || {
-            let veto = |stack: &str, refusal| Err(Hold::Veto(VetoSource::Stack(stack.into()), refusal));
+            let veto = |stack: &str, veto| Err(Objection::Veto(VetoSource::Stack(stack.into()), veto));
             self.stacks_keep_tag(id)?;
             // One that CloudFormation has forgotten still has its name.
             let root = self.inventory.root_of(id)?;
@@ -72,7 +72,7 @@ impl Gate<'_> {
     fn stacks_keep_tag(&self, id: &str) -> Judged {
         let stacks = [self.inventory.subjects.stack.get(id)?.as_ref(), self.inventory.root_of(id)?];
         let kept = stacks.into_iter().flatten().find(|it| it.tags.say_keep());
-        kept.map_or(Ok(()), |it| Err(Hold::Veto(VetoSource::Stack(it.id.clone()), Veto::KeepTag)))
+        kept.map_or(Ok(()), |it| Err(Objection::Veto(VetoSource::Stack(it.id.clone()), Veto::KeepTag)))
     }
 
     pub(super) fn stack_if_any(&self, stack: Known<Option<&str>>) -> Judged {
@@ -90,7 +90,7 @@ impl Gate<'_> {
     /// A cluster's name, its keep tag now or on any record, and the stacks that made it.
     pub(super) fn cluster(&self, name: &str, vpc: Option<&str>) -> Judged {
         self.answers.once("cluster", &format!("{vpc:?} {name}"), || {
-            let veto = |refusal| Hold::Veto(VetoSource::Cluster(name.into()), refusal);
+            let veto = |veto| Objection::Veto(VetoSource::Cluster(name.into()), veto);
             let pattern = self.settings.cluster_name_pattern.clone();
             if !matches(&pattern, name) {
                 return Err(veto(Veto::OutsidePattern { parameter: "ClusterNamePattern", pattern }));
@@ -139,7 +139,7 @@ impl Gate<'_> {
 
     pub(super) fn nodegroup(&self, id: &NodegroupId) -> Judged {
         self.answers.once("nodegroup", &id.to_string(), || {
-            let veto = |refusal| Hold::Veto(VetoSource::Nodegroup(id.clone()), refusal);
+            let veto = |veto| Objection::Veto(VetoSource::Nodegroup(id.clone()), veto);
             if let Some(nodegroup) = self.inventory.subjects.nodegroup.get(id)? {
                 stop_if(nodegroup.tags.say_keep(), veto(Veto::KeepTag))?;
                 stop_if(nodegroup_was_refused(nodegroup), veto(Veto::NotAuthorised { resource: "all of it".into() }))?;
@@ -158,7 +158,7 @@ impl Gate<'_> {
     pub(super) fn holding_group(&self, vpc: &str, id: &str) -> Judged {
         self.answers.once("group", id, || {
             let group = self.inventory.group(vpc, id)?.ok_or_else(|| WaitReason::Unlisted(id.into()))?;
-            let nodegroup = self.owners.nodegroup_of(group).map_err(Hold::from);
+            let nodegroup = self.owners.nodegroup_of(group).map_err(Objection::from);
             all([
                 self.clusters_in(&group.tags, vpc),
                 nodegroup.and_then(|it| it.map_or(Ok(()), |it| self.nodegroup(&it.id))),

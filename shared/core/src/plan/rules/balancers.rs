@@ -6,7 +6,7 @@ use super::RuleContext;
 use crate::inventory::Known;
 use crate::model::{Balancer, LbTarget, Tags, TargetGroup, is_id};
 use crate::plan::candidate::{Candidate, Change};
-use crate::plan::hold::{Hold, Judged, all, stop_if};
+use crate::plan::objection::{Judged, Objection, all, stop_if};
 use crate::plan::reasons::{KeepReason, Veto, WaitReason};
 use crate::recognise::{self, GroupMaker, InterfaceMaker, Owner};
 
@@ -57,7 +57,7 @@ impl<'a> RuleContext<'a> {
         if balancer.is_classic() {
             return Ok(());
         }
-        let protected = self.inventory.balancing.balancer_is_protected.get(&balancer.id).map_err(Hold::from);
+        let protected = self.inventory.balancing.balancer_is_protected.get(&balancer.id).map_err(Objection::from);
         let targets = groups.iter().map(|group| {
             let same_owner = self.controllers_cluster(&group.arn, &group.tags).is_ok_and(|it| it == *owner);
             // A target group that is meant to stay would be left without its traffic.
@@ -88,7 +88,7 @@ impl<'a> RuleContext<'a> {
         let is_sibling =
             |it: &&Balancer| it.id != balancer.id && common.iter().any(|group| it.groups.contains(&group.id));
         all(self.inventory.balancers_in(&balancer.vpc)?.filter(is_sibling).map(|sibling| match self.is_idle(sibling) {
-            Err(Hold::Keep(KeepReason::HealthyTarget(_) | KeepReason::LiveTarget(_))) => {
+            Err(Objection::Keep(KeepReason::HealthyTarget(_) | KeepReason::LiveTarget(_))) => {
                 Err(KeepReason::SiblingServes(sibling.path().into()).into())
             }
             answer => answer,
@@ -141,7 +141,7 @@ impl<'a> RuleContext<'a> {
         };
         let is_outsider = Owner::of(&node.tags) != *owner;
         if backend.healthy || is_outsider {
-            return Err(self.ending(node)?.map_or_else(|| in_service(backend), Hold::from));
+            return Err(self.ending(node)?.map_or_else(|| in_service(backend), Objection::from));
         }
         Ok(())
     }
@@ -172,7 +172,7 @@ impl<'a> RuleContext<'a> {
     }
 }
 
-fn in_service(backend: &LbTarget) -> Hold {
+fn in_service(backend: &LbTarget) -> Objection {
     let id = backend.id.clone();
     if backend.healthy { KeepReason::HealthyTarget(id) } else { KeepReason::LiveTarget(id) }.into()
 }

@@ -6,7 +6,7 @@ use super::RuleContext;
 use crate::Time;
 use crate::cluster::{Evidence, Life};
 use crate::model::{Cluster, DELETE_IN_PROGRESS, Instance, is_cluster_name};
-use crate::plan::hold::{Hold, Judged, all, stop_if};
+use crate::plan::objection::{Judged, Objection, all, stop_if};
 use crate::plan::reasons::{KeepReason, Proof, WaitReason};
 use crate::plan::scope::Subject;
 use crate::recognise::Owner;
@@ -71,8 +71,8 @@ impl RuleContext<'_> {
         }
         match self.nothing_lives_in(vpc) {
             Ok(()) => Ok(Evidence::EmptyVpc),
-            Err(Hold::Keep(KeepReason::VpcInUse(_))) => Err(KeepReason::ClusterUnproven(name.into()).into()),
-            Err(hold) => Err(hold),
+            Err(Objection::Keep(KeepReason::VpcInUse(_))) => Err(KeepReason::ClusterUnproven(name.into()).into()),
+            Err(objection) => Err(objection),
         }
     }
 
@@ -108,7 +108,7 @@ impl RuleContext<'_> {
     }
 
     /// A cluster is waited for while it is being deleted, or another stack's deletion is about to come to it.
-    pub fn lives(&self, cluster: &Cluster) -> Hold {
+    pub fn lives(&self, cluster: &Cluster) -> Objection {
         let root = cluster
             .tags
             .stack()

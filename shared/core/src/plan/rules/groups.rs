@@ -4,7 +4,7 @@ use super::RuleContext;
 use crate::inventory::Known;
 use crate::model::{Interface, SecurityGroup, SecurityGroupRule};
 use crate::plan::candidate::{Candidate, Change};
-use crate::plan::hold::{Judged, stop_if};
+use crate::plan::objection::{Judged, stop_if};
 use crate::plan::reasons::{KeepReason, Proof, WaitReason};
 use crate::recognise::{self, GroupMaker, Owner};
 

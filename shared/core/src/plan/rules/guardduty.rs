@@ -5,9 +5,9 @@ use itertools::Itertools;
 use super::RuleContext;
 use crate::model::{Endpoint, SecurityGroup, Tags};
 use crate::plan::candidate::{Candidate, Change};
-use crate::plan::hold::{Judged, all, stop_if};
 use crate::plan::input::DeletionOwner;
 use crate::plan::intent::DeletionEvidence;
+use crate::plan::objection::{Judged, all, stop_if};
 use crate::plan::reasons::{KeepReason, Proof};
 use crate::plan::scope::{Scope, Subject};
 use crate::recognise::{self, InterfaceMaker};
@@ -21,7 +21,8 @@ impl<'a> RuleContext<'a> {
         others_are_going: impl FnOnce() -> Judged,
     ) -> Judged<Candidate<'a>> {
         let Endpoint { id, vpc, tags, .. } = endpoint;
-        let is_doomed = self.vpc_is_doomed(vpc).or_else(|hold| self.subnets_are_doomed(endpoint).map_err(|_| hold));
+        let is_doomed =
+            self.vpc_is_doomed(vpc).or_else(|objection| self.subnets_are_doomed(endpoint).map_err(|_| objection));
         self.guardduty(Change::DeleteEndpoint(endpoint), (id, vpc, tags), is_doomed, others_are_going)
     }
 
@@ -47,8 +48,8 @@ impl<'a> RuleContext<'a> {
         others_are_going: impl FnOnce() -> Judged,
     ) -> Judged<Candidate<'a>> {
         self.unclaimed(id, tags, None)?;
-        if let Some(hold) = is_doomed.clone().err().filter(|hold| !hold.is_not_read()) {
-            return Err(hold);
+        if let Some(objection) = is_doomed.clone().err().filter(|objection| !objection.is_not_read()) {
+            return Err(objection);
         }
         others_are_going()?;
         self.nothing_lives_in(vpc)?;

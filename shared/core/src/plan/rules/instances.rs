@@ -4,8 +4,8 @@ use super::RuleContext;
 use crate::inventory::Known;
 use crate::model::Instance;
 use crate::plan::candidate::{Candidate, Change};
-use crate::plan::hold::{Hold, Judged, stop_if};
 use crate::plan::intent::DeletionEvidence;
+use crate::plan::objection::{Judged, Objection, stop_if};
 use crate::plan::reasons::{KeepReason, Veto, WaitReason};
 use crate::recognise::{self, Owner};
 
@@ -29,8 +29,8 @@ impl<'a> RuleContext<'a> {
         if !recognise::is_karpenter_node(instance) {
             // Auto Mode ends its own nodes with the cluster. Nobody ends any other.
             return Err(match self.inventory.cluster_in(cluster, vpc)?.map(|it| self.lives(it)) {
-                Some(Hold::Wait(_)) if instance.operator.is_none() => KeepReason::InstanceAlive.into(),
-                hold => hold.unwrap_or(KeepReason::InstanceAlive.into()),
+                Some(Objection::Wait(_)) if instance.operator.is_none() => KeepReason::InstanceAlive.into(),
+                objection => objection.unwrap_or(KeepReason::InstanceAlive.into()),
             });
         }
         self.unclaimed(&instance.id, &instance.tags, None)?;

@@ -5,7 +5,7 @@ use chrono::TimeDelta;
 use super::RuleContext;
 use crate::model::{Instance, Interface, resource_type};
 use crate::plan::candidate::{Candidate, Change};
-use crate::plan::hold::{Hold, Judged, all, stop_if};
+use crate::plan::objection::{Judged, Objection, all, stop_if};
 use crate::plan::reasons::{KeepReason, Proof, WaitReason};
 use crate::recognise::{self, InterfaceMaker, Owner};
 
@@ -40,7 +40,7 @@ impl<'a> RuleContext<'a> {
     }
 
     /// `by_nodes` is why its nodes prove nothing, which is the answer unless its cluster is dead.
-    fn outlived_its_cluster(&self, interface: &Interface, owner: &Owner, by_nodes: Hold) -> Judged<Proof> {
+    fn outlived_its_cluster(&self, interface: &Interface, owner: &Owner, by_nodes: Objection) -> Judged<Proof> {
         // A new cluster's CNI can run under a dead one's name. Its node's own tags then tell.
         let is_anothers = |node: &&Instance| node.is_alive() && owner.clone().and(Owner::of(&node.tags)) != *owner;
         stop_if(self.owners.nodes_of(interface)?.iter().any(is_anothers), by_nodes.clone())?;
@@ -50,9 +50,10 @@ impl<'a> RuleContext<'a> {
         {
             Ok(proof) => Ok(proof),
             Err(
-                unseen @ Hold::Keep(KeepReason::Unreadable(_) | KeepReason::DamagedRecord(_) | KeepReason::NotRead),
+                unseen
+                @ Objection::Keep(KeepReason::Unreadable(_) | KeepReason::DamagedRecord(_) | KeepReason::NotRead),
             ) => Err(unseen),
-            Err(ending @ Hold::Wait(_)) if by_nodes == WaitReason::OwnerMayLive.into() => Err(ending),
+            Err(ending @ Objection::Wait(_)) if by_nodes == WaitReason::OwnerMayLive.into() => Err(ending),
             Err(_) => Err(by_nodes),
         }
     }
@@ -114,7 +115,7 @@ impl<'a> RuleContext<'a> {
             stop_if(!self.input.settings.remove_unowned_interfaces || !holds_doomed, KeepReason::Unowned),
         ])?;
         // Nothing shows its maker, so the lack of a stack's tags is not relied on.
-        let stack = self.owners.stack_of(resource_type::INTERFACE, &interface.id).map_err(Hold::from);
+        let stack = self.owners.stack_of(resource_type::INTERFACE, &interface.id).map_err(Objection::from);
         let has_no_stack = stack.and_then(|stack| stack.map_or(Ok(()), |it| Err(self.left_to_stack(it))));
         Candidate::new(Change::DeleteInterface(interface), Proof::UnownedByChoice).provided(has_no_stack)
     }

@@ -16,8 +16,8 @@ use std::collections::BTreeMap;
 
 pub use retry::MAX_RETRIES;
 
-use super::hold::{Hold, Judged};
 use super::input::PlanInput;
+use super::objection::{Judged, Objection};
 use super::ownership::Ownership;
 use super::reasons::{KeepReason, WaitReason};
 use super::scope::Scope;
@@ -63,7 +63,7 @@ impl<'a> RuleContext<'a> {
         }
     }
 
-    fn left_to_stack(&self, stack: &str) -> Hold {
+    fn left_to_stack(&self, stack: &str) -> Objection {
         match self.is_another_deletion(stack) {
             Ok(true) => WaitReason::OtherDeletion(format!("stack {}", name_of(stack))).into(),
             Ok(false) | Err(_) => KeepReason::StackOwned(name_of(stack).into()).into(),

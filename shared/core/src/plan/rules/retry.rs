@@ -5,7 +5,7 @@ use crate::Time;
 use crate::memory::Memory;
 use crate::model::resource_type::{NODEGROUP, STACK};
 use crate::model::*;
-use crate::plan::hold::{Judged, stop_if};
+use crate::plan::objection::{Judged, stop_if};
 use crate::plan::reasons::KeepReason;
 use crate::plan::scope::Scope;
 use crate::text::shorten;
@@ -40,7 +40,7 @@ impl RuleContext<'_> {
         let is_anothers = tags.get("aws:cloudformation:stack-id").is_some_and(|id| id != stack.id);
         let outcome = stop_if(is_anothers, KeepReason::Recreated)
             .and_then(|()| is_explained(tree, resource, status, created_at, memory));
-        outcome.or_else(|hold| stop_if(!is_left_behind(self.inventory, stack, resource)?, hold))
+        outcome.or_else(|objection| stop_if(!is_left_behind(self.inventory, stack, resource)?, objection))
     }
 }
 

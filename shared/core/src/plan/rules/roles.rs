@@ -8,8 +8,8 @@ use super::RuleContext;
 use crate::inventory::{Known, Unknown};
 use crate::model::{Instance, Nodegroup, Role};
 use crate::plan::candidate::{Candidate, Change};
-use crate::plan::hold::{Judged, stop_if};
 use crate::plan::intent::{DeletionEvidence, Intent};
+use crate::plan::objection::{Judged, stop_if};
 use crate::plan::reasons::{KeepReason, Proof, Veto, WaitReason};
 use crate::settings::matches;
 

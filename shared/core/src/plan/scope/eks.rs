@@ -91,11 +91,11 @@ impl<'a> Scope<'a> {
                 "Cluster",
                 name,
                 name,
-                Subject::Held(Box::new(Thing::cluster(name)), KeepReason::ClusterAlive(name.into()).into()),
+                Subject::Settled(Box::new(Thing::cluster(name)), KeepReason::ClusterAlive(name.into()).into()),
             );
         }
         for thing in failed {
-            self.add_root("Cluster", name, name, Subject::Held(Box::new(thing), KeepReason::FailedToDelete.into()));
+            self.add_root("Cluster", name, name, Subject::Settled(Box::new(thing), KeepReason::FailedToDelete.into()));
         }
         Ok(())
     }
@@ -162,7 +162,7 @@ impl<'a> Scope<'a> {
             self.await_deletion(inventory, input);
         } else if let Some(stack) = root {
             let subject =
-                Subject::Held(Box::new(Thing::nodegroup(id)), KeepReason::StackOwned(stack.name.clone()).into());
+                Subject::Settled(Box::new(Thing::nodegroup(id)), KeepReason::StackOwned(stack.name.clone()).into());
             self.add_root("Nodegroup", &id.to_string(), "", subject);
         } else if !self.awaits_own_retry(inventory, input) {
             self.failed_nodegroup = Some(nodegroup);

@@ -7,9 +7,9 @@ mod stated;
 
 use std::collections::BTreeSet;
 
-use super::hold::Hold;
 use super::input::{DeletionOwner, Phase, PlanInput, Stuck};
 use super::intent::DeletionEvidence;
+use super::objection::Objection;
 use super::reasons::Veto;
 use super::thing::{Detail, Kind, Thing};
 use crate::inventory::Inventory;
@@ -51,7 +51,7 @@ pub(super) enum Subject<'a> {
         ending: bool,
     },
     /// Nothing is looked at on its behalf: it is itself the finding.
-    Held(Box<Thing>, Hold),
+    Settled(Box<Thing>, Objection),
 }
 
 impl<'a> Subject<'a> {
@@ -126,7 +126,7 @@ impl<'a> Scope<'a> {
         if let Err(unknown) = outcome {
             let (id, label) = (thing.id.clone(), thing.what.clone());
             scope.roots.clear();
-            scope.add_root(&label, &id, "", Subject::Held(Box::new(thing), unknown.into()));
+            scope.add_root(&label, &id, "", Subject::Settled(Box::new(thing), unknown.into()));
         }
         scope
     }
@@ -223,7 +223,7 @@ impl<'a> Scope<'a> {
 
 /// A resource with the keep tag is not meant to go, so nothing is cleared out of its way.
 fn unless_kept<'a>(tags: &Tags, thing: impl FnOnce() -> Thing, subject: Subject<'a>) -> Subject<'a> {
-    if tags.say_keep() { Subject::Held(Box::new(thing().tagged(tags)), Veto::KeepTag.into()) } else { subject }
+    if tags.say_keep() { Subject::Settled(Box::new(thing().tagged(tags)), Veto::KeepTag.into()) } else { subject }
 }
 
 fn group_subject(group: &SecurityGroup) -> Subject<'_> {

@@ -7,9 +7,9 @@ use super::{Scope, Subject, group_subject, subnet_subject, unless_kept};
 use crate::inventory::{Inventory, Known};
 use crate::model::resource_type::*;
 use crate::model::*;
-use crate::plan::hold::Hold;
 use crate::plan::input::{DeletionOwner, Phase, PlanInput};
 use crate::plan::intent::{DeletionEvidence, Intent};
+use crate::plan::objection::Objection;
 use crate::plan::reasons::{KeepReason, WaitReason};
 use crate::plan::thing::Thing;
 use crate::tree::Tree;
@@ -161,7 +161,7 @@ impl<'a> Scope<'a> {
         let Some(nodegroup) = inventory.subjects.nodegroup.get(id)? else { return Ok(()) };
         if resource.has_failed() && matches!(nodegroup.status.as_str(), "DELETING" | "UPDATING" | "CREATING") {
             let busy = WaitReason::NodegroupBusy { id: id.clone(), status: nodegroup.status.clone() };
-            self.add_for(resource, Subject::Held(Box::new(Thing::nodegroup(id)), busy.into()));
+            self.add_for(resource, Subject::Settled(Box::new(Thing::nodegroup(id)), busy.into()));
         }
         self.add_remote_access_group(inventory, nodegroup, &resource.logical_id, &resource.id)
     }
@@ -186,8 +186,8 @@ impl<'a> Scope<'a> {
     }
 }
 
-fn held<'a>(stack: &Stack, resource: &StackResource, why: impl Into<Hold>) -> Subject<'a> {
-    Subject::Held(Box::new(Thing::stack_resource(stack, resource)), why.into())
+fn held<'a>(stack: &Stack, resource: &StackResource, why: impl Into<Objection>) -> Subject<'a> {
+    Subject::Settled(Box::new(Thing::stack_resource(stack, resource)), why.into())
 }
 
 /// A nested stack fails whenever something in it does, so it counts as neither kind.

@@ -64,7 +64,7 @@ impl<'a> Scope<'a> {
                     .any(|it| it.name == cluster && it.vpc == vpc && it.created_at.is_some());
             let outcome = self.add_stated(inventory, input, cluster, vpc, was_read_in_it || places.len() == 1);
             if let Err(unknown) = outcome {
-                self.add_root("VPC", vpc, vpc, Subject::Held(Box::new(Thing::vpc(vpc)), unknown.into()));
+                self.add_root("VPC", vpc, vpc, Subject::Settled(Box::new(Thing::vpc(vpc)), unknown.into()));
             }
         }
     }

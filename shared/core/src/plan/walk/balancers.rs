@@ -3,7 +3,7 @@
 use super::{Blocker, Walk};
 use crate::inventory::Known;
 use crate::model::{Balancer, TargetGroup};
-use crate::plan::hold::{Judged, all, stop_if};
+use crate::plan::objection::{Judged, all, stop_if};
 use crate::plan::reasons::{KeepReason, WaitReason};
 use crate::plan::thing::Thing;
 
@@ -11,7 +11,7 @@ impl<'a> Walk<'a> {
     pub(super) fn balancer(&self, balancer: &'a Balancer) -> Option<Blocker> {
         let its_fronts_go = || {
             all(self.fronts_of(&balancer.id, &balancer.vpc)?.into_iter().map(|group| {
-                stop_if(self.target_group(group).is_none_or(|it| it.is_kept()), KeepReason::HeldBy(group.arn.clone()))?;
+                stop_if(self.target_group(group).is_none_or(|it| it.is_kept()), KeepReason::UsedBy(group.arn.clone()))?;
                 // ELB would refuse, and that refusal is final.
                 Err(WaitReason::AfterFront(group.arn.clone()).into())
             }))
@@ -62,5 +62,5 @@ impl<'a> Walk<'a> {
 }
 
 fn goes(balancer: &Balancer, blocker: Option<Blocker>) -> Judged {
-    stop_if(blocker.is_none_or(|it| it.is_kept()), KeepReason::HeldBy(balancer.path().into()))
+    stop_if(blocker.is_none_or(|it| it.is_kept()), KeepReason::UsedBy(balancer.path().into()))
 }

@@ -7,7 +7,7 @@ use super::{Blocker, Walk};
 use crate::inventory::Known;
 use crate::model::resource_type::{NODEGROUP, SCALING_GROUP};
 use crate::model::*;
-use crate::plan::hold::{Hold, Judged, all, stop_if};
+use crate::plan::objection::{Judged, Objection, all, stop_if};
 use crate::plan::reasons::{KeepReason, Veto, WaitReason};
 use crate::plan::thing::Thing;
 use crate::recognise::{self, GroupMaker, InterfaceMaker, Owner, PodNetwork, Service};
@@ -22,13 +22,13 @@ impl<'a> Walk<'a> {
             return None;
         }
         if interface.is_crowd() {
-            return Some(Blocker::held(Thing::crowd(interface), KeepReason::NeverRemoved));
+            return Some(Blocker::staying(Thing::crowd(interface), KeepReason::NeverRemoved));
         }
         // Another account's interface is alive, whatever this account can list.
-        if let Err(hold) = self.rules.in_this_account(interface.account.as_ref()) {
+        if let Err(objection) = self.rules.in_this_account(interface.account.as_ref()) {
             let thing =
                 interface.instance().map_or_else(|| Thing::described_interface(interface), Thing::unlisted_instance);
-            return Some(Blocker::held(thing.through(interface), hold));
+            return Some(Blocker::staying(thing.through(interface), objection));
         }
         let found = match recognise::of_interface(interface) {
             InterfaceMaker::PodNetwork(network) if interface.is_detached() => {
@@ -46,7 +46,7 @@ impl<'a> Walk<'a> {
             InterfaceMaker::Unknown => self.in_use(interface, None),
         };
         let blocker =
-            found.unwrap_or_else(|unknown| Some(Blocker::held(Thing::described_interface(interface), unknown)))?;
+            found.unwrap_or_else(|unknown| Some(Blocker::staying(Thing::described_interface(interface), unknown)))?;
         Some(Blocker { thing: blocker.thing.through(interface), ..blocker })
     }
 
@@ -59,14 +59,14 @@ impl<'a> Walk<'a> {
         let itself =
             || network.map_or_else(|| Thing::described_interface(interface), |it| self.pod_interface(interface, it));
         if interface.status == "detaching" || interface.attachment.as_ref().is_some_and(|it| it.status == "detaching") {
-            return Ok(Some(Blocker::held(itself(), WaitReason::Detaching)));
+            return Ok(Some(Blocker::staying(itself(), WaitReason::Detaching)));
         }
         let Some(id) = interface.instance() else {
-            let refusal = if network.is_some() { KeepReason::ServesPod } else { KeepReason::NeverRemoved };
-            return Ok(Some(Blocker::held(itself(), refusal)));
+            let reason = if network.is_some() { KeepReason::ServesPod } else { KeepReason::NeverRemoved };
+            return Ok(Some(Blocker::staying(itself(), reason)));
         };
         let Some(instance) = self.inventory.owners.instances.find(id)? else {
-            return Ok(Some(Blocker::held(Thing::unlisted_instance(id), KeepReason::InstanceAlive)));
+            return Ok(Some(Blocker::staying(Thing::unlisted_instance(id), KeepReason::InstanceAlive)));
         };
         let blocker = self.instance(instance)?;
         // Unless it can be taken off an instance that stays, it counts as that instance.
@@ -84,7 +84,7 @@ impl<'a> Walk<'a> {
     pub(super) fn instance(&self, instance: &'a Instance) -> Known<Option<Blocker>> {
         let (thing, scope) = (Thing::instance(instance), self.scope);
         if let Some(ending) = self.rules.ending(instance)? {
-            return Ok(Some(Blocker::held(thing, ending)));
+            return Ok(Some(Blocker::staying(thing, ending)));
         }
         let goes_with_stack = scope.stack_will_delete(&instance.id)
             || recognise::scaling_group_of(instance).is_some_and(|it| scope.stack_will_delete_named(SCALING_GROUP, it))
@@ -96,7 +96,7 @@ impl<'a> Walk<'a> {
     fn control_plane(&self, interface: &'a Interface, name: &str) -> Known<Option<Blocker>> {
         let mut blocker = match self.inventory.cluster_in(name, &interface.vpc)? {
             Some(cluster) if !cluster.is_ending() && self.scope.stack_will_delete_cluster(name) => return Ok(None),
-            Some(cluster) => Blocker::held(
+            Some(cluster) => Blocker::staying(
                 Thing { what: "EKS control plane".into(), ..Thing::cluster(name) },
                 self.rules.lives(cluster),
             ),
@@ -113,8 +113,8 @@ impl<'a> Walk<'a> {
     fn released(&self, interface: &Interface, service: &'static str) -> Blocker {
         let since = self.input.memory.detached_since.get(&interface.id).filter(|_| interface.is_detached());
         match since.is_some_and(|time| self.inventory.read_at >= *time + ABANDONED_AFTER) {
-            true => Blocker::held(Thing::described_interface(interface), KeepReason::Abandoned(service)),
-            false => Blocker::held(Thing::described_interface(interface), WaitReason::BeingReleased(service)),
+            true => Blocker::staying(Thing::described_interface(interface), KeepReason::Abandoned(service)),
+            false => Blocker::staying(Thing::described_interface(interface), WaitReason::BeingReleased(service)),
         }
     }
 
@@ -126,7 +126,7 @@ impl<'a> Walk<'a> {
         let unnamed = || interface.operator.as_deref().or(interface.requester.as_deref()).or(Some(&interface.kind));
         let detail = if service.listing.is_some() { service.id } else { unnamed() };
         let owner = detail.map_or(service.owner.to_owned(), |detail| format!("{} ({detail})", service.owner));
-        Some(Blocker::held(thing, KeepReason::ServiceOwned(owner)))
+        Some(Blocker::staying(thing, KeepReason::ServiceOwned(owner)))
     }
 
     pub(super) fn goes_with_vpc(&self, thing: &Thing, vpc: &str) -> bool {
@@ -154,12 +154,12 @@ impl<'a> Walk<'a> {
         let thing = Thing::endpoint(endpoint);
         Some(match endpoint.state.as_str() {
             "deleted" => return None,
-            "deleting" => Blocker::held(thing, WaitReason::BeingReleased("PrivateLink")),
+            "deleting" => Blocker::staying(thing, WaitReason::BeingReleased("PrivateLink")),
             _ if self.scope.stack_will_delete(&endpoint.id) => return None,
             _ if recognise::is_guardduty_endpoint(endpoint) => {
                 self.judge(thing, self.rules.guardduty_endpoint(endpoint, || self.all_but_guardduty_go(&endpoint.vpc)))
             }
-            _ => Blocker::held(thing, KeepReason::NeverRemoved),
+            _ => Blocker::staying(thing, KeepReason::NeverRemoved),
         })
     }
 
@@ -173,19 +173,22 @@ impl<'a> Walk<'a> {
         };
         let others = self.inventory.candidates.interfaces_in.get(vpc)?.iter().filter(|it| !is_guarddutys(it));
         all(others.filter_map(|it| Some((it, self.behind(it)?))).map(|(interface, blocker)| match blocker.judged {
-            Ok(_) | Err(Hold::Wait(WaitReason::Unchecked(_) | WaitReason::NeedsYes(_) | WaitReason::AfterFront(_))) => {
+            Ok(_)
+            | Err(Objection::Wait(WaitReason::Unchecked(_) | WaitReason::NeedsYes(_) | WaitReason::AfterFront(_))) => {
                 Ok(())
             }
             // Lambda's interface looks the same while a live function uses it. The others' owners are seen to be gone.
-            Err(Hold::Wait(WaitReason::BeingReleased(_)))
+            Err(Objection::Wait(WaitReason::BeingReleased(_)))
                 if recognise::of_interface(interface) != InterfaceMaker::Lambda =>
             {
                 Ok(())
             }
             // It may yet turn out to be alive.
-            Err(Hold::Wait(_)) => Err(WaitReason::VpcEmptying.into()),
-            Err(shared @ Hold::Keep(KeepReason::Veto(Veto::VpcKeepTag(_)))) => Err(shared),
-            Err(Hold::Keep(_) | Hold::Veto(..)) => Err(KeepReason::VpcInUse(blocker.thing.short_id().into()).into()),
+            Err(Objection::Wait(_)) => Err(WaitReason::VpcEmptying.into()),
+            Err(shared @ Objection::Keep(KeepReason::Veto(Veto::VpcKeepTag(_)))) => Err(shared),
+            Err(Objection::Keep(_) | Objection::Veto(..)) => {
+                Err(KeepReason::VpcInUse(blocker.thing.short_id().into()).into())
+            }
         }))
     }
 
@@ -195,7 +198,7 @@ impl<'a> Walk<'a> {
             Ok(true) => return None,
             Ok(false) if group.tags.stack().is_none() && self.goes_with_vpc(&thing, &group.vpc) => return None,
             Ok(false) => {}
-            Err(unknown) => return Some(Blocker::held(thing, unknown)),
+            Err(unknown) => return Some(Blocker::staying(thing, unknown)),
         }
         let answer = match recognise::of_group(group) {
             GroupMaker::GuardDuty => self.rules.guardduty_group(group, || self.all_but_guardduty_go(&group.vpc)),
@@ -205,7 +208,7 @@ impl<'a> Walk<'a> {
             // Only a rule that stays holds the group back. The others are revoked first, by this same plan.
             let rules =
                 self.rules_naming(group)?.into_iter().filter_map(|(rule, has_it)| self.rule(rule, has_it, group));
-            let kept_rules = rules.map(|rule| stop_if(rule.is_kept(), KeepReason::HeldBy(rule.thing.id))).collect_vec();
+            let kept_rules = rules.map(|rule| stop_if(rule.is_kept(), KeepReason::UsedBy(rule.thing.id))).collect_vec();
             all([self.users_go(group)].into_iter().chain(kept_rules))
         }))
     }
@@ -230,8 +233,8 @@ impl<'a> Walk<'a> {
 
     fn users_go(&self, group: &SecurityGroup) -> Judged {
         all(self.rules.members(group)?.into_iter().map(|interface| match self.behind(interface) {
-            Some(blocker) => stop_if(blocker.is_kept(), KeepReason::HeldBy(blocker.thing.short_id().into())),
-            None => Err(KeepReason::HeldBy(interface.id.clone()).into()),
+            Some(blocker) => stop_if(blocker.is_kept(), KeepReason::UsedBy(blocker.thing.short_id().into())),
+            None => Err(KeepReason::UsedBy(interface.id.clone()).into()),
         }))?;
         match recognise::of_group(group) {
             GroupMaker::Controller(_) => self.balancers_go(&group.vpc, |it| it.groups.contains(&group.id)),

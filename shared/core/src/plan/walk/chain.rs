@@ -7,7 +7,7 @@ use super::findings::Findings;
 use crate::inventory::{Known, Unknown};
 use crate::model::resource_type::{ATTACHMENT, CDK_FARGATE_PROFILE, FARGATE_PROFILE, NODEGROUP};
 use crate::model::*;
-use crate::plan::hold::Hold;
+use crate::plan::objection::Objection;
 use crate::plan::reasons::{KeepReason, Veto, WaitReason};
 use crate::plan::scope::{Root, Subject};
 use crate::plan::thing::{Detail, Kind, Thing};
@@ -33,7 +33,9 @@ impl<'a> Findings<'a> {
             }
             Subject::Leftovers { cluster, vpc, ending: true } => self.leaks_of(root, cluster, vpc),
             Subject::Leftovers { cluster, vpc, ending: false } => self.leftovers_of(root, cluster, vpc),
-            Subject::Held(thing, hold) => return self.add_all(root, [Blocker::held((**thing).clone(), hold.clone())]),
+            Subject::Settled(thing, objection) => {
+                return self.add_all(root, [Blocker::staying((**thing).clone(), objection.clone())]);
+            }
             // Judged with the retry, which they must come just before.
             Subject::Role(_) => Ok(()),
         };
@@ -44,7 +46,7 @@ impl<'a> Findings<'a> {
     pub fn unless_unseen(&mut self, root: &Root<'_>, outcome: Known<()>) {
         if let Err(unknown) = outcome {
             let thing = Thing::new(Kind::Other, &root.stuck.id, "what holds it", Detail::Unseen);
-            self.add_all(root, [Blocker::held(thing, unknown)]);
+            self.add_all(root, [Blocker::staying(thing, unknown)]);
         }
     }
 
@@ -57,8 +59,10 @@ impl<'a> Findings<'a> {
     /// An application balancer is held in turn by any network balancer that forwards to it.
     fn add_with_fronts(&mut self, root: &Root<'_>, held: &str, blocker: Blocker) {
         let (walk, id, vpc) = (self.walk, blocker.thing.id.clone(), blocker.thing.vpc.clone().unwrap_or_default());
-        let is_fronted =
-            matches!(blocker.judged, Err(Hold::Wait(WaitReason::AfterFront(_)) | Hold::Keep(KeepReason::HeldBy(_))));
+        let is_fronted = matches!(
+            blocker.judged,
+            Err(Objection::Wait(WaitReason::AfterFront(_)) | Objection::Keep(KeepReason::UsedBy(_)))
+        );
         if !self.add(root, held, blocker) || !is_fronted {
             return;
         }
@@ -96,7 +100,7 @@ impl<'a> Findings<'a> {
             let _ = self.walk.rules_naming(group);
         }
         let Some(blocker) = self.walk.group(group) else { return Ok(()) };
-        let may_go = !blocker.is_kept() || matches!(blocker.judged, Err(Hold::Keep(KeepReason::HeldBy(_))));
+        let may_go = !blocker.is_kept() || matches!(blocker.judged, Err(Objection::Keep(KeepReason::UsedBy(_))));
         if self.add(root, &root.stuck.id, blocker) && may_go {
             self.blockers_of_group(root, group)?;
         }
@@ -190,7 +194,7 @@ impl<'a> Findings<'a> {
         let staying = things.filter(|it| !walk.scope.stack_will_delete(&it.id) && !walk.goes_with_vpc(it, vpc));
         self.add_all(
             root,
-            staying.map(|it| Blocker::held(Thing { vpc: Some(vpc.into()), ..it }, KeepReason::NeverRemoved)),
+            staying.map(|it| Blocker::staying(Thing { vpc: Some(vpc.into()), ..it }, KeepReason::NeverRemoved)),
         );
     }
 
@@ -203,7 +207,7 @@ impl<'a> Findings<'a> {
         if let Some(vpc) = gateway.attached_to.as_deref().filter(|vpc| !self.stack_detaches_from(vpc)) {
             let detail = Detail::Attachment { gateway: gateway.id.clone() };
             let thing = Thing::new(Kind::Other, vpc, "VPC that it is attached to", detail);
-            self.add_all(root, [Blocker::held(thing, KeepReason::NeverRemoved)]);
+            self.add_all(root, [Blocker::staying(thing, KeepReason::NeverRemoved)]);
         }
     }
 
@@ -212,7 +216,7 @@ impl<'a> Findings<'a> {
         let Some(cluster) = inventory.cluster(name)? else { return Ok(()) };
         if !matches!(cluster.status.as_str(), "ACTIVE" | "FAILED") {
             let busy = WaitReason::ClusterBusy { name: name.into(), status: cluster.status.clone() };
-            self.add_all(root, [Blocker::held(Thing::cluster(name), busy)]);
+            self.add_all(root, [Blocker::staying(Thing::cluster(name), busy)]);
             return Ok(());
         }
         let profiles = inventory.owners.fargate_profile_names.get(name);
@@ -231,7 +235,7 @@ impl<'a> Findings<'a> {
         let profiles = profiles?.iter().filter(|it| !goes_with_stack(it));
         self.add_all(
             root,
-            profiles.map(|it| Blocker::held(Thing::fargate_profile(name, it), KeepReason::NeverRemoved)),
+            profiles.map(|it| Blocker::staying(Thing::fargate_profile(name, it), KeepReason::NeverRemoved)),
         );
         Ok(())
     }
@@ -243,7 +247,10 @@ impl<'a> Findings<'a> {
         let is_unlisted = listed.as_ref().map_or(true, |names| names.is_empty() && self.walk.scope.tree.is_none());
         let names =
             listed.into_iter().flatten().map(|it| Some(it.as_str())).chain((are_blamed && is_unlisted).then_some(None));
-        self.add_all(root, names.map(|name| Blocker::held(Thing::capability(cluster, name), KeepReason::NeverRemoved)));
+        self.add_all(
+            root,
+            names.map(|name| Blocker::staying(Thing::capability(cluster, name), KeepReason::NeverRemoved)),
+        );
     }
 
     fn nodegroups_of(
@@ -261,14 +268,14 @@ impl<'a> Findings<'a> {
                     None => Ok(inventory.job_of(&Target::Nodegroup { id: id.clone(), created_at: *created_at })?.open),
                 }
             };
-            let hold: Hold = if nodegroup.is_ending() {
+            let objection: Objection = if nodegroup.is_ending() {
                 WaitReason::NodegroupBusy { id: id.clone(), status: status.clone() }.into()
             } else if is_being_helped() == Ok(true) {
                 WaitReason::OtherDeletion(format!("nodegroup {id}")).into()
             } else {
                 KeepReason::NodegroupAlive(status.clone()).into()
             };
-            self.add_all(root, [Blocker::held(Thing::nodegroup(id), hold)]);
+            self.add_all(root, [Blocker::staying(Thing::nodegroup(id), objection)]);
         }
         Ok(())
     }
@@ -284,16 +291,17 @@ impl<'a> Findings<'a> {
         let in_scope =
             leaks.filter(|it| owners.cluster_of(it).is_ok_and(|it| it == Owner::Untagged || it.mentions(cluster)));
         let is_taken_up = |it: &Blocker| match &it.judged {
-            Ok(_) | Err(Hold::Wait(WaitReason::NodeEnding(_) | WaitReason::Unchecked(_) | WaitReason::NeedsYes(_))) => {
+            Ok(_)
+            | Err(Objection::Wait(WaitReason::NodeEnding(_) | WaitReason::Unchecked(_) | WaitReason::NeedsYes(_))) => {
                 true
             }
             // A leak that this cluster's veto shields is named. One that a neighbour's shields is not this job's news.
-            Err(Hold::Veto(..)) => walk.gate.job().is_err(),
-            Err(Hold::Keep(refusal)) => matches!(
-                refusal,
+            Err(Objection::Veto(..)) => walk.gate.job().is_err(),
+            Err(Objection::Keep(reason)) => matches!(
+                reason,
                 KeepReason::Unreadable(_) | KeepReason::DamagedRecord(_) | KeepReason::Veto(Veto::VpcKeepTag(_))
             ),
-            Err(Hold::Wait(_)) => false,
+            Err(Objection::Wait(_)) => false,
         };
         self.add_all(root, in_scope.filter_map(|it| walk.behind(it)).filter(is_taken_up));
         Ok(())

@@ -11,9 +11,9 @@ use super::{Blocker, Walk};
 use crate::cluster::Evidence;
 use crate::inventory::Known;
 use crate::memory::{MAX_REMEMBERED, Memory};
-use crate::plan::hold::Hold;
 use crate::plan::input::Phase;
 use crate::plan::intent::DeletionEvidence;
+use crate::plan::objection::Objection;
 use crate::plan::reasons::{KeepReason, Proof, Veto, WaitReason};
 use crate::plan::scope::{Root, Subject};
 use crate::plan::thing::{Kind, Thing};
@@ -66,16 +66,16 @@ impl<'a> Findings<'a> {
     pub fn is_settled(&self) -> bool {
         self.list
             .iter()
-            .all(|finding| matches!(&finding.verdict, Verdict::Keep(refusal) if *refusal != KeepReason::NotRead))
+            .all(|finding| matches!(&finding.verdict, Verdict::Keep(reason) if *reason != KeepReason::NotRead))
     }
 
     /// Records that `blocker` holds `held`, in the chain of `root`. Returns whether the blocker is new.
     pub fn add(&mut self, root: &Root<'_>, held: &str, blocker: Blocker) -> bool {
         // A retry deletes a working cluster only if a real blocker was seen to stop the stack. A read that failed is
         // none, and nor is a reason to keep the stuck resource itself.
-        let is_unseen = matches!(blocker.judged, Err(Hold::Keep(KeepReason::NotRead | KeepReason::Unreadable(_))));
+        let is_unseen = matches!(blocker.judged, Err(Objection::Keep(KeepReason::NotRead | KeepReason::Unreadable(_))));
         self.memory.was_blocked_by_kubernetes |= blocker.thing.is_from_kubernetes && self.walk.scope.tree.is_some();
-        let is_itself_kept = matches!(root.subject, Subject::Held(_, Hold::Keep(_)));
+        let is_itself_kept = matches!(root.subject, Subject::Settled(_, Objection::Keep(_)));
         if !is_unseen && !is_itself_kept && !root.resource.is_empty() && self.walk.scope.tree.is_some() {
             self.memory.blocked.insert(root.resource.into());
         }
@@ -83,8 +83,8 @@ impl<'a> Findings<'a> {
     }
 
     /// Records something that holds nothing, but prevents the retry.
-    pub fn add_obstacle(&mut self, thing: Thing, why: impl Into<Hold>) {
-        self.insert(None, None, Blocker::held(thing, why));
+    pub fn add_obstacle(&mut self, thing: Thing, why: impl Into<Objection>) {
+        self.insert(None, None, Blocker::staying(thing, why));
     }
 
     fn insert(&mut self, under: Option<&str>, held: Option<&str>, blocker: Blocker) -> bool {
@@ -104,7 +104,7 @@ impl<'a> Findings<'a> {
     }
 
     fn verdict_on(&mut self, Blocker { thing, judged }: &Blocker) -> Verdict {
-        let hold = match self.other_job(thing) {
+        let objection = match self.other_job(thing) {
             Ok(Some((cluster, key))) => {
                 self.leave_to(key, thing, judged.as_ref().err());
                 return Verdict::Wait(WaitReason::OtherJob(cluster));
@@ -112,12 +112,12 @@ impl<'a> Findings<'a> {
             Ok(None) => judged.clone(),
             Err(unknown) => Err(unknown.into()),
         };
-        let verdict = match hold {
+        let verdict = match objection {
             Ok(removal) => Verdict::Remove(removal),
-            Err(Hold::Wait(pending)) => Verdict::Wait(pending),
-            Err(Hold::Keep(refusal)) => Verdict::Keep(refusal),
-            Err(Hold::Veto(shield, refusal)) => {
-                let shield = (Thing::shield(&shield), refusal);
+            Err(Objection::Wait(reason)) => Verdict::Wait(reason),
+            Err(Objection::Keep(reason)) => Verdict::Keep(reason),
+            Err(Objection::Veto(shield, veto)) => {
+                let shield = (Thing::shield(&shield), veto);
                 let verdict = Verdict::Keep(KeepReason::Vetoed(shield.0.id.clone()));
                 if !self.shields.contains(&shield) {
                     self.shields.push(shield);
@@ -141,13 +141,13 @@ impl<'a> Findings<'a> {
         Ok(key.map(|key| (cluster.clone(), key.clone())))
     }
 
-    fn leave_to(&mut self, key: JobKey, thing: &Thing, hold: Option<&Hold>) {
-        if hold.is_none() {
+    fn leave_to(&mut self, key: JobKey, thing: &Thing, objection: Option<&Objection>) {
+        if objection.is_none() {
             self.nudge.insert(key.clone());
         }
         // While its cluster is ending, that job watches only the cluster. It would miss a node that leaves an interface
         // behind, so this job watches the interfaces, and wakes that one when there is a leak to remove.
-        let is_released = matches!(hold, Some(Hold::Wait(WaitReason::BeingReleased(_))));
+        let is_released = matches!(objection, Some(Objection::Wait(WaitReason::BeingReleased(_))));
         if matches!(thing.kind, Kind::Interface | Kind::Instance) && !is_released {
             self.watch.moving.add(Probe::Interfaces(thing.interfaces.clone()));
         }
@@ -160,8 +160,8 @@ impl<'a> Findings<'a> {
         if matches!(verdict, Verdict::Wait(WaitReason::BeingReleased(_)) | Verdict::Keep(KeepReason::Abandoned(_))) {
             self.note_if_detached(thing);
         }
-        let pending = match verdict {
-            Verdict::Wait(pending) => pending,
+        let reason = match verdict {
+            Verdict::Wait(reason) => reason,
             Verdict::Keep(KeepReason::VpcInUse(_)) => {
                 // What uses the VPC may be no finding of this job, and may still be going.
                 let all = thing.vpc.iter().filter_map(|vpc| inventory.candidates.interfaces_in.peek(vpc)).flatten();
@@ -172,7 +172,7 @@ impl<'a> Findings<'a> {
             Verdict::Remove(_) => return,
         };
         let shows_in_interfaces = thing.kind == Kind::Instance && !thing.interfaces.is_empty();
-        let probe = match pending {
+        let probe = match reason {
             WaitReason::ClusterBusy { name, status } => Probe::Cluster { name: name.clone(), status: status.clone() },
             _ if shows_in_interfaces => interfaces,
             WaitReason::NodegroupBusy { id, status } => Probe::Nodegroup { id: id.clone(), status: status.clone() },
@@ -251,8 +251,8 @@ impl<'a> Findings<'a> {
     pub fn into_plan(mut self, retry: RetryDecision) -> Plan {
         let Walk { scope, input, rules, .. } = self.walk;
         self.keep_proof_for_last();
-        for (thing, refusal) in std::mem::take(&mut self.shields) {
-            self.add_obstacle(thing, refusal);
+        for (thing, veto) in std::mem::take(&mut self.shields) {
+            self.add_obstacle(thing, veto);
         }
         self.memory.vpcs.extend(scope.subjects().filter_map(Subject::vpc).map(str::to_owned));
         self.note_stack_of_ending_cluster();

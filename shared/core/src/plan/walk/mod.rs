@@ -13,8 +13,8 @@ use findings::Findings;
 
 use super::candidate::Candidate;
 use super::gate::{Gate, Removal};
-use super::hold::{Hold, Judged};
 use super::input::{Phase, PlanInput};
+use super::objection::{Judged, Objection};
 use super::reasons::{KeepReason, Veto, WaitReason};
 use super::rules::RuleContext;
 use super::scope::Scope;
@@ -38,22 +38,22 @@ struct Blocker {
 }
 
 impl Blocker {
-    fn held(thing: Thing, why: impl Into<Hold>) -> Self {
+    fn staying(thing: Thing, why: impl Into<Objection>) -> Self {
         Self { thing, judged: Err(why.into()) }
     }
 
     fn is_kept(&self) -> bool {
-        self.judged.as_ref().is_err_and(Hold::keeps)
+        self.judged.as_ref().is_err_and(Objection::keeps)
     }
 
     /// Keeps a thing that would go, now or later, if `check` finds that what it must wait for stays.
     fn unless(self, check: impl FnOnce() -> Judged) -> Self {
         let would_go =
-            self.judged.as_ref().err().is_none_or(|it| matches!(it, Hold::Wait(it) if it.leads_to_removal()));
+            self.judged.as_ref().err().is_none_or(|it| matches!(it, Objection::Wait(it) if it.leads_to_removal()));
         match would_go.then(check) {
             // It is not being removed anyway, so a saved inventory that lacks the fact can still show it as dead.
-            Some(Err(hold)) if hold.is_not_read() && self.judged.is_err() => self,
-            Some(Err(hold)) => Self::held(self.thing, hold),
+            Some(Err(objection)) if objection.is_not_read() && self.judged.is_err() => self,
+            Some(Err(objection)) => Self::staying(self.thing, objection),
             Some(Ok(())) | None => self,
         }
     }
@@ -80,13 +80,13 @@ impl Walk<'_> {
                     candidate.after.clone().unwrap_or_else(|| WaitReason::Unchecked(candidate.proof.clone()));
                 let admitted =
                     self.rules.not_refused_before(&thing.id).and_then(|()| self.gate.admit(candidate, &thing));
-                admitted.map_err(|hold| if hold.is_not_read() { unchecked.into() } else { hold })
+                admitted.map_err(|objection| if objection.is_not_read() { unchecked.into() } else { objection })
             }
             // It stays either way. The tag is the reason to give, unless the janitor would never remove it anyway.
-            Err(hold) if thing.keep_key.is_some() && hold != KeepReason::InstanceAlive.into() => {
+            Err(objection) if thing.keep_key.is_some() && objection != KeepReason::InstanceAlive.into() => {
                 Err(Veto::KeepTag.into())
             }
-            Err(hold) => Err(hold),
+            Err(objection) => Err(objection),
         };
         Blocker { thing, judged }
     }

@@ -9,8 +9,8 @@ use crate::model::resource_type::{PROFILE, ROLE};
 use crate::model::*;
 use crate::plan::candidate::Change;
 use crate::plan::gate::Retry;
-use crate::plan::hold::{Hold, Judged, all};
 use crate::plan::input::Phase;
+use crate::plan::objection::{Judged, Objection, all};
 use crate::plan::reasons::{KeepReason, WaitReason};
 use crate::plan::retriable::lookup;
 use crate::plan::scope::Subject;
@@ -60,8 +60,8 @@ impl Findings<'_> {
         };
         match admitted {
             Ok(retry) => retry.map_or(RetryDecision::TurnedOff, |it| RetryDecision::Yes(Box::new(it))),
-            Err(hold) => {
-                self.unless_passed(&thing, Err(hold));
+            Err(objection) => {
+                self.unless_passed(&thing, Err(objection));
                 RetryDecision::No
             }
         }
@@ -70,9 +70,9 @@ impl Findings<'_> {
     /// A fact that is still to be read is no obstacle to name: the gate gives no retry without it.
     fn unless_passed(&mut self, thing: &Thing, check: Judged) {
         match check {
-            Err(hold) if hold.is_not_read() => self.is_unsure = true,
-            Err(Hold::Veto(shield, refusal)) => self.add_obstacle(Thing::shield(&shield), refusal),
-            Err(hold) => self.add_obstacle(thing.clone(), hold),
+            Err(objection) if objection.is_not_read() => self.is_unsure = true,
+            Err(Objection::Veto(shield, veto)) => self.add_obstacle(Thing::shield(&shield), veto),
+            Err(objection) => self.add_obstacle(thing.clone(), objection),
             Ok(()) => {}
         }
     }
@@ -109,7 +109,7 @@ impl Findings<'_> {
             // `fix --stack` could not help where no blocker was ever seen, so that reason comes first.
             let check = match (gate.resource(tree, stack, resource), rules.was_held_up(tree, stack, resource, &memory))
             {
-                (unwanted @ Err(Hold::Keep(KeepReason::MayHaveBeenKept)), held_up) => all([held_up, unwanted]),
+                (unwanted @ Err(Objection::Keep(KeepReason::MayHaveBeenKept)), held_up) => all([held_up, unwanted]),
                 (admitted, held_up) => all([admitted, held_up]),
             };
             if check.is_ok()
@@ -162,7 +162,7 @@ impl<'a> Walk<'a> {
         // CloudFormation deletes the inline policies that it knows. Only its failure can show that there are others.
         if resource.reason.contains("must delete policies") {
             let inline = role.inline_policies.iter().map(|name| Thing::inline_policy(&role.name, name));
-            blockers.extend(inline.map(|thing| Blocker::held(thing, KeepReason::NeverRemoved)));
+            blockers.extend(inline.map(|thing| Blocker::staying(thing, KeepReason::NeverRemoved)));
         }
         let policies =
             role.policies.iter().map(|arn| (Thing::policy(role, arn), Change::DetachPolicy { role, policy_arn: arn }));
@@ -172,7 +172,7 @@ impl<'a> Walk<'a> {
         let parts = policies.chain(profiles).collect_vec();
         let nodegroups = if parts.is_empty() { Ok(Vec::new()) } else { self.rules.nodegroups_using(role) };
         blockers.extend(nodegroups.iter().flatten().map(|&(nodegroup, region)| {
-            Blocker::held(
+            Blocker::staying(
                 Thing::nodegroup_in(&nodegroup.id, region, &self.inventory.region),
                 KeepReason::UsesRole(role.name.clone()),
             )
@@ -183,29 +183,29 @@ impl<'a> Walk<'a> {
             nodegroups.map(drop),
             if parts.is_empty() { Ok(()) } else { self.rules.is_node_role(role) },
         ]);
-        if let Err(hold) = of_role.clone() {
-            blockers.push(self.judge(Thing::role(role), Err(hold)));
+        if let Err(objection) = of_role.clone() {
+            blockers.push(self.judge(Thing::role(role), Err(objection)));
         }
         blockers.extend(parts.into_iter().map(|(thing, change)| match of_role {
             Ok(()) => self.judge(thing, self.rules.unused_role(role, change)),
-            Err(_) => Blocker::held(thing, KeepReason::RetryNotReady),
+            Err(_) => Blocker::staying(thing, KeepReason::RetryNotReady),
         }));
         Ok(blockers)
     }
 
     /// An instance that uses the role is waited for if AWS or the janitor is going to end it.
     fn user(&self, role: &Role, instance: &'a Instance, region: &str) -> Known<Blocker> {
-        let uses_role = Hold::from(KeepReason::UsesRole(role.name.clone()));
+        let uses_role = Objection::from(KeepReason::UsesRole(role.name.clone()));
         if region != self.inventory.region {
-            let hold =
+            let objection =
                 if instance.is_ending() { WaitReason::NodeEnding(instance.id.clone()).into() } else { uses_role };
-            return Ok(Blocker::held(Thing::instance_elsewhere(instance, region), hold));
+            return Ok(Blocker::staying(Thing::instance_elsewhere(instance, region), objection));
         }
         let may_be_ended = self.rules.ending(instance)?.is_some()
             || instance.operator.is_some()
             || (recognise::is_karpenter_node(instance) && self.input.settings.terminate_orphan_nodes);
         let blocker = if may_be_ended { self.instance(instance)? } else { None };
-        let staying = || Blocker::held(Thing { vpc: None, cluster: None, ..Thing::instance(instance) }, uses_role);
+        let staying = || Blocker::staying(Thing { vpc: None, cluster: None, ..Thing::instance(instance) }, uses_role);
         Ok(blocker.filter(|it| !it.is_kept()).unwrap_or_else(staying))
     }
 }

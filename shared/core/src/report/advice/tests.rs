@@ -109,7 +109,7 @@ fn refusals() -> Vec<KeepReason> {
         HealthyTarget,
         LiveTarget,
         ForeignTargetGroup,
-        HeldBy,
+        UsedBy,
         UsesRole,
         NodegroupAlive,
         MadeLater,

@@ -5,7 +5,7 @@ use crate::inventory::Unknown;
 use crate::model::NodegroupId;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Hold {
+pub(super) enum Objection {
     Wait(WaitReason),
     Keep(KeepReason),
     /// Kept because of a veto on something else.
@@ -21,9 +21,9 @@ pub(super) enum VetoSource {
     Nodegroup(NodegroupId),
 }
 
-pub(super) type Judged<T = ()> = Result<T, Hold>;
+pub(super) type Judged<T = ()> = Result<T, Objection>;
 
-impl Hold {
+impl Objection {
     pub fn keeps(&self) -> bool {
         !matches!(self, Self::Wait(_))
     }
@@ -33,25 +33,25 @@ impl Hold {
     }
 }
 
-impl From<WaitReason> for Hold {
-    fn from(pending: WaitReason) -> Self {
-        Self::Wait(pending)
+impl From<WaitReason> for Objection {
+    fn from(reason: WaitReason) -> Self {
+        Self::Wait(reason)
     }
 }
 
-impl From<KeepReason> for Hold {
-    fn from(refusal: KeepReason) -> Self {
-        Self::Keep(refusal)
+impl From<KeepReason> for Objection {
+    fn from(reason: KeepReason) -> Self {
+        Self::Keep(reason)
     }
 }
 
-impl From<Veto> for Hold {
+impl From<Veto> for Objection {
     fn from(veto: Veto) -> Self {
         Self::Keep(veto.into())
     }
 }
 
-impl From<Unknown> for Hold {
+impl From<Unknown> for Objection {
     fn from(unknown: Unknown) -> Self {
         Self::Keep(match unknown {
             Unknown::NotRead => KeepReason::NotRead,
@@ -67,10 +67,10 @@ impl From<Unknown> for Hold {
 /// All checks are run, so that one round of reads answers them all.
 pub(super) fn all(checks: impl IntoIterator<Item = Judged>) -> Judged {
     let holds = checks.into_iter().filter_map(Result::err);
-    holds.min_by_key(|hold| (!hold.keeps(), hold.is_not_read())).map_or(Ok(()), Err)
+    holds.min_by_key(|objection| (!objection.keeps(), objection.is_not_read())).map_or(Ok(()), Err)
 }
 
 /// Holds back with `reason` if `condition` is true.
-pub(super) fn stop_if(condition: bool, reason: impl Into<Hold>) -> Judged {
+pub(super) fn stop_if(condition: bool, reason: impl Into<Objection>) -> Judged {
     if condition { Err(reason.into()) } else { Ok(()) }
 }
