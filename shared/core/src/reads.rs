@@ -106,6 +106,8 @@ reads! {
         ]
         /// Those of the region's NAT gateways and VPC endpoints.
         optional billed_interfaces() -> Vec<Interface>; ["ec2:DescribeNetworkInterfaces"]
+        /// `None` if there is no instance profile of this name.
+        each profile_arn(name: &str) -> Option<String>; ["iam:GetInstanceProfile"]
         each enabled_regions() -> Vec<String>; ["ec2:DescribeRegions"]
         optional databases() -> Vec<Database>; ["rds:DescribeDBInstances"]
         optional capability_names(cluster: &str) -> Vec<String>; ["eks:ListCapabilities"]
@@ -163,6 +165,7 @@ reads! {
         /// Of every cluster there.
         in_any_region nodegroups_in(region: &str) -> Vec<Nodegroup>;
             ["eks:ListClusters", "eks:ListNodegroups", "eks:DescribeNodegroup"]
+        in_any_region clusters_in_region(region: &str) -> Vec<Cluster>; ["eks:ListClusters", "eks:DescribeCluster"]
         each instance_is_protected(id: &str) -> bool; ["ec2:DescribeInstanceAttribute"]
         batched vpcs(ids: &[String]) -> Vec<Vpc>, by |it| one(&it.id); ["ec2:DescribeVpcs"]
         /// The ids of those with the keep tag.

@@ -37,6 +37,7 @@ fn instances(reservation: Reservation) -> Vec<Instance> {
         state: word(it.state.and_then(|it| it.name)),
         vpc: it.vpc_id,
         operator: operator(it.operator),
+        launched_at: crate::clock::time(it.launch_time),
         tags: tags(it.tags),
     };
     reservation.instances.into_iter().flatten().map(convert).collect()

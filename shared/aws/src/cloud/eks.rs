@@ -29,6 +29,7 @@ impl Eks {
             vpc: it.resources_vpc_config.and_then(|it| it.vpc_id).filter(|vpc| !vpc.is_empty()),
             created_at: time(it.created_at),
             protected: it.deletion_protection.unwrap_or_default(),
+            role: it.role_arn,
             issuer: it.identity.and_then(|it| it.oidc?.issuer),
             tags: it.tags.into_iter().flatten().collect(),
         }))
@@ -65,6 +66,14 @@ impl Eks {
     }
 
     /// A cluster that goes in the middle of this has none.
+    pub async fn all_clusters(&self) -> CloudResult<Vec<Cluster>> {
+        let mut found = Vec::new();
+        for name in self.cluster_names().await? {
+            found.extend(self.cluster(&name).await?);
+        }
+        Ok(found)
+    }
+
     pub async fn all_nodegroups(&self) -> CloudResult<Vec<Nodegroup>> {
         let mut found = Vec::new();
         for cluster in self.cluster_names().await? {

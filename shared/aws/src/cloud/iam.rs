@@ -34,9 +34,17 @@ impl Iam {
     }
 
     pub async fn profile_tags(&self, name: &str) -> CloudResult<Tags> {
+        Ok(tags(self.get_profile(name).await?.and_then(|it| it.tags)))
+    }
+
+    pub async fn profile_arn(&self, name: &str) -> CloudResult<Option<String>> {
+        Ok(self.get_profile(name).await?.map(|it| it.arn))
+    }
+
+    async fn get_profile(&self, name: &str) -> CloudResult<Option<sdk::InstanceProfile>> {
         let action = "iam:GetInstanceProfile";
         let reply = unless_gone(self.0.get_instance_profile().instance_profile_name(name).send().await.during(action))?;
-        Ok(tags(reply.map(|it| required(action, it.instance_profile)).transpose()?.and_then(|it| it.tags)))
+        reply.map(|it| required(action, it.instance_profile)).transpose()
     }
 
     async fn get_role(&self, name: &str) -> CloudResult<Option<sdk::Role>> {

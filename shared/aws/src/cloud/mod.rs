@@ -199,6 +199,14 @@ impl Reads for AwsCloud {
         self.in_region(region).eks().all_nodegroups().await
     }
 
+    async fn clusters_in_region(&self, region: &str) -> CloudResult<Vec<Cluster>> {
+        self.in_region(region).eks().all_clusters().await
+    }
+
+    async fn profile_arn(&self, name: &str) -> CloudResult<Option<String>> {
+        self.iam().profile_arn(name).await
+    }
+
     async fn capability_names(&self, cluster: &str) -> CloudResult<Vec<String>> {
         self.eks().capability_names(cluster).await
     }

@@ -10,6 +10,9 @@ pub struct Instance {
     pub vpc: Option<String>,
     /// The service that manages it, as EKS does in Auto Mode.
     pub operator: Option<String>,
+    /// When it was last started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launched_at: Option<Time>,
     pub tags: Tags,
 }
 
@@ -35,6 +38,9 @@ pub struct Cluster {
     pub vpc: Option<String>,
     pub created_at: Option<Time>,
     pub protected: bool,
+    /// The ARN of the role that its control plane acts as.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
     /// The URL of its OIDC issuer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub issuer: Option<String>,

@@ -97,8 +97,8 @@ impl Account {
             self.after(seconds(30), move |account| account.work_on_nodegroup(id, give_up_at));
         } else {
             let issue = "Ec2SecurityGroupDeletionFailure: DependencyViolation - resource has a dependent object";
-            let failed = ("DELETE_FAILED".into(), vec![issue.into()]);
-            self.has.nodegroups.entry(key).and_modify(|it| (it.status, it.issues) = failed);
+            let failed = ("DELETE_FAILED".into(), vec![issue.into()], Some(self.now));
+            self.has.nodegroups.entry(key).and_modify(|it| (it.status, it.issues, it.changed_at) = failed);
             self.note("EKS", format!("nodegroup {id} is DELETE_FAILED"));
         }
     }

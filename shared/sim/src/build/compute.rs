@@ -58,7 +58,13 @@ impl Account {
         let primary = self.interface(network, "").with(|it| it.groups.extend(groups.iter().map(|&id| id.into()))).id();
         self.attach(&primary, &id);
         let vpc = Some(network.vpc.clone());
-        let instance = Instance { id: id.clone(), state: "running".into(), vpc, ..Instance::default() };
+        let instance = Instance {
+            id: id.clone(),
+            state: "running".into(),
+            vpc,
+            launched_at: Some(self.now()),
+            ..Instance::default()
+        };
         New::add(&mut self.has.instances, id, instance)
     }
 

@@ -254,6 +254,19 @@ impl Reads for RegionalCloud {
         there.read("eks:ListNodegroups", |has| matching(&has.nodegroups, |_| true)).await
     }
 
+    async fn clusters_in_region(&self, region: &str) -> CloudResult<Vec<Cluster>> {
+        let there = Self { world: self.world.clone(), region: region.into() };
+        there.read("eks:ListClusters", |has| matching(&has.clusters, |_| true)).await
+    }
+
+    async fn profile_arn(&self, name: &str) -> CloudResult<Option<String>> {
+        self.read("iam:GetInstanceProfile", |has| {
+            let mut profiles = has.roles.values().flat_map(|role| &role.profiles);
+            profiles.find(|profile| profile.name == name).map(|profile| profile.arn.clone())
+        })
+        .await
+    }
+
     async fn capability_names(&self, cluster: &str) -> CloudResult<Vec<String>> {
         self.read("eks:ListCapabilities", |has| has.capabilities.get(cluster).cloned().unwrap_or_default()).await
     }
