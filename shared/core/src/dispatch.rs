@@ -62,11 +62,11 @@ impl Dispatcher<'_> {
             let (stored, now) = (self.store.job(&key).await?, self.clock.now());
             let mut job = stored.unwrap_or_else(|| Job::new(&key, region, target, now));
             let generation = job.generation;
+            job.note_call(cause, call);
             if !job.apply_trigger(cause, now) {
                 return Ok(false);
             }
             job.merge_target(target);
-            job.note_call(cause, call);
             let ticket = (job.generation > generation).then(|| JobMessage::new(&key, job.generation));
             // The write below opens the job, or makes its old ticket worthless. If the process died before it sent
             // the new ticket, the job would be left with none. So a copy goes first, delayed until after the write.
@@ -154,6 +154,7 @@ impl Job {
             updated_at: now,
             lease: None,
             requests: Vec::new(),
+            requested_at: None,
             answered: Vec::new(),
             refused_at: None,
             called_at: None,
@@ -177,9 +178,10 @@ impl Job {
             // Events come in any order, and some twice.
             self.refused_before = self.refused_before.max(self.called_at.min(call.at));
         }
-        // A deletion dates from its first call. Refusals count from the last, which shows that they go on.
+        // A cluster's deletion dates from its first call. Refusals count from the last, which shows that they go on, and
+        // each call to delete a nodegroup is a new attempt.
         let is_its_call = match (self.called_at, call.at) {
-            (Some(known), Some(new)) if *cause == Cause::RefusedCall => new > known,
+            (Some(known), Some(new)) if matches!(cause, Cause::RefusedCall | Cause::DeletionBegan) => new > known,
             (Some(known), Some(new)) => new < known,
             (known, _) => known.is_none() && *call != TriggerCall::default(),
         };
@@ -196,7 +198,7 @@ impl Job {
             Cause::Patrol if self.is_running(now) && self.work.looked_at.is_some() => return false,
             Cause::Request { id, .. } if self.answered.contains(id) => return false,
             Cause::Request { id, dry_run } => {
-                self.dry_run = *dry_run;
+                (self.dry_run, self.requested_at) = (*dry_run, Some(now));
                 if !self.requests.contains(id) && self.requests.len() < MAX_REQUESTS {
                     self.requests.push(id.clone());
                 }
@@ -207,7 +209,10 @@ impl Job {
                 let looked_within = |span| self.work.looked_at.is_some_and(|time| now < time + span);
                 let is_watching = self.open && looked_within(ABANDONED_AFTER + TimeDelta::minutes(5));
                 let is_resting = !self.open && goes_on && looked_within(REST_UNDER_REFUSALS);
-                if is_watching || is_resting {
+                let awaited_after = self.watch.as_ref().and_then(|watch| watch.wake_on_refusal_after);
+                let is_awaited =
+                    self.refused_before.is_some() && awaited_after.is_some_and(|time| self.called_at > Some(time));
+                if (is_watching && !is_awaited) || is_resting {
                     return true;
                 }
             }

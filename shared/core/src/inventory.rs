@@ -9,7 +9,7 @@ use crate::cluster::record::ClusterRecord;
 use crate::error::{CloudError, ErrorKind};
 use crate::model::*;
 use crate::reads::{Balancing, Candidates, Owners, Subjects};
-pub use crate::table::{Known, Table, Unknown};
+pub use crate::table::{Known, Table, Unknown, all_known};
 use crate::target::{JobKey, Target};
 
 /// The facts of one look. [`crate::reads`] lists its tables.
@@ -46,11 +46,14 @@ pub struct Records {
     pub earlier_jobs: Table<JobKey, Option<EarlierJobs>>,
 }
 
-/// What the closed jobs of one stack saw in its way, in any run and in a deployed janitor.
+/// What the closed jobs of one stack or nodegroup saw in its way, in any run and in a deployed janitor.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EarlierJobs {
     pub blocked: BTreeSet<String>,
     pub was_blocked_by_kubernetes: bool,
+    /// As [`crate::memory::Memory::handed_back_at`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handed_back_at: Option<Time>,
 }
 
 /// The recorded clusters of one VPC.
@@ -114,9 +117,29 @@ impl Inventory {
         }
     }
 
+    /// The ENIs that are in a group. They come from the VPC's listing if that is read anyway, which saves a call.
+    pub(crate) fn interfaces_using(&self, group: &SecurityGroup) -> Known<Vec<&Interface>> {
+        let candidates = &self.candidates;
+        let listed = match candidates.interfaces_in.is_asked_for(&group.vpc) {
+            true => candidates.interfaces_in.get(&group.vpc)?,
+            false => candidates.interfaces_using.get(&group.id)?,
+        };
+        Ok(listed.iter().filter(|interface| interface.groups.contains(&group.id)).collect())
+    }
+
+    /// The ENI that has this private address.
+    pub(crate) fn interface_at(&self, vpc: &str, address: std::net::IpAddr) -> Known<Option<&Interface>> {
+        Ok(self.candidates.interfaces_in.get(vpc)?.iter().find(|interface| interface.has_address(address)))
+    }
+
+    /// Whether the VPC's listing has been read, and has merged some of its ENIs into a crowd.
+    pub(crate) fn has_crowd(&self, vpc: &str) -> bool {
+        self.candidates.interfaces_in.peek(vpc).is_some_and(|all| all.last().is_some_and(Interface::is_crowd))
+    }
+
     /// All of an instance's, from its VPC's listing if that has been read and names each one.
     pub(crate) fn interfaces_on(&self, vpc: &str, instance: &str) -> Known<Vec<&Interface>> {
-        let listed = self.candidates.interfaces_in.peek(vpc).filter(|all| !all.last().is_some_and(Interface::is_crowd));
+        let listed = self.candidates.interfaces_in.peek(vpc).filter(|_| !self.has_crowd(vpc));
         let listed = listed.map_or_else(|| self.candidates.interfaces_on.get(instance), Ok)?;
         Ok(listed.iter().filter(|it| it.instance() == Some(instance)).collect())
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Time;
 use crate::cluster::record::ClusterRecord;
 use crate::error::{CloudError, ErrorKind, Trouble};
-use crate::inventory::Inventory;
+use crate::inventory::{EarlierJobs, Inventory};
 
 /// Bounds each list, and so the size of a job's record.
 pub(crate) const MAX_REMEMBERED: usize = 100;
@@ -22,6 +22,13 @@ pub struct Memory {
     pub blocked: BTreeSet<String>,
     /// Something that Kubernetes made was among those.
     pub was_blocked_by_kubernetes: bool,
+    /// The time of the last failure on which the job has closed. That deletion is its owner's again, and only a later
+    /// failure is a new attempt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handed_back_at: Option<Time>,
+    /// The VPC of each target group whose load balancer the job removes, by ARN. Nothing else leads to it afterwards.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub target_groups: BTreeMap<String, String>,
     /// The VPCs that the job has worked in.
     pub vpcs: BTreeSet<String>,
     /// The names that it has proved dead. They prove nothing in a later look.
@@ -63,6 +70,12 @@ impl Memory {
             self.refusals
                 .insert(id.into(), RefusedCall { action, code, cause: error.cause(), denied, trouble: error.trouble });
         }
+    }
+
+    pub(crate) fn take_over(&mut self, earlier: &EarlierJobs) {
+        self.blocked.extend(earlier.blocked.iter().cloned());
+        self.was_blocked_by_kubernetes |= earlier.was_blocked_by_kubernetes;
+        self.handed_back_at = self.handed_back_at.max(earlier.handed_back_at);
     }
 
     pub fn note_cluster(&mut self, record: &ClusterRecord) {

@@ -147,6 +147,7 @@ impl Observer<'_> {
             let mut all = all.unwrap_or_default();
             all.blocked.append(&mut memory.blocked);
             all.was_blocked_by_kubernetes |= memory.was_blocked_by_kubernetes;
+            all.handed_back_at = all.handed_back_at.max(memory.handed_back_at);
             Some(all)
         }))
     }

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use crate::Time;
-use crate::model::{Balancer, Endpoint, Instance, Interface, NodegroupId, SecurityGroup, Tags, is_id};
+use crate::model::{Balancer, Endpoint, Instance, Interface, NodegroupId, SecurityGroup, Tags, is_cluster_name, is_id};
 
 pub const CLUSTER_TAG_PREFIX: &str = "kubernetes.io/cluster/";
 /// Only EKS can write it, so it shows that a name was an EKS cluster's.
@@ -134,6 +134,15 @@ pub struct Service<'a> {
     pub id: Option<&'a str>,
     /// The words after `aws` that list such owners, and the flag that takes `id`.
     pub listing: Option<(&'static str, &'static str)>,
+}
+
+impl Service<'_> {
+    /// The owner in words, with its id or else with whatever the ENI says of its maker.
+    pub(crate) fn owner_of(&self, interface: &Interface) -> String {
+        let maker = || interface.operator.as_deref().or(interface.requester.as_deref()).unwrap_or(&interface.kind);
+        let detail = if self.listing.is_some() { self.id } else { Some(maker()) };
+        detail.map_or(self.owner.to_owned(), |detail| format!("{} ({detail})", self.owner))
+    }
 }
 
 /// The services whose interfaces have a next step of their own.
@@ -344,14 +353,70 @@ pub fn needs_controller_pod(tags: &Tags) -> bool {
     tags.has("elbv2.k8s.aws/cluster") && controller(tags).is_some()
 }
 
-/// `k8s-…`, the cloud provider's `a` and 31 hex digits, or the first ALB controller's `<hash>-…-<hash>`.
+/// Whether a controller made up the name. The forms are `k8s-…-<hash>`, the cloud provider's `a` and 31 hex digits,
+/// and the first ALB controller's `<hash>-…-<hash>`. A name such as `k8s-public`, with no hash, is a person's.
 pub(crate) fn has_generated_name(balancer: &Balancer) -> bool {
     let is_hex = |text: &str, digits| text.len() == digits && text.bytes().all(|b| b.is_ascii_hexdigit());
     match balancer.name().split('-').collect::<Vec<_>>()[..] {
-        ["k8s", _, ..] => true,
+        // A network balancer in front of an Ingress has that one's name, cut to make room for this ending.
+        ["k8s", _, .., hash, "nlb"] => (6..=10).any(|digits| is_hex(hash, digits)),
+        ["k8s", _, .., hash] => is_hex(hash, 10),
         [name] => name.starts_with('a') && is_hex(name, 32),
         [first, _, _, .., last] => is_hex(first, 8) && is_hex(last, 4),
         _ => false,
+    }
+}
+
+/// EKS deletes Auto Mode's load balancers, target groups and security groups with their cluster.
+pub(crate) fn is_made_by_auto_mode(tags: &Tags) -> bool {
+    tags.has("eks:eks-cluster-name") && controller(tags).is_some()
+}
+
+/// Lambda names an ENI after the first function that needed it, and may add a random id to that.
+pub(crate) fn is_eni_of_function(interface: &Interface, function: &str) -> bool {
+    let rest = interface.description.strip_prefix("AWS Lambda VPC ENI-").and_then(|it| it.strip_prefix(function));
+    rest.is_some_and(|rest| rest.is_empty() || (rest.starts_with('-') && rest.len() == "-".len() + UUID_CHARS))
+}
+
+const UUID_CHARS: usize = 36;
+
+/// Who made an instance profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ProfileMaker<'a> {
+    /// Karpenter or Auto Mode made it for a cluster. Not every version says in which region that is.
+    NodeClass {
+        cluster: &'a str,
+        region: Option<&'a str>,
+    },
+    /// It has no tags, and only its name has Karpenter's form: this cluster's name and a number.
+    NamedLikeKarpenters {
+        cluster: &'a str,
+    },
+    /// EKS made it for a managed nodegroup, and deletes it with that.
+    Nodegroup,
+    Unknown,
+}
+
+/// Karpenter puts the region and the cluster in the path since 1.7, and before that in tags.
+pub(crate) fn of_profile<'a>(path: &'a str, name: &'a str, tags: &'a Tags) -> ProfileMaker<'a> {
+    if let ["", "karpenter", region, cluster, ..] = path.split('/').collect::<Vec<_>>()[..] {
+        return ProfileMaker::NodeClass { cluster, region: Some(region) };
+    }
+    if let Some(cluster) = tags.get("eks:eks-cluster-name").filter(|_| tags.has("eks:kubernetes-node-class-name")) {
+        return ProfileMaker::NodeClass { cluster, region: None };
+    }
+    if name.strip_prefix("eks-").is_some_and(|rest| rest.len() == UUID_CHARS) {
+        return ProfileMaker::Nodegroup;
+    }
+    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit());
+    match name.rsplit_once('_').filter(|(cluster, number)| is_cluster_name(cluster) && is_number(number)) {
+        Some((cluster, _)) if tags.0.is_empty() => ProfileMaker::NamedLikeKarpenters { cluster },
+        Some((cluster, _))
+            if tags.has("karpenter.k8s.aws/ec2nodeclass") && Owner::of(tags).cluster() == Some(cluster) =>
+        {
+            ProfileMaker::NodeClass { cluster, region: tags.get("topology.kubernetes.io/region") }
+        }
+        _ => ProfileMaker::Unknown,
     }
 }
 

@@ -25,7 +25,7 @@ pub struct Settings {
     pub mode: Mode,
     /// Where instances may be using a role. Empty means every region that is enabled in the account.
     pub regions: BTreeSet<String>,
-    /// This and the next two are read by [`matches`].
+    /// This and the next two are read by [`matches`]. This one may be empty: see [`Self::retries_stack`].
     pub stack_name_pattern: String,
     pub cluster_name_pattern: String,
     pub role_name_pattern: String,
@@ -72,7 +72,22 @@ impl Default for Settings {
     }
 }
 
+/// The stacks that are retried when `StackNamePattern` is left empty.
+pub const RETRIED_BY_DEFAULT: &str = "eksctl-*";
+
 impl Settings {
+    /// Whether the way of this stack may be cleared.
+    pub fn helps_stack(&self, name: &str) -> bool {
+        self.stack_name_pattern.is_empty() || matches(&self.stack_name_pattern, name)
+    }
+
+    /// `DeleteStack` borrows a stack's service role, which may delete anything. So with no pattern given, only eksctl's
+    /// stacks are retried.
+    pub fn retries_stack(&self, name: &str) -> bool {
+        let pattern = if self.stack_name_pattern.is_empty() { RETRIED_BY_DEFAULT } else { &self.stack_name_pattern };
+        self.retry && matches(pattern, name)
+    }
+
     /// The same settings, with more that the operator says.
     #[must_use]
     pub fn stating(&self, change: impl FnOnce(&mut Stated)) -> Self {
@@ -80,6 +95,7 @@ impl Settings {
         change(&mut settings.stated);
         settings
     }
+
     /// `eks-janitor fix` for a target, with the flags that stand for these settings.
     pub fn fix_command(&self, target: &Target, region: &str) -> Option<Command> {
         let (usual, stated, is_cluster) = (Self::default(), &self.stated, target.cluster().is_some());
@@ -98,7 +114,10 @@ impl Settings {
         ];
         let regions = (!self.regions.is_empty()).then(|| self.regions.iter().join(","));
         let flags = itertools::chain!(
-            patterns.into_iter().filter(|(_, given, usual)| given != usual).map(|(name, given, _)| (name, given)),
+            patterns
+                .into_iter()
+                .filter(|(_, given, usual)| given != usual && !given.is_empty())
+                .map(|(name, given, _)| (name, given)),
             regions.iter().map(|regions| ("regions", regions)),
             // A name from a tag could otherwise be read as a list, a pattern or an ARN.
             stated.gone.iter().filter(|name| is_one_name(name)).map(|name| ("cluster-is-gone", name)),

@@ -34,6 +34,13 @@ pub enum Unknown {
 
 pub type Known<T> = Result<T, Unknown>;
 
+/// Collects the answers, or gives the first that is unknown. Unlike `collect`, it puts every question first, so that
+/// one round of reads answers them all.
+pub fn all_known<T>(answers: impl IntoIterator<Item = Known<T>>) -> Known<Vec<T>> {
+    let answers: Vec<_> = answers.into_iter().collect();
+    answers.into_iter().collect()
+}
+
 #[derive(Clone, Debug)]
 pub struct Table<K, V> {
     answers: BTreeMap<K, CloudResult<V>>,
@@ -57,6 +64,23 @@ impl<K: Ord, V> Table<K, V> {
                 Err(Unknown::NotRead)
             }
         }
+    }
+
+    /// Puts a fact on the wish list before it is needed, so that it is read together with others.
+    pub fn prefetch<Q>(&self, key: &Q)
+    where
+        K: Borrow<Q>,
+        Q: Ord + ToOwned<Owned = K> + ?Sized,
+    {
+        let _ = self.get(key);
+    }
+
+    /// Whether the fact has been read, or is on the wish list.
+    pub(crate) fn is_asked_for<Q: Ord + ?Sized>(&self, key: &Q) -> bool
+    where
+        K: Borrow<Q>,
+    {
+        self.answers.contains_key(key) || RefCell::borrow(&self.wanted).contains(key)
     }
 
     /// The answer if it has been read, without asking for it.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use crate::Time;
-use crate::inventory::{Inventory, Known, Unknown, unless_forgotten};
+use crate::inventory::{Inventory, Known, all_known, unless_forgotten};
 use crate::model::resource_type::*;
 use crate::model::*;
 use crate::recognise;
@@ -108,11 +108,47 @@ impl<'a> Tree<'a> {
         named.or_else(only_vpc).filter(|it| is_id("vpc", it))
     }
 
-    /// Whether this VPC goes with the stack. CloudFormation shows that it retains one only when it comes to it.
-    pub(crate) fn will_delete_vpc(&self, inventory: &Inventory, vpc: &str) -> Known<bool> {
-        match self.members().find(|(_, it)| it.kind == VPC && it.id == vpc && it.remains()) {
+    /// Whether a retry would delete this resource. CloudFormation shows that it retains one only when it comes to it,
+    /// so this reads the template. With no `kind`, the id must be one that no other kind of resource can have.
+    pub(crate) fn deletes(&self, inventory: &Inventory, kind: Option<&str>, id: &str) -> Known<bool> {
+        if !self.will_delete(id) {
+            return Ok(false);
+        }
+        let is_it = |it: &StackResource| it.id == id && it.remains() && kind.is_none_or(|kind| it.kind == kind);
+        match self.members().find(|(_, resource)| is_it(resource)) {
             Some((stack, resource)) => Ok(!template_retains(inventory, stack, resource)?),
             None => Ok(false),
+        }
+    }
+
+    /// The VPCs that its own resources are in, as far as the VPCs, subnets, groups and attachments among them show.
+    /// Only the resources that `is_asked` picks are looked up.
+    pub(crate) fn vpcs(&self, inventory: &'a Inventory, is_asked: fn(&StackResource) -> bool) -> Known<Vec<&'a str>> {
+        let vpc_of = |resource: &'a StackResource| {
+            let (subjects, id) = (&inventory.subjects, resource.id.as_str());
+            Ok(match resource.kind.as_str() {
+                VPC => Some(id).filter(|id| is_id("vpc", id)),
+                ATTACHMENT => self.attached_vpc(id),
+                _ if !is_asked(resource) => None,
+                GROUP if is_id("sg", id) => subjects.groups.find(id)?.map(|it| it.vpc.as_str()),
+                SUBNET if is_id("subnet", id) => subjects.subnets.find(id)?.map(|it| it.vpc.as_str()),
+                _ => None,
+            })
+        };
+        Ok(all_known(self.resources().map(vpc_of))?.into_iter().flatten().unique().collect())
+    }
+
+    /// The cluster and the name of an access entry, an add-on or a Fargate profile. A physical id that lacks the
+    /// cluster is tried with each of the stack's.
+    pub(crate) fn places_of(&self, resource: &'a StackResource) -> Vec<(&'a str, &'a str)> {
+        let id = resource.id.as_str();
+        let given = match resource.kind == ACCESS_ENTRY {
+            true => id.rsplit_once('|').map(|(principal, cluster)| (cluster, principal)),
+            false => id.split_once(['|', '/']),
+        };
+        match given.filter(|(cluster, _)| is_cluster_name(cluster)) {
+            Some(place) => vec![place],
+            None => self.clusters().into_iter().map(|cluster| (cluster, id)).collect(),
         }
     }
 
@@ -154,13 +190,7 @@ pub(crate) fn resources_of_any<'a>(inventory: &'a Inventory, stack: &str) -> Kno
     Ok(unless_forgotten(inventory.subjects.stack_resources.get(stack))?.map_or(&[], Vec::as_slice))
 }
 
-/// For a resource that would otherwise prevent the retry. Until the template is read, it still does.
-pub(crate) fn is_left_behind(inventory: &Inventory, stack: &Stack, resource: &StackResource) -> Known<bool> {
-    template_retains(inventory, stack, resource)
-        .or_else(|unknown| if unknown == Unknown::NotRead { Ok(false) } else { Err(unknown) })
-}
-
-fn template_retains(inventory: &Inventory, stack: &Stack, resource: &StackResource) -> Known<bool> {
+pub(crate) fn template_retains(inventory: &Inventory, stack: &Stack, resource: &StackResource) -> Known<bool> {
     Ok(!resource.is_begun() && inventory.declaration(&stack.id, &resource.logical_id)?.is_some_and(|it| it.retained))
 }
 

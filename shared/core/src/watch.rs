@@ -83,6 +83,9 @@ pub struct Watch {
     pub still: Probes,
     /// A verdict changes at this time, with nothing to see.
     pub look_by: Option<Time>,
+    /// A refused call wakes the job if it was made after this time, and is not the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wake_on_refusal_after: Option<Time>,
 }
 
 impl Watch {

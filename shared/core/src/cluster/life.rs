@@ -102,6 +102,15 @@ impl<'a> Clusters<'a> {
         names.map(|name| self.living(name, Some(vpc))).collect_vec().into_iter().filter_map(Result::transpose).collect()
     }
 
+    /// The names that are on record in a VPC, or that a group there is tagged for, whether the clusters live or not.
+    pub fn names_in(&self, vpc: &str) -> Known<BTreeSet<String>> {
+        let (groups, stored) =
+            (self.inventory.candidates.groups_in.get(vpc), self.inventory.records.clusters_in.get(vpc));
+        let tagged = groups?.iter().filter_map(|group| Owner::of(&group.tags).cluster().map(str::to_owned));
+        let recorded = stored?.clusters.iter().chain(self.seen).filter(|record| record.vpc == vpc);
+        Ok(tagged.chain(recorded.map(|record| record.name.clone())).collect())
+    }
+
     /// One for each cluster that had this name there. Its things' tags cannot tell which of them made them.
     pub fn records(&self, name: &str, vpc: Option<&str>) -> Known<Vec<ClusterRecord>> {
         let stored = vpc.map(|vpc| self.inventory.records.clusters_in.get(vpc)).transpose()?;

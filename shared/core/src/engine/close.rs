@@ -4,6 +4,7 @@ use chrono::TimeDelta;
 
 use super::pace::digest;
 use super::{LeasedJob, Next};
+use crate::Time;
 use crate::error::{CloudError, CloudResult};
 use crate::inventory::Inventory;
 use crate::job::journal::{CallResult, Page};
@@ -56,8 +57,9 @@ impl LeasedJob<'_> {
         // What a cluster left outside its VPC is read once, when its own job closes with the cluster gone.
         let is_gone = matches!(&self.job.target, Target::DeletedCluster(it) if inventory.owners.cluster.peek(&it.name) == Some(&None));
         let is_due = is_gone && !self.job.work.leftovers_told;
+        let failed_at = plan.failed_at;
         if !has_news && !is_due {
-            return self.finish(None, findings, false).await;
+            return self.finish(None, findings, false, failed_at).await;
         }
         let how = match ending {
             Ending::Settled { is_first_look: true } if !has_changes && plan.phase == Phase::Finished => {
@@ -90,12 +92,12 @@ impl LeasedJob<'_> {
                 if is_on_trial && report.is_some() {
                     self.journal_plan(plan, &mut inventory).await?;
                 }
-                self.finish(report, findings, is_gone).await
+                self.finish(report, findings, is_gone, failed_at).await
             }
             // Only the leftovers and the closing advice are missing, which must not hold the notice back for ever.
             Err(_) if !matches!(ending, Ending::Settled { .. }) || now >= progress_at + super::pace::PATIENCE => {
                 let report = compose(&inventory);
-                self.finish(report, findings, false).await
+                self.finish(report, findings, false, failed_at).await
             }
             Err(_) => Ok(Next::LookAgain(self.moving_delay(), None)),
         }
@@ -149,7 +151,7 @@ impl LeasedJob<'_> {
         );
         let is_news =
             error.action != self.job.work.notified || !changes.items.is_empty() || !self.job.requests.is_empty();
-        self.finish(is_news.then_some(report), error.action.clone(), false).await
+        self.finish(is_news.then_some(report), error.action.clone(), false, Some(self.now())).await
     }
 
     fn closing<'a>(&'a self, how: CloseReason, changes: &'a Changes) -> Closing<'a> {
@@ -160,8 +162,15 @@ impl LeasedJob<'_> {
         self.engine.jobs.store.pages(&self.job.key, self.job.work.untold_page).await
     }
 
-    /// The notice goes out before the record says so: a crash may repeat it, and cannot lose it.
-    async fn finish(&mut self, report: Option<Report>, findings: String, covers_leftovers: bool) -> CloudResult<Next> {
+    /// The notice goes out before the record says so: a crash may repeat it, and cannot lose it. `failed_at` is the
+    /// failure that the job closes on, whose deletion is then its owner's again.
+    async fn finish(
+        &mut self,
+        report: Option<Report>,
+        findings: String,
+        covers_leftovers: bool,
+        failed_at: Option<Time>,
+    ) -> CloudResult<Next> {
         let (store, generation) = (self.engine.jobs.store, self.job.generation);
         let mut answered = Vec::new();
         if let Some(mut report) = report.map(|it| self.engine.flags.complete(it)) {
@@ -186,6 +195,7 @@ impl LeasedJob<'_> {
             self.turn.report = Some(report);
         }
         self.job.work.leftovers_told |= covers_leftovers;
+        self.job.work.memory.handed_back_at = self.job.work.memory.handed_back_at.max(failed_at);
         self.write(|job| {
             job.lease = None;
             job.mark_answered(&answered);

@@ -20,6 +20,7 @@ use crate::plan::{Asker, Intent, Phase, Plan, PlanInput, plan};
 use crate::ports::{Cloud, Notifier, Regions};
 use crate::report::{Item, Report, RunFlags};
 use crate::settings::{Mode, Settings};
+use crate::target::Target;
 use crate::watch::Watch;
 use close::Ending;
 
@@ -102,8 +103,9 @@ impl Engine<'_> {
     /// An error means that the job's record, lease or queue could not be had: deliver the ticket again.
     pub async fn sweep(&self, ticket: &JobMessage, invocation: Invocation<'_>) -> CloudResult<Turn> {
         let Some((job, watch)) = self.take_lease(ticket, invocation.id).await? else { return Ok(Turn::default()) };
-        let (cloud, asker) =
-            (self.clouds.region(&job.region), self.supervisor.map_or(Asker::Janitor, Supervisor::asker));
+        let cloud = self.clouds.region(&job.region);
+        let unsupervised = if job.is_requested() { Asker::Request } else { Asker::Janitor };
+        let asker = self.supervisor.map_or(unsupervised, Supervisor::asker);
         let mut leased = LeasedJob { engine: self, invocation, cloud: &*cloud, job, asker, turn: Turn::default() };
         let outcome = match leased.work(watch).await {
             Ok(Next::LookAgain(delay, watch)) => leased.hand_over(delay, watch).await,
@@ -124,6 +126,10 @@ impl Engine<'_> {
             busy_until = job.lease.as_ref().filter(|it| it.holder != holder && now < it.until).map(|it| it.until);
             if busy_until.is_some() {
                 return None;
+            }
+            // A message that is replayed from the dead letters does not carry on the attempt that it was lost in.
+            if !job.is_running(now) {
+                job.reopened_at = Some(now);
             }
             job.lease = Some(Lease { holder: holder.into(), until: now + LEASE });
             job.generation = ticket.generation;
@@ -230,16 +236,12 @@ impl LeasedJob<'_> {
 
     /// Returns the plan, and the time since which its evidence was read.
     async fn look(&self, inventory: &mut Inventory) -> CloudResult<(Plan, Time)> {
-        let Job { target, region, dry_run, opened_at, reopened_at, work, .. } = &self.job;
+        let Job { target, region, dry_run, work, .. } = &self.job;
         // A dry run shows what the real job would do, so it borrows that job's memory.
         let real_job = if *dry_run { self.engine.jobs.store.job(&target.key(region)).await? } else { None };
         let memory = real_job.as_ref().map_or(&work.memory, |job| &job.work.memory);
-        let is_reopened = real_job.as_ref().is_some_and(|job| !job.is_running(*opened_at));
-        let intent = &Intent {
-            asker: self.asker.clone(),
-            opened_at: *opened_at,
-            reopened_at: reopened_at.or(is_reopened.then_some(*opened_at)),
-        };
+        let called_at = self.job.called_at.filter(|_| matches!(target, Target::Nodegroup { .. }));
+        let intent = &Intent { asker: self.asker.clone(), began_at: self.job.began_at(), called_at };
         let input = PlanInput { target, settings: self.engine.settings, memory, intent, thorough: !self.may_act() };
         let deadline = self.invocation.deadline.map(|time| time - AFTER_LOOK);
         self.observer().observe_in_time(inventory, |inventory| plan(inventory, input), deadline).await

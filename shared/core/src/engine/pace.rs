@@ -76,8 +76,9 @@ impl LeasedJob<'_> {
             return Next::LookAgain(self.moving_delay(), None);
         }
         let delay = self.delay_for(&watch);
-        let has_probes = !watch.moving.0.is_empty() || !watch.still.0.is_empty();
-        Next::LookAgain(delay, has_probes.then_some(watch))
+        let can_see_change =
+            !watch.moving.0.is_empty() || !watch.still.0.is_empty() || watch.wake_on_refusal_after.is_some();
+        Next::LookAgain(delay, can_see_change.then_some(watch))
     }
 
     pub(super) fn delay_for(&self, watch: &Watch) -> TimeDelta {

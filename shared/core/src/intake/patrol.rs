@@ -1,4 +1,4 @@
-//! The hourly round of failed stacks, which makes good lost events and takes up what a person has unblocked.
+//! The hourly round of failed stacks, which makes up for lost events. It never resumes a job that has closed.
 
 use std::cmp::Reverse;
 
@@ -51,20 +51,19 @@ impl Intake<'_> {
         passing_failure.map_or(Ok(Handled::Passed(woken)), Err)
     }
 
-    /// Wakes the job of a stack that has failed since then, and returns its target.
+    /// Wakes the job of a stack that has failed since then, unless that has closed on this failure. Returns its target.
     async fn take_up(&self, region: &str, stack: &Stack, since: Time) -> CloudResult<Option<Target>> {
-        let since = Some(since);
-        // The deletion time may be that of the first attempt, so an old one is checked against the failures.
-        let is_recent = stack.deletion_began >= since
-            || self
-                .stacks
-                .region(region)
-                .resources(&stack.id)
-                .await?
-                .iter()
-                .any(|it| it.has_failed() && it.changed_at >= since);
         let target = Target::Stack { id: stack.id.clone() };
-        Ok((is_recent && self.jobs.wake(region, &target, &Cause::Patrol, &TriggerCall::default()).await?)
-            .then_some(target))
+        let closed = self.jobs.store.job(&target.key(region)).await?.filter(|job| !job.open);
+        let handed_back_at = closed.and_then(|job| job.work.memory.handed_back_at);
+        let is_new = |time: Time| time >= since && Some(time) > handed_back_at;
+        // The deletion time may be that of the first attempt, so the failures are read where it does not settle this.
+        let has_new_failure = stack.deletion_began.is_some_and(is_new) || {
+            let resources = self.stacks.region(region).resources(&stack.id).await?;
+            resources.iter().any(|it| it.has_failed() && it.changed_at.is_some_and(is_new))
+        };
+        let is_woken =
+            has_new_failure && self.jobs.wake(region, &target, &Cause::Patrol, &TriggerCall::default()).await?;
+        Ok(is_woken.then_some(target))
     }
 }

@@ -1,4 +1,4 @@
-//! Format 1, rewritten as format 2. No other code knows that there was an earlier format.
+//! Each earlier format, rewritten as the next. No other code knows that there was an earlier format.
 //!
 //! Nothing here may panic on a damaged document: what does not have the expected shape is left for serde to refuse.
 
@@ -9,7 +9,7 @@ use crate::model::GIB;
 /// Format 1 noted a living cluster's keep tag in a record of its own, whose key ended in this.
 const TAG_NOTE: &str = "/keep-tag";
 
-pub(super) fn job(job: &mut Value) {
+pub(super) fn job_from_1(job: &mut Value) {
     // It may have been open before, and then it shows no intent.
     if job["work"]["told"].as_str().is_some_and(|told| !told.is_empty()) {
         job["reopened_at"] = job["opened_at"].clone();
@@ -40,6 +40,16 @@ pub(super) fn job(job: &mut Value) {
     set(job, "/work", "unshared", unshared.into());
 }
 
+/// Format 2 did not say which failure a job had closed on. So that is taken to be any before its last look, or for an
+/// open job any before it was last taken up again.
+pub(super) fn job_from_2(job: &mut Value) {
+    let handed_back_at = if job["open"] == true { &job["reopened_at"] } else { &job["work"]["looked_at"] }.clone();
+    set(job, "/work/memory", "handed_back_at", handed_back_at);
+    if list(&job["requests"]).next().is_some() {
+        job["requested_at"] = job["updated_at"].clone();
+    }
+}
+
 /// A recorded deletion, with what its job knew of the call.
 fn called(deletion: &Value, job: &Value) -> Value {
     let mut record = Value::Object(deletion.as_object().cloned().unwrap_or_default());
@@ -60,7 +70,7 @@ fn sighting(seen: &Value, at: &Value) -> Value {
     })
 }
 
-pub(super) fn saved_inventory(saved: &mut Value) {
+pub(super) fn saved_inventory_from_1(saved: &mut Value) {
     let old = saved["inventory"].clone();
     let (subjects, owners, at) = (&old["subjects"], &old["owners"], &old["read_at"]);
 

@@ -21,7 +21,7 @@ pub const ABANDONED_AFTER: TimeDelta = TimeDelta::minutes(15);
 const REFUSALS_END_AFTER: TimeDelta = TimeDelta::minutes(2);
 
 /// The format versions that this release writes.
-pub(crate) const JOB_VERSION: u32 = 2;
+pub(crate) const JOB_VERSION: u32 = 3;
 pub(super) const MESSAGE_VERSION: u32 = 1;
 pub(super) const TIMESTAMP_VERSION: u32 = 1;
 
@@ -63,6 +63,9 @@ pub struct Job {
     pub lease: Option<Lease>,
     /// Event ids of the requests that await a notice.
     pub requests: Vec<String>,
+    /// When the last of them came.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requested_at: Option<Time>,
     /// Those of the last few that had one, so that a duplicate gets none.
     pub answered: Vec<String>,
     /// When the janitor last heard that AWS refused somebody's call to delete the target.
@@ -84,6 +87,16 @@ pub struct Job {
 impl Job {
     pub fn is_running(&self, now: Time) -> bool {
         self.open && now < self.updated_at + ABANDONED_AFTER
+    }
+
+    /// When its present run began.
+    pub(crate) fn began_at(&self) -> Time {
+        self.reopened_at.map_or(self.opened_at, |time| time.max(self.opened_at))
+    }
+
+    /// Whether a request has come during its present run. A request counts for that run alone.
+    pub(crate) fn is_requested(&self) -> bool {
+        self.requested_at.is_some_and(|time| time >= self.began_at())
     }
 
     /// A keep tag must outlast whatever it shields, and that can stand for years.

@@ -16,26 +16,26 @@ use crate::target::Target;
 pub trait Stored: Serialize + DeserializeOwned {
     /// The version that this release writes.
     const VERSION: u32;
-    /// Rewrites version 1 as that.
-    const UPGRADE: fn(&mut Value);
+    /// Each rewrites one version as the next, beginning with version 1.
+    const UPGRADES: &[fn(&mut Value)];
 }
 
 macro_rules! stored {
     ($($kind:ty: $version:expr, $upgrade:expr;)+) => {$(
         impl Stored for $kind {
             const VERSION: u32 = $version;
-            const UPGRADE: fn(&mut Value) = $upgrade;
+            const UPGRADES: &[fn(&mut Value)] = &$upgrade;
         }
     )+};
 }
 
 stored! {
-    Job: JOB_VERSION, migrate::job;
-    Page: PAGE_VERSION, |_| {};
-    SavedInventory: 2, migrate::saved_inventory;
-    JobMessage: MESSAGE_VERSION, |_| {};
-    SharedTimestamp: TIMESTAMP_VERSION, |_| {};
-    Report: crate::JSON_VERSION, |_| {};
+    Job: JOB_VERSION, [migrate::job_from_1, migrate::job_from_2];
+    Page: PAGE_VERSION, [|_| {}];
+    SavedInventory: 2, [migrate::saved_inventory_from_1];
+    JobMessage: MESSAGE_VERSION, [];
+    SharedTimestamp: TIMESTAMP_VERSION, [];
+    Report: crate::JSON_VERSION, [];
 }
 
 /// What `explain --save` writes: an inventory, with the question that it answers.
@@ -69,9 +69,11 @@ pub fn open<T: Stored>(json: &str) -> Result<T, FormatError> {
     match serde_json::from_str::<Versioned>(json)?.version {
         found if found > T::VERSION => Err(FormatError::Newer { found, known: T::VERSION }),
         found if found == T::VERSION => Ok(serde_json::from_str(json)?),
-        _ => {
+        found => {
             let mut old = Value::Object(serde_json::from_str(json)?);
-            T::UPGRADE(&mut old);
+            for upgrade in T::UPGRADES.iter().skip(found.saturating_sub(1) as usize) {
+                upgrade(&mut old);
+            }
             old["version"] = T::VERSION.into();
             Ok(serde_json::from_value(old)?)
         }

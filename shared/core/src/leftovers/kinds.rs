@@ -1,8 +1,8 @@
 //! One row for each kind of leftover: how it is recognised, what it costs, and the command that a person may run.
 
-use crate::model::{LOG_GROUP_PREFIX, Remnant, RemnantKind, Tags, is_cluster_name};
+use crate::model::{LOG_GROUP_PREFIX, Remnant, RemnantKind, Tags};
 use crate::prices::{self, Usd};
-use crate::recognise::{CSI_TAGS, Owner};
+use crate::recognise::{self, CSI_TAGS, Owner, ProfileMaker};
 use crate::text::Command;
 
 pub(super) struct Row {
@@ -156,26 +156,17 @@ fn stored_data(tags: &Tags, evidence: &'static str) -> Claim {
     }
 }
 
-/// IAM is global and names are per region. Karpenter puts the region in the path since 1.7, and before that in a tag.
+/// IAM is global and clusters' names are per region, so a profile is a cluster's for certain only if it names the region.
 fn karpenters_profile(profile: &Remnant, region: &str) -> Claim {
-    if let ["", "karpenter", its_region, name, ..] = profile.name.split('/').collect::<Vec<_>>()[..] {
-        return match its_region == region {
-            true => Claim::Of(name.into(), "the path names Karpenter, this region and the cluster"),
-            false => Claim::None,
-        };
-    }
-    let is_hash = |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit());
-    let Some((name, _)) = profile.id.rsplit_once('_').filter(|(name, hash)| is_cluster_name(name) && is_hash(hash))
-    else {
-        return Claim::None;
-    };
-    let tags = &profile.tags;
-    match tags.get("topology.kubernetes.io/region") {
-        _ if tags.0.is_empty() => Claim::AskTags(Some(name.into())),
-        _ if !tags.has("karpenter.k8s.aws/ec2nodeclass") || owner(tags).cluster() != Some(name) => Claim::None,
-        Some(its_region) if its_region != region => Claim::None,
-        Some(_) => Claim::Of(name.into(), "the tags name Karpenter, this region and the cluster"),
-        None => Claim::ProbablyOf(name.into(), "the tags name Karpenter and the cluster, but no region"),
+    match recognise::of_profile(&profile.name, &profile.id, &profile.tags) {
+        ProfileMaker::NodeClass { cluster, region: Some(its_region) } if its_region == region => {
+            Claim::Of(cluster.into(), "its path or tags name Karpenter, this region and the cluster")
+        }
+        ProfileMaker::NodeClass { cluster, region: None } => {
+            Claim::ProbablyOf(cluster.into(), "the tags name a node class and the cluster, but no region")
+        }
+        ProfileMaker::NamedLikeKarpenters { cluster } => Claim::AskTags(Some(cluster.into())),
+        ProfileMaker::NodeClass { .. } | ProfileMaker::Nodegroup | ProfileMaker::Unknown => Claim::None,
     }
 }
 

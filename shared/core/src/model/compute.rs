@@ -58,6 +58,11 @@ impl Cluster {
         self.status == "DELETING"
     }
 
+    /// A cluster works unless it is being deleted or has failed to be made.
+    pub fn works(&self) -> bool {
+        !self.is_ending() && self.status != "FAILED"
+    }
+
     /// A cluster whose VPC is not known may live in any.
     pub fn may_live_in(&self, vpc: &str) -> bool {
         self.vpc.as_deref().is_none_or(|own| own == vpc)
@@ -114,6 +119,11 @@ impl Nodegroup {
     pub fn failed_to_delete(&self) -> bool {
         self.status == "DELETE_FAILED"
     }
+
+    /// Somebody has begun its deletion, which is running or has failed.
+    pub fn is_being_deleted(&self) -> bool {
+        self.is_ending() || self.failed_to_delete()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -128,11 +138,34 @@ pub struct Role {
     pub tags: Tags,
 }
 
+impl Role {
+    /// Whether a service, such as `ec2`, may be able to act as the role. A policy that was not understood may let any.
+    pub fn may_trust(&self, service: &str) -> bool {
+        self.trusts.is_empty() || self.trusts.iter().any(|it| it == "*" || is_principal_of(service, it))
+    }
+
+    pub fn trusts_only(&self, service: &str) -> bool {
+        !self.trusts.is_empty() && self.trusts.iter().all(|it| is_principal_of(service, it))
+    }
+}
+
+fn is_principal_of(service: &str, principal: &str) -> bool {
+    principal.strip_prefix(service).is_some_and(|rest| rest == ".amazonaws.com" || rest == ".amazonaws.com.cn")
+}
+
 /// An instance profile.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
     pub name: String,
     pub arn: String,
+}
+
+impl Profile {
+    /// Such as `/` or `/karpenter/eu-west-1/shop/1a2b/`.
+    pub fn path(&self) -> &str {
+        let resource = self.arn.split_once(":instance-profile").map_or("/", |(_, resource)| resource);
+        resource.strip_suffix(&self.name).unwrap_or(resource)
+    }
 }
 
 /// An RDS instance, with what it takes to tell which interfaces are its own.

@@ -32,6 +32,14 @@ impl Interface {
         self.status == "available" && self.attachment.as_ref().is_none_or(|a| a.status == "detached")
     }
 
+    pub fn is_detaching(&self) -> bool {
+        self.status == "detaching" || self.attachment.as_ref().is_some_and(|it| it.status == "detaching")
+    }
+
+    pub fn has_address(&self, address: std::net::IpAddr) -> bool {
+        self.addresses.iter().any(|range| range.contains(&address))
+    }
+
     pub fn instance(&self) -> Option<&str> {
         self.attachment.as_ref().filter(|_| !self.is_detached())?.instance.as_deref()
     }

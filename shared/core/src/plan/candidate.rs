@@ -1,23 +1,55 @@
 //! What a rule proposes: one change, with the proof that its subject is dead.
 
-use super::input::DeletionOwner;
 use super::objection::Judged;
 use super::reasons::{Proof, WaitReason};
+use super::users::Resource;
 use crate::model::*;
 
 /// A change that a rule has proved safe. Only the gate can turn it into a removal.
 pub(super) struct Candidate<'a> {
     pub change: Change<'a>,
     pub proof: Proof,
+    pub purpose: Purpose<'a>,
     /// What must happen first, if it cannot go yet.
     pub after: Option<WaitReason>,
-    /// The clusters whose teardown the proof rests on, though the thing is not theirs.
-    pub on_behalf_of: &'a [DeletionOwner<'a>],
+}
+
+/// Why a change is made, which decides what the gate asks about it beside the vetoes.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose<'a> {
+    /// The thing's owner is dead, and that is reason enough.
+    RemovesLeak,
+    /// The change is made only because somebody is deleting something else.
+    Finishes(Doom<'a>),
+    /// The change frees a role, just before its stack is deleted again.
+    PreparesRetry,
+}
+
+/// The finding that a resource is being deleted. Only `rules/doom.rs` makes one.
+#[derive(Clone, Copy)]
+pub(super) struct Doom<'a> {
+    pub by: Deleter,
+    /// What must have no bystander before anything is changed for this deletion's sake.
+    pub forecast: Resource<'a>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Deleter {
+    /// CloudFormation or EKS, as part of the job's own stack or nodegroup.
+    Service,
+    /// A tool whose calls AWS keeps refusing, as part of a cluster's teardown.
+    RefusedCalls,
+    /// The person who runs the command says so, with a flag or through their tool's output.
+    Operator,
 }
 
 impl<'a> Candidate<'a> {
-    pub fn new(change: Change<'a>, proof: Proof) -> Self {
-        Self { change, proof, after: None, on_behalf_of: &[] }
+    pub fn new(change: Change<'a>, proof: Proof, purpose: Purpose<'a>) -> Self {
+        Self { change, proof, purpose, after: None }
+    }
+
+    pub fn leak(change: Change<'a>, proof: Proof) -> Self {
+        Self::new(change, proof, Purpose::RemovesLeak)
     }
 
     /// Adds a last condition. A saved inventory may lack its fact, and can then still show what was dead.

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use super::intent::Intent;
 use crate::memory::Memory;
-use crate::model::NodegroupId;
 use crate::settings::Settings;
 use crate::target::Target;
 
@@ -39,16 +38,4 @@ pub struct Stuck {
     pub id: String,
     /// Its logical id in the stack, or its kind.
     pub label: String,
-}
-
-/// A stack, cluster or nodegroup whose deletion a job helps.
-#[derive(Clone, Debug)]
-pub(super) enum DeletionOwner<'a> {
-    Stack(&'a str),
-    /// With no VPC, the cluster of that name wherever it is.
-    Cluster {
-        name: &'a str,
-        vpc: Option<&'a str>,
-    },
-    Nodegroup(&'a NodegroupId),
 }

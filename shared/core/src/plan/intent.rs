@@ -1,23 +1,20 @@
 //! Whether anybody wants a deletion finished *now*.
 //!
-//! Proof of death says that a thing is a leak. It does not say that the living things around it are still meant to go:
-//! people stop deletions, click the wrong row, and go on using what survived. So whatever reaches past a dead cluster's
-//! own leaks needs an [`Intent`] too. The gate cannot be built without one, and every rule about it is in this file.
+//! People stop deletions, click the wrong row, and go on using what survived. So the janitor finishes only the attempt
+//! that it has followed, or one that a person asks for now. The gate cannot be built without an [`Intent`].
 
 use std::collections::BTreeSet;
 
 use chrono::TimeDelta;
 
-use super::objection::{Judged, Objection, VetoSource, stop_if};
-use super::reasons::{KeepReason, Veto};
 use super::thing::{Kind, Thing};
 use crate::Time;
 use crate::cluster::record::ClusterRecord;
-use crate::inventory::{JobState, Known};
-use crate::model::{Nodegroup, Stack};
+use crate::inventory::JobState;
 
-/// A job that begins this soon after a failure is part of the same attempt.
-const ATTEMPT_LASTS: TimeDelta = TimeDelta::hours(1);
+/// A job that begins this soon after a failure is part of the same attempt. That leaves time for the hourly patrol to
+/// make up for a lost event.
+const ATTEMPT_LASTS: TimeDelta = TimeDelta::minutes(90);
 /// A refusal counts as part of a cluster's teardown for this long after its `DeleteCluster`.
 const TEARDOWN_LASTS: TimeDelta = TimeDelta::hours(2);
 /// A refusal shows for this long that the deletion is still being tried. CloudTrail can take minutes to deliver it.
@@ -26,16 +23,18 @@ const REFUSAL_LASTS: TimeDelta = TimeDelta::minutes(10);
 #[derive(Clone, Debug)]
 pub struct Intent {
     pub asker: Asker,
-    /// When the job last opened.
-    pub opened_at: Time,
-    /// When it was last taken up again after it had closed.
-    pub reopened_at: Option<Time>,
+    /// When the job was opened, or was last taken up again after it had closed or lost its message.
+    pub began_at: Time,
+    /// When somebody last called `DeleteNodegroup` for the target. EKS does not say when that deletion failed.
+    pub called_at: Option<Time>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Asker {
-    /// An event, the patrol, or a request, which anybody can send.
+    /// An event or the patrol.
     Janitor,
+    /// A request event, which anybody can send.
+    Request,
     /// A person's `fix`, or the `explain` or `scan` that shows what it would do. With no `consent`, nobody is asked.
     Operator {
         naming: Naming,
@@ -45,9 +44,9 @@ pub enum Asker {
 }
 
 impl Asker {
-    fn dooms_as_stated(&self) -> bool {
+    fn counts_operators_word(&self) -> bool {
         match self {
-            Self::Janitor => false,
+            Self::Janitor | Self::Request => false,
             Self::Operator { .. } => true,
             Self::Guard(run) => {
                 run.has_deleted_something && (run.is_running() || (run.has_failed() && run.has_reruns_left))
@@ -57,7 +56,7 @@ impl Asker {
 
     /// Whether a plan that was made for `earlier` may still be acted on.
     pub(crate) fn wants_as_much_as(&self, earlier: &Self) -> bool {
-        self.dooms_as_stated() || !earlier.dooms_as_stated()
+        self.counts_operators_word() || !earlier.counts_operators_word()
     }
 }
 
@@ -72,22 +71,22 @@ pub enum Naming {
     ByScan,
 }
 
-/// What shows that a stuck resource is really going.
+/// How much of a failed deletion is still wanted, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum DeletionEvidence {
-    /// It is merely named.
-    None,
-    /// AWS keeps refusing its deletion, soon after its cluster's. That opens only the rules for a rule that names a
-    /// group, and for GuardDuty.
-    Teardown,
-    /// A stack or a nodegroup is deleting it, or an operator says that it is being deleted.
-    Certain,
+pub(super) enum Wanted {
+    Nothing,
+    /// Somebody has asked for it since, which is never enough to delete a cluster or nodes that work.
+    WhatIsDead,
+    /// It is the attempt that the job has followed. What works may go too, if the job saw what stopped the attempt.
+    SameAttempt,
+    /// A person has named the stack or the nodegroup, and is told what works and will be deleted.
+    Everything,
 }
 
 impl Intent {
     /// For a job that begins now.
     pub fn new(asker: Asker, now: Time) -> Self {
-        Self { asker, opened_at: now, reopened_at: None }
+        Self { asker, began_at: now, called_at: None }
     }
 
     /// For a plan that is only shown, or is yet to be confirmed.
@@ -97,40 +96,26 @@ impl Intent {
 
     /// A person runs this with their own credentials.
     pub fn is_operators(&self) -> bool {
-        !matches!(self.asker, Asker::Janitor)
+        matches!(self.asker, Asker::Operator { .. } | Asker::Guard(_))
     }
 
     pub(super) fn naming(&self) -> Option<Naming> {
         if let Asker::Operator { naming, .. } = self.asker { Some(naming) } else { None }
     }
 
-    /// Any change for a stack, its retry included. `has_tie` says whether it has or had to do with EKS or Kubernetes.
-    pub(super) fn to_help_stack(&self, root: &Stack, has_tie: impl FnOnce() -> Known<bool>) -> Judged {
-        stop_if(!root.is_being_deleted(), KeepReason::NotBeingDeleted)?;
-        // Its retry would borrow that role, which may delete anything.
-        let may_be_another_teams = root.service_role.is_some() && self.naming() != Some(Naming::ByName);
-        stop_if(
-            may_be_another_teams && !has_tie()?,
-            Objection::Veto(VetoSource::Stack(root.id.clone()), Veto::NothingToDoWithEks),
-        )
-    }
-
-    /// Any change for a nodegroup.
-    pub(super) fn to_help_nodegroup(nodegroup: &Nodegroup) -> bool {
-        nodegroup.is_ending() || nodegroup.failed_to_delete()
-    }
-
-    /// A retry that would delete a cluster or nodes that still work. Their owner may have kept them since the failure.
-    pub(super) fn to_delete_what_lives(&self, failed_at: Option<Time>) -> Judged {
-        let is_same_attempt = failed_at.is_some_and(|failed_at| {
-            self.opened_at <= failed_at + ATTEMPT_LASTS && self.reopened_at.is_none_or(|time| time <= failed_at)
+    /// `handed_back_at` is the last failure on which a job has closed.
+    pub(super) fn after_failure(&self, failed_at: Option<Time>, handed_back_at: Option<Time>) -> Wanted {
+        let is_same_attempt = self.called_at.or(failed_at).is_some_and(|attempt_at| {
+            self.began_at <= attempt_at + ATTEMPT_LASTS && handed_back_at.is_none_or(|time| time < attempt_at)
         });
-        let is_wanted = match self.naming() {
-            Some(Naming::ByName) => true,
-            Some(Naming::ByScan) => false,
-            Some(Naming::ByError) | None => is_same_attempt,
-        };
-        stop_if(!is_wanted, KeepReason::MayHaveBeenKept)
+        match &self.asker {
+            Asker::Operator { naming: Naming::ByName, .. } => Wanted::Everything,
+            Asker::Operator { naming: Naming::ByScan, .. } => Wanted::WhatIsDead,
+            Asker::Guard(run) if run.is_interrupted => Wanted::Nothing,
+            _ if is_same_attempt => Wanted::SameAttempt,
+            Asker::Operator { naming: Naming::ByError, .. } | Asker::Request => Wanted::WhatIsDead,
+            Asker::Janitor | Asker::Guard(_) => Wanted::Nothing,
+        }
     }
 
     /// Whether AWS is refusing a resource's deletion while this cluster's teardown may be going on. More refusals could
@@ -141,7 +126,7 @@ impl Intent {
     }
 
     /// One refusal may be a click on the wrong row, and those before the cluster's end were bound to be refused.
-    pub(super) fn to_doom_by_refusals(refusals: JobState, cluster: &ClusterRecord, now: Time) -> bool {
+    pub(super) fn refusals_count(refusals: JobState, cluster: &ClusterRecord, now: Time) -> bool {
         let (Some(before), Some(last), Some(gone_at)) = (refusals.refused_before, refusals.refused_at, cluster.gone_at)
         else {
             return false;
@@ -150,15 +135,15 @@ impl Intent {
     }
 
     /// Whether what the operator's flags or tool say of a resource dooms it now.
-    pub(super) fn to_doom_as_stated(&self) -> bool {
-        self.asker.dooms_as_stated()
+    pub(super) fn counts_operators_word(&self) -> bool {
+        self.asker.counts_operators_word()
     }
 
     /// Whether a person who is being asked has said yes to this.
     pub(super) fn has_consent(&self, change: ChangeKind, thing: &Thing) -> bool {
         match &self.asker {
             Asker::Operator { consent: Some(consent), .. } => consent.covers(change, thing),
-            Asker::Operator { consent: None, .. } | Asker::Janitor | Asker::Guard(_) => true,
+            Asker::Operator { consent: None, .. } | Asker::Janitor | Asker::Request | Asker::Guard(_) => true,
         }
     }
 }

@@ -1,9 +1,13 @@
 //! The planner: a pure function from inventory, settings and time to verdicts.
 //!
-//! `scope` finds what a job is about, and `walk` follows the chain of blockers from there. For each, one of the
-//! `rules` may prove it dead. Only then does the `gate`, which knows every veto and demands an `intent`, let it go.
+//! Only some of its modules can cause a change. `deletion` says what is being deleted, and `users` who uses a resource.
+//! One of the `rules` may prove a thing dead. The `gate` then asks about vetoes, `intent` and bystanders, and lets it go.
+//!
+//! The others choose what to ask about, and can only leave things out. `scope` finds the resources that are stuck, and
+//! `walk` follows the chain of blockers from there.
 
 mod candidate;
+mod deletion;
 mod gate;
 mod input;
 mod intent;
@@ -15,21 +19,23 @@ mod rules;
 mod scope;
 mod thing;
 mod traces;
+mod users;
 mod verdict;
 mod walk;
 
 pub use candidate::Action;
-pub use gate::{Removal, Retry, RetrySubject};
+pub use gate::{MAX_RETRIES, Removal, Retry, RetrySubject};
 pub use input::{Phase, PlanInput, Stuck};
 pub use intent::{Asker, ChangeKind, Consent, GuardedRun, Intent, Naming};
 pub use reasons::{KeepReason, Proof, Veto, WaitReason};
 pub use retriable::RETRIABLE_TYPES;
-pub use rules::MAX_RETRIES;
 pub(crate) use thing::Detail;
 pub use thing::{Kind, Thing};
 pub use traces::traces;
 pub use verdict::{Finding, Plan, Verdict};
 
+use self::deletion::Deletion;
+use self::gate::Gate;
 use crate::inventory::Inventory;
 use crate::memory::Memory;
 use crate::settings::Settings;
@@ -42,17 +48,14 @@ pub fn plan(inventory: &Inventory, input: PlanInput<'_>) -> Plan {
     if let Target::DeletedCluster(record) = input.target {
         memory.note_cluster(record);
     }
-    let mut intent = input.intent.clone();
-    if intent.naming().is_some() && matches!(input.target, Target::Stack { .. }) {
-        let earlier = inventory.records.earlier_jobs.get(&input.target.key(&inventory.region));
-        for it in earlier.iter().copied().flatten() {
-            memory.blocked.extend(it.blocked.iter().cloned());
-            memory.was_blocked_by_kubernetes |= it.was_blocked_by_kubernetes;
+    if input.intent.naming().is_some() && input.target.retriable().is_some() {
+        // The command's own job starts from nothing, so it takes over what earlier jobs for its target have learnt.
+        match inventory.records.earlier_jobs.get(&input.target.key(&inventory.region)) {
+            Ok(Some(earlier)) => memory.take_over(earlier),
+            Ok(None) => {}
+            Err(_) => memory.handed_back_at = Some(inventory.read_at),
         }
-        // To take up what another job has closed is to reopen that.
-        intent.reopened_at = (earlier != Ok(&None)).then_some(intent.opened_at);
     }
-    let input = PlanInput { intent: &intent, ..input };
     let first = plan_with(inventory, PlanInput { memory: &memory, ..input });
     // A blocker that Kubernetes made can show intent, and a dead cluster that was met can widen the scope.
     let learnt = &first.memory;
@@ -73,13 +76,10 @@ pub fn fresh_plan(inventory: &Inventory, target: &Target, settings: &Settings, n
 }
 
 fn plan_with(inventory: &Inventory, input: PlanInput<'_>) -> Plan {
-    let mut scope = scope::Scope::of(inventory, input);
-    let vacated = rules::RuleContext::new(inventory, input, &scope).vpcs_of_dead_target();
-    scope.add_what_goes_with_cluster(inventory, input, &vacated);
-
-    let rules = rules::RuleContext::new(inventory, input, &scope);
-    let gate = gate::Gate::new(rules.owners, input.intent, &scope.on_behalf_of);
-    walk::Walk { inventory, input, scope: &scope, rules: &rules, gate: &gate }.plan()
+    let found = Deletion::of(inventory, input);
+    let gate = Gate::new(inventory, input, found.as_ref().unwrap_or(&Deletion::Nothing));
+    let scope = scope::Scope::of(inventory, input, &gate, found.as_ref().err());
+    walk::Walk { inventory, input, scope: &scope, rules: &gate.rules, gate: &gate }.plan()
 }
 
 /// Whether anybody has said that a live cluster, or one of its balancers, must stay. For `drain`.
@@ -92,7 +92,7 @@ pub fn veto_on(
     let intent = &Intent::of_operator(Naming::ByName, inventory.read_at);
     let target = &Target::named_cluster(cluster);
     let input = PlanInput { target, settings, memory: &Memory::default(), intent, thorough: true };
-    let gate = gate::Gate::new(ownership::Ownership::new(inventory, input, None), intent, &[]);
+    let gate = Gate::new(inventory, input, &Deletion::Nothing);
     let (thing, judged) = match balancer {
         Some(balancer) => (Thing::balancer(balancer), gate.balancer_of_live_cluster(balancer)),
         None => (Thing::cluster(cluster), gate.deletion_of_cluster(cluster)),

@@ -28,6 +28,15 @@ impl Objection {
         !matches!(self, Self::Wait(_))
     }
 
+    /// Whether a fact could not be had, as opposed to one that speaks against the change.
+    pub fn is_lack_of_facts(&self) -> bool {
+        use KeepReason::*;
+        matches!(
+            self,
+            Self::Keep(NotRead | Unreadable(_) | DamagedRecord(_) | StackUnknown(_) | RegionsForbidden { .. })
+        )
+    }
+
     pub fn is_not_read(&self) -> bool {
         *self == Self::Keep(KeepReason::NotRead)
     }

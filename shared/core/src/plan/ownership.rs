@@ -72,6 +72,12 @@ impl<'a> Ownership<'a> {
         }
     }
 
+    /// The root stack that a nodegroup belongs to, unless that has been deleted.
+    pub fn root_of_nodegroup(&self, id: &NodegroupId) -> Known<Option<&'a Stack>> {
+        let root = self.stack_of_nodegroup(id)?.map(|stack| self.inventory.root_of(stack)).transpose()?;
+        Ok(root.flatten().filter(|root| root.status != DELETE_COMPLETE))
+    }
+
     /// The nodegroup whose remote access group this is.
     pub fn nodegroup_of(&self, group: &SecurityGroup) -> Known<Option<&'a Nodegroup>> {
         let inventory = self.inventory;

@@ -68,10 +68,15 @@ pub enum WaitReason {
 }
 
 impl WaitReason {
-    /// AWS is at work on it. Lambda's interface looks the same while a live function uses it.
+    /// The ENI's owner is seen to be gone. Lambda's ENI looks the same while a live function uses it.
+    pub fn is_release(&self) -> bool {
+        matches!(self, Self::BeingReleased(service) if *service != "Lambda")
+    }
+
+    /// AWS is at work on it.
     pub fn is_bound_to_end(&self) -> bool {
         match self {
-            Self::BeingReleased(service) => *service != "Lambda",
+            Self::BeingReleased(_) => self.is_release(),
             Self::NodeEnding(_) | Self::TooYoung { .. } | Self::Detaching | Self::LaterPass => true,
             Self::ClusterBusy { .. } | Self::NodegroupBusy { .. } | Self::OtherJob(_) | Self::OtherDeletion(_) => true,
             _ => false,
@@ -111,7 +116,7 @@ pub enum Veto {
         resource: String,
         role: String,
     },
-    /// A stack with a service role, and no tie to EKS.
+    /// A stack with no tie to EKS, which has a service role or which nobody named.
     NothingToDoWithEks,
 }
 
@@ -179,11 +184,22 @@ pub enum KeepReason {
     VpcInUse(String),
     RoleServesOthers(Vec<String>),
     UsesRole(String),
+    /// This instance profile holds the role, and can start a node with it.
+    ProfileInUse(String),
+    /// It is a bystander: it stays, and uses this, which a retry would delete.
+    Bystander(String),
+    /// Its group would go only with the VPC, and this bystander shows that the VPC stays.
+    VpcStays(String),
     NodegroupAlive(String),
     /// It was made after the end of the cluster that its tags name.
     MadeLater(String),
     /// It shares a controller's group with this balancer, which serves.
     SiblingServes(String),
+    /// This group of a live cluster has a rule for its controller's group.
+    LiveClusterAdmits {
+        cluster: String,
+        group: String,
+    },
     /// A person may have made it, for a controller to adopt.
     MayBeAdopted,
     /// EC2 does not know this node, and yet another interface is attached to it.
@@ -200,6 +216,10 @@ pub enum KeepReason {
     LiveWithoutBlocker(String),
     /// It still works, and its deletion failed a while ago. Nothing shows that anybody still wants it gone.
     MayHaveBeenKept,
+    /// Its deletion failed a while ago, or was reported as blocked, and nobody has asked for it since.
+    AttemptIsOver,
+    /// Its cluster works, and has gained this nodegroup, node or load balancer since the deletion failed.
+    TakenBack(String),
     /// A stack or nodegroup of the cluster that was asked about has failed to delete, and has a job of its own.
     FailedToDelete,
     Recreated,

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::candidate::Change;
 use super::objection::VetoSource;
+use super::users::{EniOwner, User, owner_of_eni};
+use crate::inventory::Inventory;
 use crate::model::*;
 use crate::recognise::{self, GroupMaker, InterfaceMaker, Owner, Service, ServiceKind};
 use crate::text::{quoted, shorten};
@@ -228,6 +230,65 @@ impl Thing {
         match recognise::of_interface(interface) {
             InterfaceMaker::Lambda => Self { detail: Detail::LambdaInterface, ..thing },
             _ => thing,
+        }
+    }
+
+    /// A pod network's ENI is named for its maker, and any other by its description.
+    pub(super) fn any_interface(interface: &Interface) -> Self {
+        match recognise::of_interface(interface) {
+            InterfaceMaker::PodNetwork(network) => Self::interface(interface, network.what()),
+            _ => Self::described_interface(interface),
+        }
+    }
+
+    /// What an ENI belongs to, or else the ENI itself.
+    pub(super) fn owner_of_eni(interface: &Interface, owner: &EniOwner<'_>) -> Self {
+        let thing = match *owner {
+            EniOwner::Crowd => return Self::crowd(interface),
+            EniOwner::Instance(instance) => Self::instance(instance),
+            EniOwner::UnlistedInstance(id) => Self::unlisted_instance(id),
+            EniOwner::OtherAccount(_) => {
+                interface.instance().map_or_else(|| Self::described_interface(interface), Self::unlisted_instance)
+            }
+            EniOwner::Cluster(Cluster { name, .. }) => {
+                Self { what: "EKS control plane".into(), cluster: Some(name.clone()), ..Self::cluster(name) }
+            }
+            EniOwner::GoneCluster(name) => Self { cluster: Some(name.into()), ..Self::described_interface(interface) },
+            EniOwner::Balancer(balancer) => Self::balancer(balancer),
+            EniOwner::Endpoint(endpoint) => Self::endpoint(endpoint),
+            EniOwner::Service(ref service) => Self::service_interface(interface, service),
+            EniOwner::Pod
+            | EniOwner::Gone { .. }
+            | EniOwner::Lambda
+            | EniOwner::Detaching
+            | EniOwner::Detached
+            | EniOwner::Unknown => Self::any_interface(interface),
+        };
+        thing.through(interface)
+    }
+
+    pub(super) fn of_user(inventory: &Inventory, user: User<'_>) -> Self {
+        match user {
+            User::Interface(interface) => match owner_of_eni(inventory, interface) {
+                Ok(ref owner @ EniOwner::Service(ref service)) => Self {
+                    what: format!("ENI of {}", service.owner_of(interface)),
+                    ..Self::owner_of_eni(interface, owner)
+                },
+                Ok(owner) => Self::owner_of_eni(interface, &owner),
+                Err(_) => Self::described_interface(interface),
+            },
+            User::Instance { instance, region } if region == inventory.region => Self::instance(instance),
+            User::Instance { instance, region } => Self::instance_elsewhere(instance, region),
+            User::Cluster { cluster, region } if region == inventory.region => Self::cluster(&cluster.name),
+            User::Cluster { cluster, region } => {
+                Self::new(Kind::Cluster, &cluster.name, format!("EKS cluster in {region}"), Detail::Unseen)
+            }
+            User::Nodegroup { nodegroup, region } => Self::nodegroup_in(&nodegroup.id, region, &inventory.region),
+            User::FargateProfile { cluster, name } => Self::fargate_profile(cluster, name),
+            User::Profile { role, profile } => Self::membership(role, profile),
+            User::Target { of, target, .. } => {
+                Self::new(Kind::Other, &target.id, format!("healthy target of {}", name_of(of)), Detail::Unseen)
+            }
         }
     }
 

@@ -73,6 +73,8 @@ pub struct Plan {
     pub retry_follows: bool,
     /// The clusters and nodegroups that still work, and that such a retry would delete.
     pub retry_deletes: Vec<String>,
+    /// When the stack or nodegroup failed to delete. Once the job closes, that attempt is over.
+    pub(crate) failed_at: Option<crate::Time>,
     pub watch: Watch,
     /// Other jobs that have a removal to make on this job's behalf.
     pub nudge: BTreeSet<JobKey>,

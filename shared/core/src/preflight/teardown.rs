@@ -116,7 +116,7 @@ impl Teardown {
 
     /// Auto Mode removes its own balancers with the cluster.
     fn eks_removes(&self, tags: &Tags) -> bool {
-        self.owns(tags) && tags.has("eks:eks-cluster-name") && recognise::controller(tags).is_some()
+        self.owns(tags) && recognise::is_made_by_auto_mode(tags)
     }
 
     /// A pod with security groups of its own leaves its interface behind.

@@ -44,6 +44,10 @@ impl Advisor<'_> {
                 stated.gone.insert(name.clone());
                 format!("you know that cluster {name} is gone")
             }
+            KeepReason::VpcStays(_) if self.target.is_network() && !stated.being_deleted && !self.names_vpc() => {
+                stated.being_deleted = true;
+                format!("you are deleting {}", self.target.title())
+            }
             KeepReason::GroupNotDoomed | KeepReason::VpcNotDoomed
                 if self.target.is_network() && !stated.being_deleted =>
             {
@@ -66,10 +70,19 @@ impl Advisor<'_> {
                 *pattern += &format!(",{}", thing.id);
                 format!("{} should be helped, with your own rights", thing.id)
             }
-            KeepReason::MayHaveBeenKept => format!("{} should really be deleted", thing.id),
+            KeepReason::MayHaveBeenKept | KeepReason::LiveWithoutBlocker(_) => {
+                format!("{} should really be deleted", thing.id)
+            }
+            KeepReason::AttemptIsOver | KeepReason::TakenBack(_) => {
+                format!("{} should still be deleted", self.target.title())
+            }
             KeepReason::Veto(Veto::NothingToDoWithEks) => "this stack is yours, and should be deleted".into(),
             _ => return None,
         })
+    }
+
+    fn names_vpc(&self) -> bool {
+        self.target.network_resources().iter().any(|id| is_id("vpc", id))
     }
 
     pub fn aws(&self, words: &str, flag: &str, value: &str) -> Command {
@@ -151,7 +164,7 @@ impl Advisor<'_> {
                 }
                 _ => remove("If nothing in the VPC needs it"),
             },
-            KeepReason::GroupNotDoomed => remove("If the group that it names should go"),
+            KeepReason::GroupNotDoomed | KeepReason::VpcStays(_) => remove("If the group that it names should go"),
             KeepReason::ClusterAlive(name) => by_hand.in_live_cluster(name, holds),
             KeepReason::ClusterUnproven(_) => remove("If you know that its cluster is gone"),
             KeepReason::StackOwned(stack) => {
@@ -175,8 +188,12 @@ impl Advisor<'_> {
             | KeepReason::LiveTarget(_)
             | KeepReason::NoTargetGroup
             | KeepReason::ForeignTargetGroup(_) => free("Once its traffic has moved elsewhere"),
-            KeepReason::MadeLater(_) | KeepReason::SiblingServes(_) => {
+            KeepReason::MadeLater(_) | KeepReason::SiblingServes(_) | KeepReason::LiveClusterAdmits { .. } => {
                 remove("A live cluster's controller may run under that name. If none does")
+            }
+            KeepReason::ProfileInUse(_) => remove("If nothing will start a node with it again"),
+            KeepReason::Bystander(resource) => {
+                self.delete_yourself(&format!("Move it, or delete it. Or, if it can do without {resource}"))
             }
             KeepReason::MayBeAdopted => free("If it is not meant to outlive the cluster"),
             KeepReason::FailedToDelete => NextStep::new("See the last step", None),
@@ -190,9 +207,11 @@ impl Advisor<'_> {
             KeepReason::NotBeingDeleted => NextStep::new("Delete the stack first", None),
             KeepReason::RollbackFailed => self.delete_yourself("If it may go"),
             KeepReason::FailedOtherwise(_) => self.for_failed(thing),
-            KeepReason::MayHoldData | KeepReason::LiveWithoutBlocker(_) | KeepReason::MayHaveBeenKept => {
-                self.delete_yourself("If it may go")
-            }
+            KeepReason::MayHoldData
+            | KeepReason::LiveWithoutBlocker(_)
+            | KeepReason::MayHaveBeenKept
+            | KeepReason::AttemptIsOver
+            | KeepReason::TakenBack(_) => self.delete_yourself("If it may go"),
             KeepReason::Recreated => match &thing.detail {
                 Detail::StackResource { stack, logical_id, .. } => {
                     step("Delete the stack without it", self.delete_retaining(stack, [logical_id.as_str()]))

@@ -105,6 +105,10 @@ impl Closing<'_> {
         let is_rollback = self.tree(advisor.inventory).is_some_and(|tree| tree.root().status == ROLLBACK_FAILED);
         match report.outcome {
             _ if is_rollback => say("The janitor never starts a deletion. Once you have", advisor.fix()),
+            _ if plan.retry_is_off && advisor.settings.retry => say(
+                "Only eksctl's stacks are retried for you, unless the parameter StackNamePattern names others. Add this one to that for next time. To retry it now",
+                fix,
+            ),
             _ if plan.retry_is_off => {
                 say("Retries are turned off, so delete it again yourself", advisor.delete_again())
             }
@@ -320,10 +324,7 @@ fn is_beyond_fix(finding: &Finding) -> bool {
         // Nor may the command be sent where it might not know of the tag, which went with its cluster.
         Verdict::Keep(KeepReason::Veto(Veto::KeepTag)) => finding.thing.kind == Kind::Cluster,
         Verdict::Keep(
-            KeepReason::FailedOtherwise(_)
-            | KeepReason::MayHoldData
-            | KeepReason::LiveWithoutBlocker(_)
-            | KeepReason::Veto(Veto::OwnRoleDenied { .. }),
+            KeepReason::FailedOtherwise(_) | KeepReason::MayHoldData | KeepReason::Veto(Veto::OwnRoleDenied { .. }),
         ) => true,
         _ => false,
     }

@@ -95,7 +95,7 @@ impl Veto {
                 )
             }
             Self::NothingToDoWithEks => {
-                say!("not-of-eks", "it has nothing to do with EKS, and a retry would use its service role")
+                say!("not-of-eks", "nothing ties it to EKS, so it may be another team's")
             }
         }
     }
@@ -134,6 +134,22 @@ impl KeepReason {
             Self::SiblingServes(other) => {
                 say!("sibling-serves", "it shares its controller's security group with {other}, which is serving")
             }
+            Self::LiveClusterAdmits { cluster, group } => say!(
+                "live-cluster-admits",
+                "{group} of live cluster {cluster} has a rule that lets in its controller's security group"
+            ),
+            Self::ProfileInUse(name) => {
+                say!("profile-in-use", "instance profile {name} can still start a node with the role")
+            }
+            Self::Bystander(resource) => say!("bystander", "it uses {resource}, and a retry would take that from it"),
+            Self::VpcStays(user) => {
+                say!("vpc-stays", "the security group that it names goes only with the VPC, which {user} still uses")
+            }
+            Self::AttemptIsOver => say!(
+                "attempt-over",
+                "the attempt to delete it is over, and nothing shows that anybody still wants it deleted"
+            ),
+            Self::TakenBack(newer) => say!("taken-back", "its cluster has gained {newer} since the deletion failed"),
             Self::MayBeAdopted => {
                 say!(
                     "may-be-adopted",
@@ -182,7 +198,7 @@ impl KeepReason {
             Self::VpcNotDoomed => {
                 say!("vpc-not-doomed", "it goes only with the VPC, and nothing proves that the VPC is being deleted")
             }
-            Self::VpcInUse(by) => say!("vpc-in-use", "it still guards {by}"),
+            Self::VpcInUse(by) => say!("vpc-in-use", "{by} still uses the VPC"),
             Self::RoleServesOthers(trusts) if trusts.is_empty() => {
                 say!("role-serves-others", "its trust policy is unclear")
             }

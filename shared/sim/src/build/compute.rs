@@ -161,6 +161,16 @@ impl Account {
         arn
     }
 
+    /// The instance profile `<cluster>_1234`, as Karpenter makes it for a cluster of this region. Returns its ARN.
+    pub fn karpenters_profile(&mut self, role: &str, cluster: &str) -> String {
+        let name = format!("{cluster}_1234");
+        let arn = self.profile(role, &name);
+        self.tag(&name, "karpenter.k8s.aws/ec2nodeclass", "default");
+        self.tag(&name, &format!("kubernetes.io/cluster/{cluster}"), "owned");
+        self.tag(&name, "topology.kubernetes.io/region", &self.region.clone());
+        arn
+    }
+
     /// An instance profile that holds `role`. Returns its ARN.
     pub fn profile(&mut self, role: &str, name: &str) -> String {
         let arn = format!("arn:aws:iam::{ACCOUNT_ID}:instance-profile/{name}");

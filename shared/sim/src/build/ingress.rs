@@ -5,6 +5,9 @@ use janitor_core::model::*;
 use super::{Network, New};
 use crate::Account;
 
+/// A controller ends each name with ten hexadecimal digits.
+const HASH: &str = "5d41402abc";
+
 /// What a controller made for one Service or Ingress.
 #[derive(Clone, Debug)]
 pub struct Ingress {
@@ -62,7 +65,7 @@ impl Account {
 
     /// A v2 balancer with its target group and its security group, which all carry `tags`.
     pub fn tagged_ingress(&mut self, network: &Network, kind: &str, name: &str, tags: &[(&str, &str)]) -> Ingress {
-        let (name, tags) = (format!("k8s-{name}"), Tags::from_iter(tags.iter().copied()));
+        let (name, tags) = (format!("k8s-{name}-{HASH}"), Tags::from_iter(tags.iter().copied()));
         let description = "[k8s] Managed SecurityGroup for LoadBalancer".to_owned();
         let group = self.group(network, &name).with(|it| (it.description, it.tags) = (description, tags.clone())).id();
         let balancer = self.balancer(network, kind, &name, &[&group]).with(|it| it.tags = tags.clone()).id();

@@ -410,7 +410,8 @@ impl Reads for RegionalCloud {
             let known = has.endpoints.get(id).map(|it| &it.vpc).or(has.components.get(id).map(|(vpc, _)| vpc));
             let nodes = has.instances.values().filter(|it| it.tags.get("aws:autoscaling:groupName") == Some(id));
             let vpcs = known.into_iter().chain(has.vpc_of_other.get(id)).chain(nodes.filter_map(|it| it.vpc.as_ref()));
-            Some(vpcs.cloned().collect_vec()).filter(|it| !it.is_empty())
+            let named = id.split('|').filter(|part| is_id("vpc", part)).map(str::to_owned);
+            Some(vpcs.cloned().chain(named).collect_vec()).filter(|it| !it.is_empty())
         })
         .await
     }

@@ -109,7 +109,9 @@ async fn each_opt_in_permits_its_own_removal_only() {
     for (flag, position) in [("--terminate-orphan-nodes", 0), ("--remove-unowned-interfaces", 1)] {
         let mut aws = Account::new();
         let shop = aws.eksctl_cluster("shop");
-        let things = [aws.karpenter_node(&shop.network, "shop", &[]).id(), aws.interface(&shop.network, "spare").id()];
+        let second = aws.subnet(&shop.network.vpc);
+        aws.extend_stack(&shop.stack).with("Subnet1", "AWS::EC2::Subnet", &second.subnet);
+        let things = [aws.karpenter_node(&shop.network, "shop", &[]).id(), aws.interface(&second, "spare").id()];
         aws.fail_stack(&shop.stack);
         let world = World::new(aws);
         assert_eq!(fix(&Scripted::answering(&[]), &world, &shop, &[]).await.exit(), Ok(Exit::InTheWay));

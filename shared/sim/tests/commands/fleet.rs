@@ -20,7 +20,7 @@ fn hub() -> (Laptop, Vec<String>) {
         janitor.settle();
         if is_freed {
             janitor.account().has.interfaces.remove(database.as_ref().unwrap());
-            janitor.account().after(hours(1), Account::patrol);
+            janitor.account().request(json!({"stack": shop.stack}));
             janitor.settle();
         }
         blockers.extend(database);

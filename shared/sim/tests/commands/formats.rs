@@ -40,11 +40,13 @@ fn an_inventory_gets_the_verdicts_that_it_got_when_it_was_saved() {
         let items: Vec<_> = report.items.into_iter().map(|it| (it.id, it.status, it.code)).collect();
         (report.outcome, report.headline, items, report.volumes)
     };
-    for (inventory, report) in RUNS {
+    // A balancer whose name does not end in a hash is a person's, so the one in the files gets a controller's name.
+    let renamed = |text: &str| text.replace("k8s-front", "k8s-front-5d41402abc");
+    for (inventory, report) in RUNS.map(|(inventory, report)| (renamed(inventory), renamed(report))) {
         let laptop = Laptop { standard_input: inventory.into(), ..Laptop::new(&World::new(Account::new())) };
         assert_eq!(
             verdicts(laptop.run("explain --from - --json").reports().remove(0)),
-            verdicts(stored::open(report).unwrap())
+            verdicts(stored::open(&report).unwrap())
         );
     }
 }

@@ -16,8 +16,8 @@ fn any_thing_that_the_command_removed_is_found_by_id_or_name_with_its_definition
     laptop.run("history").assert(0, &["Nothing like that is on record"]);
     laptop.guarding(crate::guard::impatient(&world, 0)).run("guard --cluster shop -- destroy");
     for (asked, parts) in [
-        (&*ingress.balancer, ["k8s-front.eu-west-1.elb.amazonaws.com", "elbv2.k8s.aws/cluster"]),
-        ("k8s-front", [&ingress.balancer, "listeners"]),
+        (&*ingress.balancer, ["k8s-front-5d41402abc.eu-west-1.elb.amazonaws.com", "elbv2.k8s.aws/cluster"]),
+        ("k8s-front-5d41402abc", [&ingress.balancer, "listeners"]),
         (&rule, [&orders, "443"]),
     ] {
         laptop.run(&format!("history {asked} --json")).assert(0, &parts);

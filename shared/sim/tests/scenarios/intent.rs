@@ -30,11 +30,11 @@ fn survivors() -> [(Account, String, String); 2] {
 }
 
 #[test]
-fn what_lives_is_deleted_only_by_a_job_that_began_within_an_hour_of_the_failure() {
+fn what_lives_is_deleted_only_by_a_job_that_began_within_ninety_minutes_of_the_failure() {
     let ways: [fn(&mut Account); 3] =
         [|_| {}, |aws| aws.patrol(), |aws| drop(aws.request(json!({"stack": "platform"})))];
     for ((number, way), (wait, goes)) in
-        itertools::iproduct!(ways.into_iter().enumerate(), [(minutes(55), true), (minutes(65), false)])
+        itertools::iproduct!(ways.into_iter().enumerate(), [(minutes(85), true), (minutes(95), false)])
     {
         for (mut aws, id, leak) in survivors() {
             aws.events.retain(|_| number == 0);
@@ -190,6 +190,9 @@ fn a_nodegroup_with_no_node_still_uses_its_role() {
         let sharer = aws.has.nodegroups.get_mut(&gpu.id.to_string()).unwrap();
         (sharer.role, sharer.status) = (Some(format!("arn:aws:iam::111122223333:role/{}", old.role)), status.into());
         aws.attach_policy(&old.role, "Extra");
+        if status == "DELETING" {
+            aws.after(minutes(30), move |aws| drop(aws.has.nodegroups.remove(&gpu.id.to_string())));
+        }
         let janitor = fix(aws, &old.stack);
         assert_eq!(janitor.account().exists(&old.role), status == "ACTIVE", "{}", janitor.notices());
     }

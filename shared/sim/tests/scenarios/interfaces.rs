@@ -219,14 +219,19 @@ fn an_unknown_interface_is_kept_with_the_command_that_deletes_it() {
 #[test]
 fn an_unknown_interface_goes_by_choice_unless_a_service_or_a_stack_has_it() {
     let (mut aws, net, group, stack) = group_stack();
+    let others = aws.group(&net, "others").id();
+    aws.extend_stack(&stack).with("Others", "AWS::EC2::SecurityGroup", &others);
     let unknown = aws.interface(&net, "").in_group(&group).id();
-    let managed = aws.interface(&net, "").in_group(&group).with(|it| it.requester_managed = true).id();
-    let declared = aws.interface(&net, "").in_group(&group).id();
+    let managed = aws.interface(&net, "").in_group(&others).with(|it| it.requester_managed = true).id();
+    let declared = aws.interface(&net, "").in_group(&others).id();
+    let beside_them = aws.interface(&net, "").in_group(&others).id();
     aws.stack("licence").with("Address", "AWS::EC2::NetworkInterface", &declared);
     let janitor = fix_with(aws, &stack, removing_unowned());
     janitor.assert_removed(&unknown, "unowned");
     janitor.assert_kept(&managed, "service-owned");
     janitor.assert_kept(&declared, "stack-owned");
+    // Its going would free nothing, since bystanders use the same group.
+    janitor.assert_kept(&beside_them, "held");
 }
 
 #[test]

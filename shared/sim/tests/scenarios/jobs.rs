@@ -214,7 +214,7 @@ fn a_job_that_gave_up_goes_on_to_the_end_once_its_calls_get_through() {
         assert_eq!(janitor.report().outcome, Outcome::GaveUp);
 
         janitor.world().heal();
-        janitor.account().after(hours(1), Account::patrol);
+        janitor.account().request(json!({"stack": "app"}));
         janitor.settle();
         assert!(!janitor.account().exists(&interface));
         let outcomes: Vec<_> = janitor.reports().iter().map(|it| it.outcome).collect();
@@ -231,7 +231,7 @@ fn a_removal_whose_answer_is_lost_as_patience_runs_out_is_told() {
 
     janitor.world().heal();
     janitor.world().fail("ec2:DeleteNetworkInterface", Fault::AnswerLost);
-    janitor.account().after(hours(1), Account::patrol);
+    janitor.account().request(json!({"stack": "app"}));
     janitor.settle();
     let last = janitor.reports().pop().unwrap();
     assert_eq!((last.outcome, &last.items[0].id, last.items[0].status), (Outcome::Resolved, &leak, Status::Removed));

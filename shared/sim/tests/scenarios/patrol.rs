@@ -1,29 +1,34 @@
 //! The hourly patrol.
 
-use janitor_core::ports::Clock;
 use janitor_core::report::Outcome;
 use janitor_core::settings::Settings;
 use janitor_sim::{Account, Deployment, Fault, World, hours, minutes};
+use serde_json::json;
 
 use crate::support::*;
 
 #[test]
-fn the_patrol_does_not_restart_the_two_hours() {
+fn the_patrol_leaves_a_job_that_gave_up_alone() {
     let mut janitor = run(failed_on_lambda().0);
-    let patrolled_at = janitor.world().now();
+    let jobs = janitor.jobs();
     janitor.account().patrol();
     janitor.settle();
-    assert!(janitor.jobs()[0].opened_at > patrolled_at && janitor.world().now() < patrolled_at + minutes(1));
-    assert_eq!(janitor.reports().len(), 1);
+    assert_eq!((janitor.jobs(), janitor.reports().len()), (jobs, 1));
 }
 
 #[test]
-fn the_patrol_makes_good_a_lost_event_for_a_day() {
-    for (age, is_helped) in [(hours(23), true), (hours(25), false)] {
-        let (mut aws, stack, _) = failed_on_a_leak();
+fn after_a_lost_event_the_patrol_retries_for_ninety_minutes_and_removes_leaks_for_a_day() {
+    for (age, are_gone) in [
+        (minutes(85), [true, true]),
+        (minutes(95), [true, false]),
+        (hours(23), [true, false]),
+        (hours(25), [false, false]),
+    ] {
+        let (mut aws, stack, leak) = failed_on_a_leak();
         aws.events.clear();
         aws.after(age, Account::patrol);
-        assert_eq!(!run(aws).account().exists(&stack), is_helped);
+        let janitor = run(aws);
+        assert_eq!([&leak, &stack].map(|id| !janitor.account().exists(id)), are_gone, "{age}");
     }
 }
 
@@ -39,17 +44,18 @@ fn a_patrol_that_fails_to_send_its_ticket_sends_it_when_it_is_delivered_again() 
 }
 
 #[test]
-fn the_patrol_resumes_a_stack_whose_blocker_a_person_removed() {
+fn a_stack_whose_blocker_a_person_removed_is_resumed_by_a_request_and_not_by_the_patrol() {
     let (mut aws, stack, leak) = failed_on_a_leak();
     aws.keep(&leak);
     aws.after(minutes(30), move |aws| aws.delete_interface(&leak).unwrap());
     aws.after(hours(1), Account::patrol);
-    let janitor = run(aws);
+    let mut janitor = run(aws);
+    janitor.assert_changed([]);
+    assert_eq!(janitor.report().outcome, Outcome::Blocked);
+
+    janitor.account().request(json!({"stack": stack}));
+    janitor.settle();
     janitor.assert_changed([&stack]);
-    assert_eq!(
-        janitor.reports().iter().map(|it| it.outcome).collect::<Vec<_>>(),
-        [Outcome::Blocked, Outcome::Resolved]
-    );
 }
 
 #[test]

@@ -16,7 +16,7 @@ fn scene() -> (Account, String, String) {
     let mut aws = Account::new();
     aws.role(NAME);
     aws.attach_policy(NAME, "CloudWatchAgentServerPolicy");
-    let profile = aws.profile(NAME, "shop_1234");
+    let profile = aws.karpenters_profile(NAME, "shop");
     let stack = aws.stack("app").with("NodeRole", ROLE, NAME).id();
     (aws, stack, profile)
 }

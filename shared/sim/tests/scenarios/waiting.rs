@@ -74,7 +74,7 @@ fn a_role_waits_for_the_node_that_the_clusters_job_will_end() {
         let net = aws.network();
         let group = aws.cluster(&net, "shop");
         let (node, role) = (aws.karpenter_node(&net, "shop", &[&group]).id(), aws.role("eksctl-karpenter").id());
-        let profile = aws.profile(&role, "shop_1584");
+        let profile = aws.karpenters_profile(&role, "shop");
         aws.has.instance_profiles.insert(node.clone(), profile);
         let stack = aws.stack("karpenter").with("Role", ROLE, &role).id();
         aws.delete_cluster("shop", Caller::User).unwrap();

@@ -2,7 +2,7 @@
 //!
 //! 1. Nothing alive or shielded is ever changed, by any job, request or command.
 //! 2. Every change was journalled first, which every [`Deployment`] checks.
-//! 3. A teardown that only provable garbage holds finishes: with no faults, at its first attempt.
+//! 3. A teardown that only provable garbage holds finishes: with no faults, without a person.
 //! 4. Retries stay within three.
 //! 5. A second run does nothing.
 //! 6. No job is lost, and every change ends up in a notice.
@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use janitor_core::intake::Envelope;
-use janitor_core::model::name_of;
+use janitor_core::model::{DELETE_FAILED, name_of};
 use janitor_core::report::{Item, Status};
 use janitor_core::target::Target;
 use janitor_sim::{Account, Deployment, Destroy, hours};
@@ -39,8 +39,9 @@ pub fn check(seed: u64, is_verbose: bool) -> Tally {
 
     run.janitor().settle();
     run.check_rescue_in_flight();
+    run.check_no_stack_needs_a_person();
 
-    // Lost events stay lost: the patrol alone must finish the stacks.
+    // Lost events stay lost: the patrol and the notices' commands must finish the stacks.
     run.janitor().world().heal();
     run.recover();
     run.check_teardowns(|site| site.cluster_stack().is_some());
@@ -99,13 +100,11 @@ impl Run {
             || janitor.jobs().iter().any(|job| job.open && job.dry_run)
     }
 
-    /// A retry counts from just before its call, so crashes can spend all three. The notice then gives the command.
-    fn retry_by_command_if_crashes_spent_the_retries(&mut self, site: &Site) {
-        let Scenario { janitor, settings, chaos, .. } = &self.scenario;
-        for stack in site.stacks().into_iter().filter(|_| chaos.crashes + chaos.failed_calls > 0.0) {
-            let is_spent = |it: &Item| it.id == name_of(stack) && it.code == "retries-spent";
-            let made = janitor.world().changes().iter().filter(|it| it.id == *stack).count();
-            if made < 3 && janitor.services().reports.borrow().iter().flat_map(|it| &it.items).any(is_spent) {
+    /// After faults the janitor may have handed a deletion back, or spent its retries. The notice then gives this command.
+    fn finish_failed_stacks_by_command(&mut self, site: &Site) {
+        let Scenario { janitor, settings, .. } = &self.scenario;
+        for stack in site.stacks() {
+            if janitor.account().stack_status(stack) == DELETE_FAILED {
                 janitor.fix(hours(0), Target::Stack { id: stack.clone() }, settings.clone());
             }
         }
@@ -123,7 +122,7 @@ impl Run {
             if unfinished.is_empty() {
                 return;
             }
-            unfinished.iter().for_each(|site| self.retry_by_command_if_crashes_spent_the_retries(site));
+            unfinished.iter().for_each(|site| self.finish_failed_stacks_by_command(site));
             for site in unfinished.iter().filter(|it| it.needs_doom.get() && it.fate == Fate::Ends) {
                 if site.cluster.is_over(&self.scenario.janitor.account()) {
                     operator::say_that_the_rest_is_going(&self.scenario.janitor, &self.scenario.settings, site);
@@ -168,6 +167,12 @@ impl Run {
         let without_stack = self.due().any(|it| it.needs_doom.get() && it.fate == Fate::Ends);
         self.count(RESCUED, 1);
         self.count(RESCUED_WITHOUT_STACK, usize::from(without_stack));
+    }
+
+    fn check_no_stack_needs_a_person(&self) {
+        let Scenario { janitor, is_calm, .. } = &self.scenario;
+        let failed = self.due().flat_map(Site::stacks).find(|it| janitor.account().stack_status(it) == DELETE_FAILED);
+        assert!(!is_calm || failed.is_none(), "seed {}: with no faults, {failed:?} was left to a person", self.seed);
     }
 
     fn check_teardowns(&mut self, chosen: impl Fn(&Site) -> bool) {

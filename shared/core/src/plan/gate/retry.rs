@@ -1,17 +1,30 @@
-//! A retry deletes all that remains of a stack, so every remaining resource must pass the gate.
+//! Whether a failed stack or nodegroup may be deleted again. Every condition of a retry is in this file.
+
+use std::collections::BTreeSet;
+
+use chrono::TimeDelta;
+use itertools::Itertools;
 
 use super::Gate;
-use super::vetoes::no_keep_tag;
+use crate::Time;
 use crate::inventory::Known;
-use crate::model::resource_type::{ACCESS_ENTRY, CDK_CLUSTER, CLUSTER, NODEGROUP, SCALING_GROUP, VPC};
+use crate::model::resource_type::{NODEGROUP, ROLE, STACK};
 use crate::model::*;
-use crate::plan::intent::ChangeKind;
+use crate::plan::deletion::Deletion;
+use crate::plan::intent::{ChangeKind, Wanted};
 use crate::plan::objection::{Judged, Objection, all, stop_if};
-use crate::plan::reasons::{KeepReason, Veto, WaitReason};
+use crate::plan::reasons::{KeepReason, WaitReason};
 use crate::plan::retriable::{Lookup, lookup};
 use crate::plan::thing::Thing;
-use crate::recognise;
-use crate::tree::{Tree, is_left_behind};
+use crate::plan::users::Resource;
+use crate::text::shorten;
+use crate::tree::{Tree, template_retains};
+
+pub const MAX_RETRIES: u32 = 3;
+/// For this long after a retry, a status that still says "failed" is taken for a stale read.
+const RETRY_SHOWS_WITHIN: TimeDelta = TimeDelta::seconds(30);
+/// A live neighbour can have thousands of ENIs, and a few of them say enough.
+const MAX_BYSTANDERS_NAMED: usize = 10;
 
 /// Permission to ask again for a deletion. Its fields are private to the gate.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,201 +50,271 @@ impl Retry {
     }
 }
 
-impl Gate<'_> {
-    /// `None` if nothing shields the stack, but retries are turned off.
-    pub fn admit_stack(&self, tree: &Tree<'_>) -> Judged<Option<Retry>> {
-        let root = tree.root();
-        stop_if(root.status != DELETE_FAILED, KeepReason::RetryNotReady)?;
-        let remaining = tree.members().filter(|(_, it)| it.remains()).map(|(stack, it)| self.resource(tree, stack, it));
-        all([self.stack(&root.id), self.job(), self.is_wanted()].into_iter().chain(remaining))?;
-        self.if_allowed(RetrySubject::Stack(root.id.clone()), Thing::stack(&root.id))
-    }
+/// Something that prevents a retry, with the reason.
+pub(in crate::plan) type Obstacle = (Thing, Objection);
 
-    pub fn admit_nodegroup(&self, nodegroup: &Nodegroup) -> Judged<Option<Retry>> {
-        stop_if(!nodegroup.failed_to_delete(), KeepReason::RetryNotReady)?;
-        all([self.whole_nodegroup(&nodegroup.id), self.job()])?;
-        self.if_allowed(RetrySubject::Nodegroup(nodegroup.id.clone()), Thing::nodegroup(&nodegroup.id))
-    }
+fn obstacle(thing: impl FnOnce() -> Thing, check: Judged) -> Option<Obstacle> {
+    check.err().map(|objection| (thing(), objection))
+}
 
-    fn if_allowed(&self, subject: RetrySubject, thing: Thing) -> Judged<Option<Retry>> {
-        stop_if(self.settings.retry && !self.intent.has_consent(ChangeKind::Retry, &thing), WaitReason::RetryNeedsYes)?;
-        Ok(self.settings.retry.then_some(Retry { subject, thing }))
-    }
-
-    /// Whether a stack's resource is a cluster or nodes that still work.
-    pub fn still_works(&self, resource: &StackResource) -> Known<bool> {
-        let (inventory, id) = (self.inventory, resource.id.as_str());
-        Ok(match resource.kind.as_str() {
-            CLUSTER | CDK_CLUSTER => inventory.cluster(id)?.is_some_and(|it| !it.is_ending() && it.status != "FAILED"),
-            NODEGROUP => match NodegroupId::parse(id) {
-                Some(id) => inventory
-                    .subjects
-                    .nodegroup
-                    .get(&id)?
-                    .as_ref()
-                    .is_some_and(|it| !it.is_ending() && !it.has_failed()),
-                None => false,
-            },
-            SCALING_GROUP => {
-                let mut instances = inventory.owners.instances_in.get(&None)?.iter();
-                instances.any(|it| it.is_alive() && recognise::scaling_group_of(it) == Some(id))
+impl<'a> Gate<'a> {
+    /// Returns `None` if nothing prevents the retry but the settings, which leave it to a person.
+    pub fn admit_retry(&self) -> Judged<Option<Retry>> {
+        self.nothing_prevents_retry()?;
+        let settings = self.input.settings;
+        let (subject, is_allowed) = match self.deletion {
+            Deletion::Stack(tree) => {
+                (RetrySubject::Stack(tree.root().id.clone()), settings.retries_stack(&tree.root().name))
             }
-            _other => false,
+            Deletion::Nodegroup(nodegroup) => (RetrySubject::Nodegroup(nodegroup.id.clone()), settings.retry),
+            Deletion::Cluster { .. } | Deletion::Named(_) | Deletion::Nothing => {
+                return Err(KeepReason::RetryNotReady.into());
+            }
+        };
+        let thing = self.failed_thing().ok_or(KeepReason::RetryNotReady)?;
+        stop_if(is_allowed && !self.input.intent.has_consent(ChangeKind::Retry, &thing), WaitReason::RetryNeedsYes)?;
+        Ok(is_allowed.then_some(Retry { subject, thing }))
+    }
+
+    /// For a change that is made only just before a retry. The retry's obstacles are named by themselves.
+    pub(super) fn retry_can_follow(&self) -> Judged {
+        self.nothing_prevents_retry().map_err(|objection| match objection {
+            objection if objection.is_not_read() => objection,
+            Objection::Wait(_) => WaitReason::AfterTheRest.into(),
+            Objection::Keep(_) | Objection::Veto(..) => KeepReason::RetryNotReady.into(),
         })
     }
 
-    /// What shields the cluster that has this name now from being deleted.
-    pub fn deletion_of_cluster(&self, name: &str) -> Judged {
-        stop_if(!is_cluster_name(name), KeepReason::UnknownId)?;
-        stop_if(self.inventory.cluster(name)?.is_some_and(|it| it.protected), Veto::Protected)?;
-        self.living_cluster(name)
+    fn nothing_prevents_retry(&self) -> Judged {
+        self.answers.once("retry", "", || {
+            stop_if(self.failed_thing().is_none(), WaitReason::AfterTheRest)?;
+            let none_of = |obstacles: Vec<Obstacle>| all(obstacles.into_iter().map(|(_, objection)| Err(objection)));
+            all([none_of(self.evident_obstacles()), self.is_ours_to_help()])?;
+            all([none_of(self.further_obstacles(&self.input.memory.blocked)), self.is_still_wanted()])
+        })
     }
 
-    /// Passes a resource that a retry may delete, and one that the template would leave behind.
-    pub fn resource(&self, tree: &Tree<'_>, stack: &Stack, resource: &StackResource) -> Judged {
-        let may_be_deleted = match lookup(&resource.kind, tree.root().service_role.is_some()) {
-            None => Err(KeepReason::MayHoldData.into()),
-            // It was never made.
-            Some(_) if resource.id.is_empty() => Ok(()),
-            Some(lookup) => {
-                let is_wanted = || {
-                    if self.still_works(resource)? {
-                        self.intent.to_delete_what_lives(tree.failed_at())
-                    } else {
-                        Ok(())
+    /// The stack or nodegroup, if it has failed to delete and every read shows that very failure. The reason that a
+    /// listing does not show yet may be a veto.
+    pub fn failed_thing(&self) -> Option<Thing> {
+        match self.deletion {
+            _ if !self.deletion.has_failed() || self.retry_shows_by().is_some() => None,
+            Deletion::Stack(tree) => (!tree.lags_behind_failure()).then(|| Thing::stack(&tree.root().id)),
+            Deletion::Nodegroup(nodegroup) => Some(Thing::nodegroup(&nodegroup.id).tagged(&nodegroup.tags)),
+            Deletion::Cluster { .. } | Deletion::Named(_) | Deletion::Nothing => None,
+        }
+    }
+
+    /// When AWS must show the retry that the job has just made. `None` if it has made none, or that time has passed.
+    pub fn retry_shows_by(&self) -> Option<Time> {
+        let shown_by = self.input.memory.retried_at.map(|time| time + RETRY_SHOWS_WITHIN);
+        shown_by.filter(|time| self.inventory.read_at < *time)
+    }
+
+    /// The obstacles that take few calls to find, and so are named even while something else is in the way.
+    pub fn evident_obstacles(&self) -> Vec<Obstacle> {
+        let mut obstacles = self.failures_of_other_kinds();
+        if let Some(tree) = self.deletion.tree() {
+            for (stack, resource) in remaining(tree).filter(|(_, it)| lookup_of(tree, it).is_none()) {
+                let check = self.unless_retained(stack, resource, Err(KeepReason::MayHoldData.into()));
+                obstacles.extend(obstacle(|| Thing::stack_resource(stack, resource), check));
+            }
+        }
+        let times = self.input.memory.retries;
+        let has_retries_left =
+            stop_if(times >= MAX_RETRIES, KeepReason::RetriesSpent { times, last: self.last_failure() });
+        let of_whole = all([self.job(), self.has_no_standing_stack(), has_retries_left]);
+        obstacles.extend(self.failed_thing().and_then(|thing| obstacle(|| thing, of_whole)));
+        obstacles
+    }
+
+    /// A retry would only repeat a failure whose cause the janitor cannot see.
+    pub fn failures_of_other_kinds(&self) -> Vec<Obstacle> {
+        let members = self.deletion.tree().into_iter().flat_map(Tree::members);
+        let failed = members.filter(|(_, resource)| resource.has_failed() && !resource.is_understood());
+        failed
+            .map(|(stack, it)| (Thing::stack_resource(stack, it), KeepReason::FailedOtherwise(gist(&it.reason)).into()))
+            .collect()
+    }
+
+    /// A nodegroup that belongs to a stack is that stack's to delete.
+    fn has_no_standing_stack(&self) -> Judged {
+        let Deletion::Nodegroup(nodegroup) = self.deletion else { return Ok(()) };
+        let root = self.owners.root_of_nodegroup(&nodegroup.id)?;
+        root.map_or(Ok(()), |root| Err(KeepReason::StackOwned(root.name.clone()).into()))
+    }
+
+    /// The vetoes, the working clusters and nodes, and the bystanders of all that a retry would delete. `blocked` has
+    /// the ids of the resources that the job has seen with something in their way.
+    pub fn further_obstacles(&self, blocked: &BTreeSet<String>) -> Vec<Obstacle> {
+        match self.deletion {
+            Deletion::Stack(tree) => self.obstacles_in(tree, blocked),
+            Deletion::Nodegroup(nodegroup) => {
+                let may_lose_nodes = self.nodes_work(nodegroup).map_err(Objection::from).and_then(|works| {
+                    let was_blocked = || Ok(blocked.contains(&nodegroup.id.to_string()));
+                    if works { self.may_delete_what_works(&nodegroup.status, was_blocked) } else { Ok(()) }
+                });
+                let refused = self.rules.not_refused_before(&nodegroup.id.to_string());
+                let check = all([self.whole_nodegroup(&nodegroup.id), may_lose_nodes, refused]);
+                Vec::from_iter(obstacle(|| Thing::nodegroup(&nodegroup.id).tagged(&nodegroup.tags), check))
+            }
+            Deletion::Cluster { .. } | Deletion::Named(_) | Deletion::Nothing => Vec::new(),
+        }
+    }
+
+    fn obstacles_in(&self, tree: &Tree<'a>, blocked: &BTreeSet<String>) -> Vec<Obstacle> {
+        let root = tree.root();
+        let mut obstacles =
+            Vec::from_iter(obstacle(|| Thing::stack(&root.id), self.rules.not_refused_before(&root.name)));
+        let mut forecast = Vec::new();
+        // A resource with no id was never made.
+        for (stack, resource) in remaining(tree).filter(|(_, it)| !it.id.is_empty()) {
+            let Some(lookup) = lookup_of(tree, resource) else { continue };
+            let thing = || Thing::stack_resource(stack, resource);
+            let used = self.forecast(tree, resource, lookup);
+            let check = all([
+                self.has_no_veto(tree, stack, resource, lookup),
+                self.is_its_own(tree, stack, resource),
+                self.may_delete_if_it_works(tree, resource, blocked),
+                used.as_ref().map(drop).map_err(Clone::clone),
+            ]);
+            obstacles.extend(obstacle(thing, self.unless_retained(stack, resource, check)));
+            forecast.extend(used.into_iter().flatten().map(|used| (stack, resource, used)));
+        }
+        for (stack, resource, used) in forecast {
+            let is_clear = self.has_no_bystander(&self.rules_after_retry, used);
+            if self.unless_retained(stack, resource, is_clear).is_err() {
+                obstacles.extend(self.bystanders_as_obstacles(used, || Thing::stack_resource(stack, resource)));
+            }
+        }
+        obstacles
+    }
+
+    /// `itself` is named where the users of `resource` cannot be listed.
+    fn bystanders_as_obstacles(&self, resource: Resource<'a>, itself: impl FnOnce() -> Thing) -> Vec<Obstacle> {
+        let bystanders = match self.bystanders(&self.rules_after_retry, resource) {
+            Ok(bystanders) => bystanders,
+            Err(objection) => return vec![(itself(), objection)],
+        };
+        let named =
+            bystanders.into_iter().sorted_by_key(|(_, objection)| !objection.keeps()).map(|(user, objection)| {
+                let objection = match objection {
+                    objection if objection.is_lack_of_facts() || !objection.keeps() => objection,
+                    Objection::Keep(_) | Objection::Veto(..) | Objection::Wait(_) => {
+                        KeepReason::Bystander(resource.name()).into()
                     }
                 };
-                all([self.unshielded(tree, stack, resource, lookup), is_wanted()])
-            }
-        };
-        match may_be_deleted {
-            Err(objection) if !objection.is_not_read() && is_left_behind(self.inventory, stack, resource)? => Ok(()),
-            answer => answer,
+                (Thing::of_user(self.inventory, user), objection)
+            });
+        named.unique_by(|(thing, _)| thing.id.clone()).take(MAX_BYSTANDERS_NAMED).collect()
+    }
+
+    /// A resource that the template leaves behind prevents no retry. The template is read only if that could matter.
+    fn unless_retained(&self, stack: &Stack, resource: &StackResource, check: Judged) -> Judged {
+        match check {
+            Err(objection) if !objection.is_not_read() && template_retains(self.inventory, stack, resource)? => Ok(()),
+            check => check,
         }
     }
 
-    fn unshielded(&self, tree: &Tree<'_>, stack: &Stack, resource: &StackResource, lookup: Lookup) -> Judged {
-        let (id, subjects, owners) = (resource.id.as_str(), &self.inventory.subjects, &self.inventory.owners);
-        let tagged = |cluster: Option<&str>, name: &str| -> Judged {
-            let (kind, stack) = (resource.kind.clone(), stack.id.clone());
-            let name = ResourceName { kind, cluster: cluster.map(Into::into), name: name.into(), stack };
-            no_keep_tag(owners.resource_tags.get(&name)?)
-        };
-        let in_vpc = |tags: &Tags, vpc: Option<&str>| all([no_keep_tag(tags), vpc.map_or(Ok(()), |it| self.vpc(it))]);
-        match lookup {
-            Lookup::Vpc => owners.vpcs.find(id)?.map_or(Ok(()), |it| no_keep_tag(&it.tags)),
-            Lookup::Subnet => subjects.subnets.find(id)?.map_or(Ok(()), |it| in_vpc(&it.tags, Some(&it.vpc))),
-            Lookup::Gateway => {
-                subjects.gateways.find(id)?.map_or(Ok(()), |it| in_vpc(&it.tags, it.attached_to.as_deref()))
+    /// A cluster or a nodegroup is deleted by name, so the retry would reach a later one of the same name.
+    fn is_its_own(&self, tree: &Tree<'_>, stack: &Stack, resource: &StackResource) -> Judged {
+        let Some((_, created_at, tags)) = self.as_eks_has_it(resource)? else { return Ok(()) };
+        let began_at = tree.root().deletion_began.or(resource.changed_at);
+        let is_another_stacks = tags.get("aws:cloudformation:stack-id").is_some_and(|id| id != stack.id);
+        let is_newer = created_at.zip(began_at).is_some_and(|(created_at, began_at)| created_at > began_at);
+        stop_if(is_another_stacks || is_newer, KeepReason::Recreated)
+    }
+
+    /// The status, the creation time and the tags of a resource that is a cluster or a nodegroup, if EKS has it.
+    fn as_eks_has_it(&self, resource: &StackResource) -> Known<Option<(&'a str, Option<Time>, &'a Tags)>> {
+        Ok(match NodegroupId::parse(&resource.id).filter(|_| resource.kind == NODEGROUP) {
+            Some(id) => {
+                self.inventory.subjects.nodegroup.get(&id)?.as_ref().map(|it| (&*it.status, it.created_at, &it.tags))
             }
-            Lookup::Attachment => tree.attached_vpc(id).map_or_else(|| self.no_vpc_is_kept(), |vpc| self.vpc(vpc)),
-            Lookup::Group => self.group_by_id(id),
-            Lookup::Rule if is_id("sgr", id) => subjects.rules.find(id)?.map_or(Ok(()), |rule| {
-                let groups = [&rule.group].into_iter().chain(&rule.peer).map(|group| self.group_by_id(group));
-                all([no_keep_tag(&rule.tags)].into_iter().chain(groups))
-            }),
-            // An old rule's physical id says nothing.
-            Lookup::Rule => self.no_vpc_is_kept(),
-            Lookup::InVpc => all([self.ec2_tags(id), self.in_no_kept_vpc(resource)]),
-            Lookup::Ec2 => self.ec2_tags(id),
-            Lookup::ScalingGroup => {
-                let nodes = self.no_node_is_kept(None, |it| recognise::scaling_group_of(it) == Some(id));
-                all([no_keep_tag(owners.scaling_group_tags.get(id)?), self.in_no_kept_vpc(resource), nodes])
+            None if resource.is_cluster() => {
+                self.inventory.cluster(&resource.id)?.map(|it| (&*it.status, it.created_at, &it.tags))
             }
-            Lookup::Cluster => self.deletion_of_cluster(id),
-            Lookup::Nodegroup => self.whole_nodegroup(&NodegroupId::parse(id).ok_or(KeepReason::UnknownId)?),
-            Lookup::ClusterPart => {
-                let places = places_of(tree, resource);
-                stop_if(places.is_empty(), KeepReason::UnknownId)?;
-                all(places
-                    .into_iter()
-                    .flat_map(|(cluster, name)| [tagged(Some(cluster), name), self.living_cluster(cluster)]))
-            }
-            Lookup::Role => no_keep_tag(owners.role_tags.get(id)?),
-            Lookup::Profile => no_keep_tag(owners.profile_tags.get(id)?),
-            Lookup::Function => {
-                let declared = || self.inventory.declaration(&stack.id, &resource.logical_id);
-                let in_no_kept_vpc = self
-                    .no_vpc_is_kept()
-                    .or_else(|objection| stop_if(declared()?.is_none_or(|it| it.in_vpc), objection));
-                all([tagged(None, id), in_no_kept_vpc])
-            }
-            Lookup::Tagged => tagged(None, id),
-            Lookup::DefaultGroupHook => {
-                let vpcs: Vec<_> = tree.resources().filter(|it| it.kind == VPC).collect();
-                let go_next = vpcs
-                    .iter()
-                    .map(|it| stop_if(!tree.will_delete_vpc(self.inventory, &it.id)?, KeepReason::VpcNotDoomed));
-                all(go_next.chain([stop_if(vpcs.is_empty(), KeepReason::VpcNotDoomed)]))
-            }
-            Lookup::Nothing => Ok(()),
+            None => None,
+        })
+    }
+
+    fn may_delete_if_it_works(&self, tree: &Tree<'_>, resource: &StackResource, blocked: &BTreeSet<String>) -> Judged {
+        if !self.works(resource)? {
+            return Ok(());
+        }
+        let status = self.as_eks_has_it(resource)?.map_or("running", |(status, ..)| status);
+        self.may_delete_what_works(status, || self.failure_is_explained(tree, resource, blocked))
+    }
+
+    /// Unless the janitor saw what stopped the deletion, the failure may have been somebody's way of saying no.
+    fn may_delete_what_works(&self, status: &str, is_explained: impl FnOnce() -> Known<bool>) -> Judged {
+        match self.wanted() {
+            Wanted::Nothing | Wanted::WhatIsDead => Err(KeepReason::MayHaveBeenKept.into()),
+            Wanted::SameAttempt => stop_if(!is_explained()?, KeepReason::LiveWithoutBlocker(status.into())),
+            Wanted::Everything => Ok(()),
         }
     }
 
-    fn group_by_id(&self, id: &str) -> Judged {
-        stop_if(!is_id("sg", id), KeepReason::UnknownId)?;
-        self.inventory.subjects.groups.find(id)?.map_or(Ok(()), |group| self.group(group))
-    }
-
-    /// The cluster that has this name now, and its VPC. The deletion goes by name, so that is the one it would reach.
-    fn living_cluster(&self, name: &str) -> Judged {
-        let Some(cluster) = self.inventory.cluster(name)? else { return Ok(()) };
-        all([
-            self.cluster(name, None),
-            cluster.vpc.as_deref().map_or_else(|| self.no_vpc_is_kept(), |vpc| self.vpc(vpc)),
-        ])
-    }
-
-    /// A nodegroup takes its nodes and its remote access group with it.
-    fn whole_nodegroup(&self, id: &NodegroupId) -> Judged {
-        let Some(nodegroup) = self.inventory.subjects.nodegroup.get(id)? else { return Ok(()) };
-        let group = nodegroup.remote_access_group.as_deref().map_or(Ok(()), |group| self.group_by_id(group));
-        let vpc = self.inventory.cluster(&id.cluster)?.and_then(|it| it.vpc.clone());
-        let nodes = self.no_node_is_kept(vpc, |it| recognise::nodegroup_of(it).as_ref() == Some(id));
-        all([self.nodegroup(id), self.living_cluster(&id.cluster), group, nodes])
-    }
-
-    fn no_node_is_kept(&self, vpc: Option<String>, is_its: impl Fn(&Instance) -> bool) -> Judged {
-        let mut nodes = self.inventory.owners.instances_in.get(&vpc)?.iter().filter(|it| it.is_alive() && is_its(it));
-        nodes.find(|it| it.tags.say_keep()).map_or(Ok(()), |it| Err(KeepReason::Vetoed(it.id.clone()).into()))
-    }
-
-    /// A physical id may join several, as a route's does its table's, and an address is known by its number.
-    fn ec2_tags(&self, physical_id: &str) -> Judged {
-        let is_ec2s = |part: &&str| part.rsplit_once('-').is_some_and(|(prefix, _)| is_id(prefix, part));
-        let address = physical_id.parse::<std::net::Ipv4Addr>().is_ok().then_some(physical_id);
-        let ids = physical_id.split('|').filter(is_ec2s).chain(address);
-        all(ids.map(|id| stop_if(self.inventory.owners.ec2_kept.find(id)?.is_some(), Veto::KeepTag)))
-    }
-
-    /// Most regions have no VPC with the keep tag, and then nothing needs to be located.
-    fn in_no_kept_vpc(&self, resource: &StackResource) -> Judged {
-        let may_be_in = match self.no_vpc_is_kept() {
-            Err(Objection::Keep(it @ KeepReason::MayBeInKeptVpc(_))) => it,
-            settled @ (Ok(()) | Err(_)) => return settled,
+    /// Whether the job saw a blocker of this resource, or of its nodegroup. If CloudFormation never came to the
+    /// resource, a blocker of any that failed will do.
+    fn failure_is_explained(
+        &self,
+        tree: &Tree<'_>,
+        resource: &StackResource,
+        blocked: &BTreeSet<String>,
+    ) -> Known<bool> {
+        let is_its_nodegroup = |failed: &StackResource| {
+            failed.kind == NODEGROUP && NodegroupId::parse(&failed.id).is_some_and(|id| id.cluster == resource.id)
         };
-        match self.inventory.owners.vpcs_of.get(&(resource.kind.clone(), resource.id.clone()))? {
-            Some(vpcs) => all(vpcs.iter().map(|vpc| self.vpc(vpc))),
-            None => Err(may_be_in.into()),
+        let is_same = |failed: &StackResource| failed.id == resource.id && failed.kind == resource.kind;
+        for failed in tree.resources().filter(|it| it.has_failed()) {
+            let has_parts = |role: &Role| !role.policies.is_empty() || !role.profiles.is_empty();
+            // What holds a role is removed only once this has passed, so it counts while it is still there.
+            let was_blocked = blocked.contains(&failed.id)
+                || (failed.kind == ROLE
+                    && self.inventory.candidates.role.get(&failed.id)?.as_ref().is_some_and(has_parts));
+            if was_blocked && (!resource.has_failed() || is_same(failed) || is_its_nodegroup(failed)) {
+                return Ok(true);
+            }
         }
+        Ok(false)
     }
 
-    /// For a resource whose VPC cannot be found.
-    fn no_vpc_is_kept(&self) -> Judged {
-        let kept = self.inventory.owners.kept_vpcs.get(&())?.first();
-        kept.map_or(Ok(()), |vpc| Err(KeepReason::MayBeInKeptVpc(vpc.clone()).into()))
+    /// The clusters and nodes that still work and that a retry would delete, in words.
+    pub fn working_things(&self) -> Vec<String> {
+        if let Deletion::Nodegroup(nodegroup) = self.deletion {
+            return Vec::from_iter(
+                (self.nodes_work(nodegroup) == Ok(true)).then(|| format!("nodegroup {}", nodegroup.id)),
+            );
+        }
+        let working = self.deletion.tree().into_iter().flat_map(remaining).filter(|(stack, resource)| {
+            self.works(resource) == Ok(true) && template_retains(self.inventory, stack, resource) != Ok(true)
+        });
+        working.map(|(_, it)| format!("{} {}", if it.is_cluster() { "cluster" } else { "nodegroup" }, it.id)).collect()
+    }
+
+    fn last_failure(&self) -> Option<String> {
+        if let Deletion::Nodegroup(nodegroup) = self.deletion {
+            return nodegroup.issues.first().map(|issue| gist(issue));
+        }
+        let failed = self.deletion.tree()?.resources().find(|it| it.has_failed() && it.kind != STACK)?;
+        Some(format!("{}: {}", failed.logical_id, gist(&failed.reason)))
     }
 }
 
-/// The cluster and the name of a cluster's part. A physical id that lacks the cluster is tried with each of the stack's.
-fn places_of<'a>(tree: &Tree<'a>, resource: &'a StackResource) -> Vec<(&'a str, &'a str)> {
-    let id = resource.id.as_str();
-    let given = match resource.kind == ACCESS_ENTRY {
-        true => id.rsplit_once('|').map(|(principal, cluster)| (cluster, principal)),
-        false => id.split_once(['|', '/']),
-    };
-    match given.filter(|(cluster, _)| is_cluster_name(cluster)) {
-        Some(place) => vec![place],
-        None => tree.clusters().into_iter().map(|cluster| (cluster, id)).collect(),
-    }
+/// What a retry would try to delete, but for the failures of other kinds, which prevent it by themselves.
+fn remaining<'a>(tree: &Tree<'a>) -> impl Iterator<Item = (&'a Stack, &'a StackResource)> {
+    tree.members().filter(|(_, it)| it.remains() && (it.is_understood() || !it.has_failed()))
+}
+
+fn lookup_of(tree: &Tree<'_>, resource: &StackResource) -> Option<Lookup> {
+    lookup(&resource.kind, tree.root().service_role.is_some())
+}
+
+/// A failure's message without CloudFormation's wrapping and request ids, which differ on every attempt.
+fn gist(reason: &str) -> String {
+    let message = reason.strip_prefix("Resource handler returned message: \"").unwrap_or(reason);
+    let end = [" (Service:", " (Status Code:", "\" (RequestToken:"].iter().filter_map(|mark| message.find(mark)).min();
+    shorten(message[..end.unwrap_or(message.len())].trim(), 200)
 }

@@ -1,52 +1,69 @@
 //! The walk never asks for a retry that it knows to be refused, so only these tests show that the gate does not rely
 //! on that. Every other question is tested in `janitor-sim`'s `scenarios/gate`.
 
+use chrono::TimeDelta;
+
 use super::*;
 use crate::memory::Memory;
-use crate::plan::input::PlanInput;
-use crate::plan::intent::Asker;
+use crate::plan::intent::{Asker, Intent};
+use crate::settings::Settings;
 use crate::target::Target;
-use crate::tree::Tree;
 
-const SHIELDED: &[DeletionOwner<'_>] = &[DeletionOwner::Cluster { name: "prod", vpc: None }];
+const ID: &str = "arn:aws:cloudformation:eu-west-1:111122223333:stack/eksctl-shop-cluster/1";
 
-fn ask<T>(inventory: &Inventory, parties: &[DeletionOwner<'_>], question: impl FnOnce(&Gate<'_>) -> T) -> T {
-    let settings = Settings { cluster_name_pattern: "ci-*".into(), ..Settings::default() };
-    let (target, memory) = (Target::Stack { id: "app".into() }, Memory::default());
-    let intent = &Intent::new(Asker::Janitor, inventory.read_at);
-    let input = PlanInput { target: &target, settings: &settings, memory: &memory, intent, thorough: false };
-    question(&Gate::new(Ownership::new(inventory, input, None), intent, parties))
+/// A stack that has failed on its only resource.
+struct Case {
+    stack: Stack,
+    kind: &'static str,
+    memory: Memory,
+    job_began_after: TimeDelta,
+}
+
+impl Default for Case {
+    fn default() -> Self {
+        let stack = Stack { id: ID.into(), name: name_of(ID).into(), status: DELETE_FAILED.into(), ..Stack::default() };
+        Self { stack, kind: resource_type::GROUP, memory: Memory::default(), job_began_after: TimeDelta::zero() }
+    }
+}
+
+impl Case {
+    fn is_retried(self) -> bool {
+        let mut inventory = Inventory::default();
+        let failed_at = inventory.read_at;
+        let resource = StackResource {
+            kind: self.kind.into(),
+            status: DELETE_FAILED.into(),
+            changed_at: Some(failed_at),
+            ..StackResource::default()
+        };
+        inventory.read_at += self.job_began_after;
+        inventory.subjects.stack.insert(ID.into(), Ok(Some(self.stack)));
+        inventory.subjects.stack_resources.insert(ID.into(), Ok(vec![resource]));
+        let (target, settings) = (Target::Stack { id: ID.into() }, Settings::default());
+        let intent = &Intent::new(Asker::Janitor, inventory.read_at);
+        let input = PlanInput { target: &target, settings: &settings, memory: &self.memory, intent, thorough: false };
+        let deletion = Deletion::of(&inventory, input).unwrap();
+        Gate::new(&inventory, input, &deletion).admit_retry().is_ok_and(|retry| retry.is_some())
+    }
 }
 
 #[test]
 fn a_stack_is_retried_only_if_it_has_failed_and_nothing_shields_it() {
-    let admits = |status: &str, protected, kind: &str, parties| {
-        let stack = Stack { id: "app".into(), status: status.into(), protected, ..Stack::default() };
-        let mut inventory = Inventory::default();
-        inventory.subjects.stack.insert("app".into(), Ok(Some(stack.clone())));
-        inventory
-            .subjects
-            .stack_resources
-            .insert("app".into(), Ok(vec![StackResource { kind: kind.into(), ..StackResource::default() }]));
-        let tree = Tree::read(&inventory, &stack).unwrap();
-        ask(&inventory, parties, |gate| gate.admit_stack(&tree).is_ok_and(|it| it.is_some()))
-    };
-    assert!(admits(DELETE_FAILED, false, resource_type::GROUP, &[]));
-    assert!(!admits("CREATE_COMPLETE", false, resource_type::GROUP, &[]));
-    assert!(!admits(DELETE_FAILED, true, resource_type::GROUP, &[]));
-    assert!(!admits(DELETE_FAILED, false, "AWS::S3::Bucket", &[]));
-    assert!(!admits(DELETE_FAILED, false, resource_type::GROUP, SHIELDED));
+    let with = |stack| Case { stack, ..Case::default() };
+    let failed = || Case::default().stack;
+    assert!(Case::default().is_retried());
+    assert!(!with(Stack { status: "CREATE_COMPLETE".into(), ..failed() }).is_retried());
+    assert!(!with(Stack { status: DELETE_IN_PROGRESS.into(), ..failed() }).is_retried());
+    assert!(!with(Stack { protected: true, ..failed() }).is_retried());
+    assert!(!Case { kind: "AWS::S3::Bucket", ..Case::default() }.is_retried());
 }
 
 #[test]
-fn a_nodegroup_is_retried_only_if_it_has_failed_and_nothing_shields_its_job() {
-    let admits = |status: &str, parties| {
-        let (nodegroup, mut inventory) =
-            (Nodegroup { status: status.into(), ..Nodegroup::default() }, Inventory::default());
-        inventory.subjects.nodegroup.insert(nodegroup.id.clone(), Ok(None));
-        ask(&inventory, parties, |gate| gate.admit_nodegroup(&nodegroup).is_ok_and(|it| it.is_some()))
-    };
-    assert!(admits(DELETE_FAILED, &[]));
-    assert!(!admits("ACTIVE", &[]));
-    assert!(!admits(DELETE_FAILED, SHIELDED));
+fn a_stack_is_retried_only_within_one_attempt() {
+    let after = |minutes| Case { job_began_after: TimeDelta::minutes(minutes), ..Case::default() };
+    assert!(after(90).is_retried());
+    assert!(!after(91).is_retried());
+    let handed_back = Memory { handed_back_at: Some(Inventory::default().read_at), ..Memory::default() };
+    assert!(!Case { memory: handed_back, ..after(1) }.is_retried());
+    assert!(!Case { memory: Memory { retries: MAX_RETRIES, ..Memory::default() }, ..after(1) }.is_retried());
 }

@@ -55,11 +55,12 @@ impl Gate<'_> {
             self.stacks_keep_tag(id)?;
             // One that CloudFormation has forgotten still has its name.
             let root = self.inventory.root_of(id)?;
-            let (id, pattern) = (root.map_or(id, |it| &it.id), &self.settings.stack_name_pattern);
+            let (id, settings) = (root.map_or(id, |it| &it.id), self.input.settings);
             if root.is_some_and(|it| it.protected) {
                 return veto(id, Veto::Protected);
             }
-            if !matches(pattern, name_of(id)) {
+            if !settings.helps_stack(name_of(id)) {
+                let pattern = &settings.stack_name_pattern;
                 return veto(id, Veto::OutsidePattern { parameter: "StackNamePattern", pattern: pattern.clone() });
             }
             let Some(root) = root.filter(|it| has_begun(it)) else { return Ok(()) };
@@ -91,7 +92,7 @@ impl Gate<'_> {
     pub(super) fn cluster(&self, name: &str, vpc: Option<&str>) -> Judged {
         self.answers.once("cluster", &format!("{vpc:?} {name}"), || {
             let veto = |veto| Objection::Veto(VetoSource::Cluster(name.into()), veto);
-            let pattern = self.settings.cluster_name_pattern.clone();
+            let pattern = self.input.settings.cluster_name_pattern.clone();
             if !matches(&pattern, name) {
                 return Err(veto(Veto::OutsidePattern { parameter: "ClusterNamePattern", pattern }));
             }

@@ -2,34 +2,38 @@
 
 use std::net::IpAddr;
 
-use super::RuleContext;
-use crate::inventory::Known;
-use crate::model::{Balancer, LbTarget, Tags, TargetGroup, is_id};
+use super::Rules;
+use crate::inventory::{Known, all_known};
+use crate::model::{Balancer, LbTarget, SecurityGroup, Tags, TargetGroup, is_id};
 use crate::plan::candidate::{Candidate, Change};
 use crate::plan::objection::{Judged, Objection, all, stop_if};
-use crate::plan::reasons::{KeepReason, Veto, WaitReason};
+use crate::plan::reasons::{KeepReason, WaitReason};
 use crate::recognise::{self, GroupMaker, InterfaceMaker, Owner};
 
-impl<'a> RuleContext<'a> {
+impl<'a> Rules<'a> {
     /// A controller's load balancer that outlived its cluster, and serves nothing.
     pub fn idle_balancer(&self, balancer: &'a Balancer) -> Judged<Candidate<'a>> {
         let Balancer { id, vpc, tags, .. } = balancer;
         let owner = self.controllers_cluster(id, tags)?;
         // These will be asked for. Asking now spares a second reading of the owners, which must come after them.
-        let candidates = &self.inventory.candidates;
-        let _ = (candidates.interfaces_in.get(vpc), candidates.groups_in.get(vpc));
+        self.inventory.candidates.interfaces_in.prefetch(vpc);
+        self.inventory.candidates.groups_in.prefetch(vpc);
         let groups = self.target_groups_of(balancer)?;
         let proof = self.owner_is_dead(vpc, &owner)?;
+        // The gate will ask for this. It is read before the targets, whose health goes stale sooner.
+        if !balancer.is_classic() {
+            self.inventory.balancing.balancer_is_protected.prefetch(id);
+        }
         all([
             self.is_idle(balancer),
-            self.may_lose(balancer, &owner, &groups),
+            self.forwards_only_to_its_own(balancer, &owner, &groups),
             self.made_in_its_lifetime(vpc, &owner, balancer.created_at),
             self.made_by_its_controller(balancer, &owner),
         ])?;
         let is_stale = groups.iter().map(|it| &it.arn).chain([id]).any(|id| self.targets_are_stale(id));
-        Candidate::new(Change::DeleteBalancer(balancer), proof)
+        Candidate::leak(Change::DeleteBalancer(balancer), proof)
             .after_if(is_stale, WaitReason::LaterPass)
-            .provided(self.no_sibling_serves(balancer))
+            .provided(self.its_controller_is_dead(balancer))
     }
 
     pub fn target_groups_of(&self, balancer: &Balancer) -> Known<Vec<&'a TargetGroup>> {
@@ -52,47 +56,67 @@ impl<'a> RuleContext<'a> {
         answer
     }
 
-    /// What keeps a balancer that is not classic, even if it is idle.
-    fn may_lose(&self, balancer: &Balancer, owner: &Owner, groups: &[&TargetGroup]) -> Judged {
-        if balancer.is_classic() {
-            return Ok(());
-        }
-        let protected = self.inventory.balancing.balancer_is_protected.get(&balancer.id).map_err(Objection::from);
-        let targets = groups.iter().map(|group| {
-            let same_owner = self.controllers_cluster(&group.arn, &group.tags).is_ok_and(|it| it == *owner);
-            // A target group that is meant to stay would be left without its traffic.
-            stop_if(!same_owner || group.tags.say_keep(), KeepReason::ForeignTargetGroup(group.arn.clone()))
-        });
-        let own = [
-            protected.and_then(|on| stop_if(*on, Veto::Protected)),
-            stop_if(groups.is_empty(), KeepReason::NoTargetGroup),
-        ];
-        all(own.into_iter().chain(targets))
+    /// A balancer that is not classic may only redirect, or forward to somebody else's target group.
+    fn forwards_only_to_its_own(&self, balancer: &Balancer, owner: &Owner, groups: &[&TargetGroup]) -> Judged {
+        stop_if(groups.is_empty() && !balancer.is_classic(), KeepReason::NoTargetGroup)?;
+        all(groups.iter().map(|group| {
+            let has_same_owner = self.controllers_cluster(&group.arn, &group.tags).is_ok_and(|it| it == *owner);
+            stop_if(!has_same_owner, KeepReason::ForeignTargetGroup(group.arn.clone()))
+        }))
     }
 
     /// A controller adopts any balancer that has its tags. People make one beforehand, so that it outlives the cluster.
     fn made_by_its_controller(&self, balancer: &Balancer, owner: &Owner) -> Judged {
         let Some(name) = owner.cluster().filter(|_| !recognise::has_generated_name(balancer)) else { return Ok(()) };
-        let born = self.owners.clusters.last_record(name, &balancer.vpc)?.and_then(|it| it.created_at);
+        let clusters = self.owners.clusters;
+        let born = match clusters.living(name, Some(&balancer.vpc))? {
+            Some(cluster) => cluster.created_at,
+            None => clusters.last_record(name, &balancer.vpc)?.and_then(|record| record.created_at),
+        };
         stop_if(born.is_none() || balancer.created_at <= born, KeepReason::MayBeAdopted)
     }
 
-    /// One controller gives all its balancers a common group. If any of them serves, that controller is alive.
-    fn no_sibling_serves(&self, balancer: &Balancer) -> Judged {
-        let groups = balancer.groups.iter().map(|id| self.inventory.group(&balancer.vpc, id));
-        let groups = groups.collect::<Vec<_>>().into_iter().collect::<Known<Vec<_>>>()?.into_iter().flatten();
+    /// One controller gives all its balancers a common group, and lets that group in to its cluster's nodes. So the
+    /// controller lives if another of those balancers serves, or if a live cluster's group has a rule for the group.
+    fn its_controller_is_dead(&self, balancer: &Balancer) -> Judged {
+        let vpc = &balancer.vpc;
+        let groups = all_known(balancer.groups.iter().map(|id| self.inventory.group(vpc, id)))?.into_iter().flatten();
         let common: Vec<_> = groups.filter(|it| matches!(recognise::of_group(it), GroupMaker::Controller(_))).collect();
         if common.is_empty() {
             return Ok(());
         }
-        let is_sibling =
-            |it: &&Balancer| it.id != balancer.id && common.iter().any(|group| it.groups.contains(&group.id));
-        all(self.inventory.balancers_in(&balancer.vpc)?.filter(is_sibling).map(|sibling| match self.is_idle(sibling) {
+        let has_common = |ids: &[String]| common.iter().any(|group| ids.contains(&group.id));
+        let siblings = self.inventory.balancers_in(vpc)?.filter(|it| it.id != balancer.id && has_common(&it.groups));
+        let siblings = siblings.map(|sibling| match self.is_idle(sibling) {
             Err(Objection::Keep(KeepReason::HealthyTarget(_) | KeepReason::LiveTarget(_))) => {
                 Err(KeepReason::SiblingServes(sibling.path().into()).into())
             }
             answer => answer,
+        });
+        let admitting = self.inventory.candidates.groups_in.get(vpc)?.iter().filter(|it| has_common(&it.names_groups));
+        all(siblings.chain(admitting.map(|group| self.is_no_live_clusters(group))))
+    }
+
+    fn is_no_live_clusters(&self, group: &SecurityGroup) -> Judged {
+        all(Owner::of(&group.tags).names().into_iter().map(|name| {
+            match self.inventory.cluster_in(name, &group.vpc)? {
+                Some(cluster) if self.retry_ends_cluster(cluster)? => Ok(()),
+                Some(cluster) if cluster.is_ending() => Err(self.lives(cluster)),
+                Some(_) => Err(KeepReason::LiveClusterAdmits { cluster: name.into(), group: group.id.clone() }.into()),
+                None => Ok(()),
+            }
         }))
+    }
+
+    /// The target groups through which network balancers forward to this application balancer.
+    pub fn fronts_of(&self, id: &str, vpc: &str) -> Known<Vec<&'a TargetGroup>> {
+        if !id.contains(":loadbalancer/app/") {
+            return Ok(Vec::new());
+        }
+        let groups = self.inventory.target_groups_in(vpc)?.iter().filter(|group| group.fronts_balancer);
+        let with_targets = all_known(groups.map(|it| Ok((it, self.inventory.balancing.targets.get(&it.arn)?))))?;
+        let fronts = with_targets.into_iter().filter(|(_, targets)| targets.iter().any(|target| target.id == id));
+        Ok(fronts.map(|(group, _)| group).collect())
     }
 
     fn targets_are_stale(&self, id: &str) -> bool {
@@ -108,7 +132,7 @@ impl<'a> RuleContext<'a> {
         if balancers.is_empty() {
             self.serves_nothing(arn, vpc, &owner)?;
         }
-        Ok(Candidate::new(Change::DeleteTargetGroup(group), proof)
+        Ok(Candidate::leak(Change::DeleteTargetGroup(group), proof)
             .after_if(!balancers.is_empty(), WaitReason::AfterBalancer)
             .after_if(self.targets_are_stale(arn), WaitReason::LaterPass))
     }
@@ -124,7 +148,7 @@ impl<'a> RuleContext<'a> {
         all(self.inventory.balancing.targets.get(id)?.iter().map(|backend| match backend.id.parse::<IpAddr>() {
             Ok(address) => self.address_is_idle(backend, address, vpc, owner),
             Err(_) if is_id("i", &backend.id) => self.node_is_idle(backend, &backend.id, owner),
-            // The walk keeps a balancer for as long as one that it forwards to stays.
+            // The gate keeps a balancer for as long as one that it forwards to stays.
             Err(_) if backend.id.contains(":loadbalancer/") && !backend.healthy => {
                 let behind = self.inventory.balancers_in(vpc)?.find(|it| it.id == backend.id);
                 stop_if(behind.is_some_and(|it| Owner::of(&it.tags) != *owner), in_service(backend))
@@ -139,6 +163,9 @@ impl<'a> RuleContext<'a> {
         let Some(node) = node.filter(|node| !node.is_terminated()) else {
             return stop_if(backend.healthy, in_service(backend));
         };
+        if self.retry_ends_instance(node)? {
+            return Ok(());
+        }
         let is_outsider = Owner::of(&node.tags) != *owner;
         if backend.healthy || is_outsider {
             return Err(self.ending(node)?.map_or_else(|| in_service(backend), Objection::from));
@@ -147,8 +174,7 @@ impl<'a> RuleContext<'a> {
     }
 
     fn address_is_idle(&self, backend: &LbTarget, address: IpAddr, vpc: &str, owner: &Owner) -> Judged<()> {
-        let interfaces = self.inventory.candidates.interfaces_in.get(vpc)?;
-        let idle = match interfaces.iter().find(|it| it.addresses.iter().any(|range| range.contains(&address))) {
+        let idle = match self.inventory.interface_at(vpc, address)? {
             Some(interface) => match (interface.instance(), recognise::of_interface(interface)) {
                 (Some(node), InterfaceMaker::PodNetwork(_) | InterfaceMaker::Unknown)
                     if self.inventory.owners.instances.find(node)?.is_some() =>

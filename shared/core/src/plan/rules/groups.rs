@@ -1,17 +1,16 @@
 //! Security groups, and the rules that name them.
 
-use super::RuleContext;
-use crate::inventory::Known;
-use crate::model::{Interface, SecurityGroup, SecurityGroupRule};
-use crate::plan::candidate::{Candidate, Change};
+use super::Rules;
+use crate::model::{SecurityGroup, SecurityGroupRule};
+use crate::plan::candidate::{Candidate, Change, Purpose};
 use crate::plan::objection::{Judged, stop_if};
 use crate::plan::reasons::{KeepReason, Proof, WaitReason};
 use crate::recognise::{self, GroupMaker, Owner};
 
-impl<'a> RuleContext<'a> {
+impl<'a> Rules<'a> {
     /// A group that EKS or a load balancer controller made for a dead cluster, once nothing uses it.
     pub fn dead_clusters_group(&self, group: &'a SecurityGroup) -> Judged<Candidate<'a>> {
-        self.once_unused(Candidate::new(Change::DeleteGroup(group), self.is_dead_clusters(group)?), group)
+        self.once_unused(Candidate::leak(Change::DeleteGroup(group), self.is_dead_clusters(group)?), group)
     }
 
     /// A rule in `group` that names a doomed or removable group, once that has no member whose traffic it could carry.
@@ -22,13 +21,15 @@ impl<'a> RuleContext<'a> {
         named: &'a SecurityGroup,
     ) -> Judged<Candidate<'a>> {
         self.in_this_account(group.account.as_ref())?;
-        if !self.scope.dooms_group(&named.id) {
-            stop_if(!is_from_kubernetes(named), KeepReason::GroupNotDoomed)?;
-            self.is_dead_clusters(named)?;
-            self.not_refused_before(&named.id)?;
-        }
+        let is_leak = stop_if(!is_from_kubernetes(named), KeepReason::GroupNotDoomed)
+            .and_then(|()| self.is_dead_clusters(named))
+            .and_then(|_| self.not_refused_before(&named.id));
+        let purpose = match is_leak {
+            Ok(()) => Purpose::RemovesLeak,
+            Err(objection) => Purpose::Finishes(self.doom_of_group(named)?.ok_or(objection)?),
+        };
         let proof = Proof::NamesEmptyGroup(named.id.clone());
-        self.once_unused(Candidate::new(Change::RevokeRule { rule, group, named }, proof), named)
+        self.once_unused(Candidate::new(Change::RevokeRule { rule, group, named }, proof, purpose), named)
     }
 
     fn is_dead_clusters(&self, group: &SecurityGroup) -> Judged<Proof> {
@@ -46,20 +47,11 @@ impl<'a> RuleContext<'a> {
             }
             _ => Ok(false),
         };
-        let candidate = candidate.after_if(!self.members(group)?.is_empty(), WaitReason::AfterHolders);
+        let candidate =
+            candidate.after_if(!self.inventory.interfaces_using(group)?.is_empty(), WaitReason::AfterHolders);
         candidate
             .after_if(has_balancer == Ok(true), WaitReason::AfterBalancer)
             .provided(has_balancer.map(drop).map_err(Into::into))
-    }
-
-    /// The interfaces that use a group.
-    pub fn members(&self, group: &SecurityGroup) -> Known<Vec<&'a Interface>> {
-        let candidates = &self.inventory.candidates;
-        let listed = match self.scope.spans(&group.vpc) {
-            true => candidates.interfaces_in.get(&group.vpc)?,
-            false => candidates.interfaces_using.get(&group.id)?,
-        };
-        Ok(listed.iter().filter(|interface| interface.groups.contains(&group.id)).collect())
     }
 }
 

@@ -2,92 +2,76 @@
 
 use itertools::Itertools;
 
-use super::RuleContext;
-use crate::model::{Endpoint, SecurityGroup, Tags};
-use crate::plan::candidate::{Candidate, Change};
-use crate::plan::input::DeletionOwner;
-use crate::plan::intent::DeletionEvidence;
-use crate::plan::objection::{Judged, all, stop_if};
-use crate::plan::reasons::{KeepReason, Proof};
-use crate::plan::scope::{Scope, Subject};
+use super::Rules;
+use crate::inventory::all_known;
+use crate::model::resource_type::VPC;
+use crate::model::{Endpoint, SecurityGroup, Subnet};
+use crate::plan::candidate::{Candidate, Change, Deleter, Doom, Purpose};
+use crate::plan::deletion::NetworkPart;
+use crate::plan::objection::{Judged, stop_if};
+use crate::plan::reasons::{KeepReason, Proof, WaitReason};
+use crate::plan::users::Resource;
 use crate::recognise::{self, InterfaceMaker};
-use crate::target::Target;
 
-impl<'a> RuleContext<'a> {
-    /// `others_are_going` passes if no other interface of the VPC is to be kept.
-    pub fn guardduty_endpoint(
-        &self,
-        endpoint: &'a Endpoint,
-        others_are_going: impl FnOnce() -> Judged,
-    ) -> Judged<Candidate<'a>> {
-        let Endpoint { id, vpc, tags, .. } = endpoint;
-        let is_doomed =
-            self.vpc_is_doomed(vpc).or_else(|objection| self.subnets_are_doomed(endpoint).map_err(|_| objection));
-        self.guardduty(Change::DeleteEndpoint(endpoint), (id, vpc, tags), is_doomed, others_are_going)
-    }
-
-    pub fn guardduty_group(
-        &self,
-        group: &'a SecurityGroup,
-        others_are_going: impl FnOnce() -> Judged,
-    ) -> Judged<Candidate<'a>> {
-        let SecurityGroup { id, vpc, tags, .. } = group;
-        self.in_this_account(group.account.as_ref())?;
-        let is_doomed = self.vpc_is_doomed(vpc);
-        self.once_unused(
-            self.guardduty(Change::DeleteGroup(group), (id, vpc, tags), is_doomed, others_are_going)?,
-            group,
-        )
-    }
-
-    fn guardduty(
-        &self,
-        change: Change<'a>,
-        (id, vpc, tags): (&str, &str, &Tags),
-        is_doomed: Judged,
-        others_are_going: impl FnOnce() -> Judged,
-    ) -> Judged<Candidate<'a>> {
-        self.unclaimed(id, tags, None)?;
-        if let Some(objection) = is_doomed.clone().err().filter(|objection| !objection.is_not_read()) {
-            return Err(objection);
-        }
-        others_are_going()?;
-        self.nothing_lives_in(vpc)?;
-        Candidate { on_behalf_of: &self.scope.torn_down, ..Candidate::new(change, Proof::VpcEmpty) }.provided(is_doomed)
-    }
-
-    /// With a stack, a doomed subnet is enough if the VPC goes with that same stack. With none, all its subnets are.
-    fn vpc_is_doomed(&self, vpc: &str) -> Judged {
-        let is_doomed = match &self.scope.tree {
-            Some(tree) => self.scope.dooms_network(vpc) && tree.will_delete_vpc(self.inventory, vpc)?,
-            None => self
-                .scope
-                .doomed(DeletionEvidence::Teardown)
-                .any(|it| matches!(it, Subject::Vpc(id) | Subject::NextVpc(id) if *id == vpc)),
+impl<'a> Rules<'a> {
+    /// Only GuardDuty's endpoint is ever removed.
+    pub fn guardduty_endpoint(&self, endpoint: &'a Endpoint) -> Judged<Candidate<'a>> {
+        stop_if(endpoint.state == "deleting", WaitReason::BeingReleased("PrivateLink"))?;
+        stop_if(!recognise::is_guardduty_endpoint(endpoint), KeepReason::NeverRemoved)?;
+        self.unclaimed(&endpoint.id, &endpoint.tags, None)?;
+        let deleter = match self.deleter_of_whole_vpc(&endpoint.vpc)? {
+            None if self.deletion.tree().is_none() => self.deleter_of_all(self.subnets_of(endpoint)?)?,
+            deleter => deleter,
         };
-        stop_if(!is_doomed, KeepReason::VpcNotDoomed)
+        self.guardduty(Change::DeleteEndpoint(endpoint), &endpoint.vpc, deleter)
     }
 
-    /// With no stack: each subnet of the endpoint is doomed, in this job or by the same teardown's refusals.
-    fn subnets_are_doomed(&self, endpoint: &Endpoint) -> Judged {
-        let doomed = self.scope.doomed(DeletionEvidence::Teardown).filter(|_| self.scope.tree.is_none());
-        let doomed = doomed
-            .filter_map(|it| if let Subject::Subnet(subnet) = it { Some(&subnet.id) } else { None })
-            .collect_vec();
-        stop_if(doomed.is_empty(), KeepReason::VpcNotDoomed)?;
+    pub fn guardduty_group(&self, group: &'a SecurityGroup) -> Judged<Candidate<'a>> {
+        self.unclaimed(&group.id, &group.tags, group.account.as_ref())?;
+        let deleter = self.deleter_of_whole_vpc(&group.vpc)?;
+        self.once_unused(self.guardduty(Change::DeleteGroup(group), &group.vpc, deleter)?, group)
+    }
+
+    /// The deletion's own cluster and nodes are no bystanders. They are guarded all the same for as long as they run,
+    /// because their deletion may yet fail.
+    fn guardduty(&self, change: Change<'a>, vpc: &'a str, deleter: Option<Deleter>) -> Judged<Candidate<'a>> {
+        let doom = Doom { by: deleter.ok_or(KeepReason::VpcNotDoomed)?, forecast: Resource::Vpc(vpc) };
+        self.no_compute_in(vpc)?;
+        Ok(Candidate::new(change, Proof::VpcEmpty, Purpose::Finishes(doom)))
+    }
+
+    /// With a stack, a doomed subnet is enough if the VPC goes with that same stack. With none, the VPC must be doomed,
+    /// or the operator must be deleting all its subnets.
+    pub fn deleter_of_whole_vpc(&self, vpc: &str) -> Judged<Option<Deleter>> {
+        if self.deletion.tree().is_some() {
+            let goes = self.network_is_doomed(vpc)? && self.deletion.deletes(self.inventory, Some(VPC), vpc)?;
+            return Ok(goes.then_some(Deleter::Service));
+        }
+        match self.doom_of_vpc(vpc)? {
+            Some(doom) => Ok(Some(doom.by)),
+            None if !self.network_is_doomed(vpc)? => Ok(None),
+            None => {
+                let deleter = self.deleter_of_all(self.inventory.subjects.subnets_in.get(vpc)?.iter().collect())?;
+                Ok(deleter.filter(|deleter| *deleter == Deleter::Operator))
+            }
+        }
+    }
+
+    /// Returns `None` unless there are subnets and each is doomed. Refused calls are the weaker evidence, so they count
+    /// as the deleter of all if they are that of any.
+    fn deleter_of_all(&self, subnets: Vec<&'a Subnet>) -> Judged<Option<Deleter>> {
+        let dooms = subnets.into_iter().map(|subnet| self.doom_of(NetworkPart::subnet(subnet))).collect_vec();
+        let dooms: Vec<_> = dooms.into_iter().try_collect()?;
+        let deleters: Option<Vec<_>> = dooms.into_iter().map(|doom| Some(doom?.by)).collect();
+        Ok(deleters.and_then(|all| all.into_iter().min_by_key(|deleter| *deleter != Deleter::RefusedCalls)))
+    }
+
+    /// Is empty if EC2 does not list one of them.
+    fn subnets_of(&self, endpoint: &Endpoint) -> Judged<Vec<&'a Subnet>> {
         let interfaces = self.inventory.candidates.interfaces_in.get(&endpoint.vpc)?.iter();
         let its_own =
             interfaces.filter(|it| recognise::of_interface(it) == InterfaceMaker::Endpoint { id: &endpoint.id });
-        all(its_own.map(|it| &it.subnet).unique().filter(|id| !doomed.contains(id)).map(|id| {
-            let refusals = Scope::refusals_of(self.inventory, &Target::Subnet { id: id.clone() })?;
-            let mut is_refused = false;
-            for owner in &self.scope.torn_down {
-                let DeletionOwner::Cluster { name, .. } = owner else { continue };
-                is_refused |= Scope::is_refused_in_teardown(self.owners.clusters, refusals, name, &endpoint.vpc)?;
-            }
-            let subnet = self.inventory.subjects.subnets.find(id)?;
-            let may_go = subnet.is_some_and(|it| it.tags.stack().is_none() && !it.tags.say_keep());
-            stop_if(!(is_refused && may_go), KeepReason::VpcNotDoomed)
-        }))
+        let subnets = all_known(its_own.map(|interface| self.inventory.subjects.subnets.find(&interface.subnet)))?;
+        Ok(subnets.into_iter().collect::<Option<_>>().unwrap_or_default())
     }
 }

@@ -1,15 +1,15 @@
 //! Instances: those that are ending, Karpenter's, and everybody else's.
 
-use super::RuleContext;
+use super::Rules;
 use crate::inventory::Known;
-use crate::model::Instance;
+use crate::model::{Instance, Nodegroup};
 use crate::plan::candidate::{Candidate, Change};
-use crate::plan::intent::DeletionEvidence;
 use crate::plan::objection::{Judged, Objection, stop_if};
-use crate::plan::reasons::{KeepReason, Veto, WaitReason};
+use crate::plan::reasons::{KeepReason, WaitReason};
 use crate::recognise::{self, Owner};
+use crate::target::Target;
 
-impl<'a> RuleContext<'a> {
+impl<'a> Rules<'a> {
     /// What AWS is already doing to end an instance, if anything.
     pub fn ending(&self, instance: &Instance) -> Known<Option<WaitReason>> {
         if !instance.is_alive() {
@@ -18,6 +18,27 @@ impl<'a> RuleContext<'a> {
         let Some(id) = recognise::nodegroup_of(instance) else { return Ok(None) };
         let nodegroup = self.inventory.subjects.nodegroup.get(&id)?.as_ref().filter(|it| it.is_ending());
         Ok(nodegroup.map(|it| WaitReason::NodegroupBusy { id, status: it.status.clone() }))
+    }
+
+    /// An instance is waited for if AWS is ending it, and can otherwise go only as an orphan node.
+    pub fn for_instance(&self, instance: &'a Instance) -> Judged<Candidate<'a>> {
+        self.ending(instance)?.map_or_else(|| self.orphan_node(instance), |reason| Err(reason.into()))
+    }
+
+    /// The janitor never removes a nodegroup, but it waits for one that is being deleted or that another job helps.
+    pub fn for_nodegroup(&self, nodegroup: &Nodegroup) -> Objection {
+        let Nodegroup { id, status, created_at, .. } = nodegroup;
+        let is_being_helped = || match self.owners.stack_of_nodegroup(id)? {
+            Some(stack) => self.is_another_deletion(stack),
+            None => Ok(self.inventory.job_of(&Target::Nodegroup { id: id.clone(), created_at: *created_at })?.open),
+        };
+        if nodegroup.is_ending() {
+            WaitReason::NodegroupBusy { id: id.clone(), status: status.clone() }.into()
+        } else if is_being_helped() == Ok(true) {
+            WaitReason::OtherDeletion(format!("nodegroup {id}")).into()
+        } else {
+            KeepReason::NodegroupAlive(status.clone()).into()
+        }
     }
 
     /// A Karpenter node that outlived its cluster, where the settings allow its end.
@@ -35,9 +56,8 @@ impl<'a> RuleContext<'a> {
         }
         self.unclaimed(&instance.id, &instance.tags, None)?;
         let proof = self.owner_is_dead(vpc, &owner)?;
-        let is_allowed = self.input.settings.terminate_orphan_nodes && self.scope.doom == DeletionEvidence::Certain;
+        let is_allowed = self.input.settings.terminate_orphan_nodes && self.deletion_is_certain()?;
         stop_if(!is_allowed, KeepReason::OrphanNode(cluster.into()))?;
-        stop_if(*self.inventory.owners.instance_is_protected.get(&instance.id)?, Veto::Protected)?;
-        Ok(Candidate::new(Change::TerminateInstance(instance), proof))
+        Ok(Candidate::leak(Change::TerminateInstance(instance), proof))
     }
 }

@@ -1,18 +1,69 @@
 //! Network interfaces: leaked ones, a dead cluster's attached ones, and those of unknown origin.
 
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
 use chrono::TimeDelta;
 
-use super::RuleContext;
+use super::Rules;
+use crate::inventory::Known;
 use crate::model::{Instance, Interface, resource_type};
-use crate::plan::candidate::{Candidate, Change};
+use crate::plan::candidate::{Candidate, Change, Doom, Purpose};
 use crate::plan::objection::{Judged, Objection, all, stop_if};
 use crate::plan::reasons::{KeepReason, Proof, WaitReason};
-use crate::recognise::{self, InterfaceMaker, Owner};
+use crate::plan::users::{EniOwner, Resource};
+use crate::recognise::{self, InterfaceMaker, Owner, ServiceKind};
 
 /// EC2 may not know a new instance yet. The VPC CNI's own sweep allows the same time.
 const YOUNG_FOR: TimeDelta = TimeDelta::minutes(5);
+/// A service that has left an interface detached for this long will not come back for it.
+pub(in crate::plan) const ABANDONED_AFTER: TimeDelta = TimeDelta::minutes(30);
 
-impl<'a> RuleContext<'a> {
+impl<'a> Rules<'a> {
+    /// Whether an ENI goes with what is being deleted anyway, and so needs no rule.
+    pub fn goes_with_deletion(&self, interface: &Interface, owner: &EniOwner<'_>) -> Judged<bool> {
+        let is_nat_gateways =
+            matches!(owner, EniOwner::Service(_)) && recognise::service_kind(interface) == ServiceKind::NatGateway;
+        Ok(self.deletion.takes_eni(self.inventory, interface, owner)?
+            || (is_nat_gateways && self.operator_deletes_vpc(&interface.vpc)?))
+    }
+
+    /// Applies the rule for what an ENI belongs to, or for the ENI itself if it belongs to nothing.
+    pub fn for_eni(&self, interface: &'a Interface, owner: &EniOwner<'a>) -> Judged<Candidate<'a>> {
+        Err(match *owner {
+            EniOwner::Instance(instance) => return self.for_instance(instance),
+            EniOwner::Balancer(balancer) => return self.idle_balancer(balancer),
+            EniOwner::Endpoint(endpoint) => return self.guardduty_endpoint(endpoint),
+            EniOwner::Detached if matches!(recognise::of_interface(interface), InterfaceMaker::PodNetwork(_)) => {
+                return self.leaked_interface(interface);
+            }
+            EniOwner::Detached => return self.unowned_interface(interface),
+            EniOwner::GoneCluster(name) => {
+                return self
+                    .leaked_control_plane_interface(interface, name)
+                    .map_err(|_| self.released(interface, "EKS"));
+            }
+            EniOwner::Cluster(cluster) => self.lives(cluster),
+            EniOwner::Gone { service } => self.released(interface, service),
+            EniOwner::Lambda => self.released(interface, "Lambda"),
+            EniOwner::Detaching => WaitReason::Detaching.into(),
+            EniOwner::Service(ref service) => KeepReason::ServiceOwned(service.owner_of(interface)).into(),
+            EniOwner::OtherAccount(account) => KeepReason::OtherAccount(account.into()).into(),
+            EniOwner::UnlistedInstance(_) => KeepReason::InstanceAlive.into(),
+            EniOwner::Pod => KeepReason::ServesPod.into(),
+            EniOwner::Crowd | EniOwner::Unknown => KeepReason::NeverRemoved.into(),
+        })
+    }
+
+    /// For an ENI that `service` should free in its own time.
+    fn released(&self, interface: &Interface, service: &'static str) -> Objection {
+        let since = self.input.memory.detached_since.get(&interface.id).filter(|_| interface.is_detached());
+        match since.is_some_and(|time| self.inventory.read_at >= *time + ABANDONED_AFTER) {
+            true => KeepReason::Abandoned(service).into(),
+            false => WaitReason::BeingReleased(service).into(),
+        }
+    }
+
     /// A pod network's detached interface whose node or cluster is gone.
     pub fn leaked_interface(&self, interface: &'a Interface) -> Judged<Candidate<'a>> {
         self.unclaimed(&interface.id, &interface.tags, interface.account.as_ref())?;
@@ -25,18 +76,31 @@ impl<'a> RuleContext<'a> {
             Err(by_nodes) if !by_nodes.is_not_read() => self.outlived_its_cluster(interface, &owner, by_nodes),
             settled => settled,
         };
-        Candidate::new(Change::DeleteInterface(interface), proof?).provided(self.no_unseen_node_lives(interface))
+        Candidate::leak(Change::DeleteInterface(interface), proof?).provided(self.no_unseen_node_lives(interface))
     }
 
-    /// EC2 hides some instances, and lists a new one late. An interface that is attached to it shows it all the same.
+    /// EC2 hides some instances, and lists a new one late. An ENI in use that is attached to it, or that only names it,
+    /// shows that it lives all the same.
     fn no_unseen_node_lives(&self, interface: &Interface) -> Judged {
         all(recognise::nodes_named_by(interface).into_iter().map(|id| {
-            let is_unseen = self.inventory.owners.instances.find(id)?.is_none();
-            stop_if(
-                is_unseen && !self.inventory.interfaces_on(&interface.vpc, id)?.is_empty(),
-                KeepReason::UnseenNodeLives(id.into()),
-            )
+            if self.inventory.owners.instances.find(id)?.is_some() {
+                return Ok(());
+            }
+            let vpc = &interface.vpc;
+            let lives = self.nodes_in_use(vpc)?.contains(id)
+                || (self.inventory.has_crowd(vpc) && !self.inventory.interfaces_on(vpc, id)?.is_empty());
+            stop_if(lives, KeepReason::UnseenNodeLives(id.into()))
         }))
+    }
+
+    /// The instances that the ENIs in use in a VPC are attached to or name.
+    fn nodes_in_use(&self, vpc: &str) -> Known<Rc<BTreeSet<&'a str>>> {
+        let interfaces = self.inventory.candidates.interfaces_in.get(vpc)?;
+        let list = || {
+            let in_use = interfaces.iter().filter(|it| !it.is_detached());
+            Rc::new(in_use.flat_map(|it| recognise::nodes_named_by(it).into_iter().chain(it.instance())).collect())
+        };
+        Ok(self.nodes_in_use.borrow_mut().entry(vpc.into()).or_insert_with(list).clone())
     }
 
     /// `by_nodes` is why its nodes prove nothing, which is the answer unless its cluster is dead.
@@ -49,10 +113,7 @@ impl<'a> RuleContext<'a> {
         match proof.and_then(|it| self.made_in_its_lifetime(vpc, owner, recognise::created_at(interface)).map(|()| it))
         {
             Ok(proof) => Ok(proof),
-            Err(
-                unseen
-                @ Objection::Keep(KeepReason::Unreadable(_) | KeepReason::DamagedRecord(_) | KeepReason::NotRead),
-            ) => Err(unseen),
+            Err(objection) if objection.is_lack_of_facts() => Err(objection),
             Err(ending @ Objection::Wait(_)) if by_nodes == WaitReason::OwnerMayLive.into() => Err(ending),
             Err(_) => Err(by_nodes),
         }
@@ -63,7 +124,9 @@ impl<'a> RuleContext<'a> {
             recognise::created_at(interface).map(|time| time + YOUNG_FOR).filter(|time| self.inventory.read_at < *time);
         let proofs = recognise::nodes_named_by(interface).into_iter().map(|id| {
             match (self.inventory.owners.instances.find(id)?, old_at) {
-                (Some(node), _) if node.is_terminated() => Ok(Proof::NodeTerminated(id.into())),
+                (Some(node), _) if node.is_terminated() || self.retry_ends_instance(node)? => {
+                    Ok(Proof::NodeTerminated(id.into()))
+                }
                 (Some(node), _) if node.is_ending() => Err(WaitReason::NodeEnding(id.into()).into()),
                 (Some(_), _) => Err(WaitReason::NodeAlive(id.into()).into()),
                 (None, Some(until)) => Err(WaitReason::TooYoung { until }.into()),
@@ -79,32 +142,32 @@ impl<'a> RuleContext<'a> {
         stop_if(!is_let_go, KeepReason::NeverRemoved)?;
         self.unclaimed(&interface.id, &interface.tags, interface.account.as_ref())?;
         let owner = Owner::Cluster(cluster.into()).and(Owner::of(&interface.tags));
-        Ok(Candidate::new(Change::DeleteInterface(interface), self.owner_is_dead(&interface.vpc, &owner)?))
+        Ok(Candidate::leak(Change::DeleteInterface(interface), self.owner_is_dead(&interface.vpc, &owner)?))
     }
 
     /// A dead cluster's secondary interface, if taking it off its instance frees something doomed.
     pub fn spare_interface(&self, interface: &'a Interface, instance: &'a Instance) -> Judged<Candidate<'a>> {
         let attachment = interface.attachment.as_ref().filter(|it| it.status == "attached" && is_detachable(interface));
         let attachment = attachment.ok_or(KeepReason::InstanceAlive)?;
-        let mut frees = self.scope.doomed_held_by(interface);
-        stop_if(frees.is_empty() || instance.operator.is_some(), KeepReason::InstanceAlive)?;
+        stop_if(instance.operator.is_some(), KeepReason::InstanceAlive)?;
         self.unclaimed(&interface.id, &interface.tags, interface.account.as_ref())?;
         let owner = Owner::of(&interface.tags).and(Owner::of(&instance.tags));
         let proof = self.owner_is_dead(&interface.vpc, &owner)?;
         self.made_in_its_lifetime(&interface.vpc, &owner, recognise::created_at(interface))?;
 
-        let siblings =
-            self.inventory.interfaces_on(&interface.vpc, &instance.id)?.into_iter().filter(|it| it.id != interface.id);
-        for staying in siblings.filter(|it| !is_detachable(it) || it.tags.say_keep()) {
-            frees = &frees - &self.scope.doomed_held_by(staying);
+        let mut frees = self.doomed_held_by(interface)?;
+        let siblings = self.inventory.interfaces_on(&interface.vpc, &instance.id)?.into_iter();
+        for staying in siblings.filter(|it| it.id != interface.id && (!is_detachable(it) || it.tags.say_keep())) {
+            let held_anyway = self.doomed_held_by(staying)?;
+            frees.retain(|(id, _)| held_anyway.iter().all(|(other, _)| other != id));
         }
-        stop_if(frees.is_empty(), KeepReason::InstanceAlive)?;
-        Ok(Candidate::new(Change::DetachInterface { interface, attachment, instance }, proof))
+        let (_, doom) = frees.first().ok_or(KeepReason::InstanceAlive)?;
+        let purpose = Purpose::Finishes(Doom { forecast: Resource::PodEni { interface, node: instance }, ..*doom });
+        Ok(Candidate::new(Change::DetachInterface { interface, attachment, instance }, proof, purpose))
     }
 
     /// A detached interface of unknown origin that holds something doomed, where the settings allow its removal.
     pub fn unowned_interface(&self, interface: &'a Interface) -> Judged<Candidate<'a>> {
-        let holds_doomed = !self.scope.doomed_held_by(interface).is_empty();
         let shared = match Owner::of(&interface.tags) {
             Owner::Shared(names) => Err(KeepReason::Shared(names).into()),
             Owner::Untagged | Owner::Cluster(_) => Ok(()),
@@ -112,12 +175,15 @@ impl<'a> RuleContext<'a> {
         all([
             self.unclaimed(&interface.id, &interface.tags, interface.account.as_ref()),
             shared,
-            stop_if(!self.input.settings.remove_unowned_interfaces || !holds_doomed, KeepReason::Unowned),
+            stop_if(!self.input.settings.remove_unowned_interfaces, KeepReason::Unowned),
         ])?;
+        // The narrowest comes first: a group, then the subnet, then the VPC.
+        let (_, doom) = self.doomed_held_by(interface)?.into_iter().next().ok_or(KeepReason::Unowned)?;
         // Nothing shows its maker, so the lack of a stack's tags is not relied on.
         let stack = self.owners.stack_of(resource_type::INTERFACE, &interface.id).map_err(Objection::from);
         let has_no_stack = stack.and_then(|stack| stack.map_or(Ok(()), |it| Err(self.left_to_stack(it))));
-        Candidate::new(Change::DeleteInterface(interface), Proof::UnownedByChoice).provided(has_no_stack)
+        Candidate::new(Change::DeleteInterface(interface), Proof::UnownedByChoice, Purpose::Finishes(doom))
+            .provided(has_no_stack)
     }
 }
 

@@ -1,120 +1,118 @@
-//! The scope of resources that a refused call, a request or an operator names, and when those are doomed with no stack.
+//! The scope of EC2 resources with no stack: those that somebody names, and those that go with them or with a cluster.
 
-use chrono::TimeDelta;
-use itertools::Itertools;
-
-use super::{Scope, Subject, group_subject, subnet_subject, unless_kept};
-use crate::cluster::Clusters;
-use crate::inventory::{Inventory, JobState, Known, Unknown};
-use crate::model::{ComponentKind, Tags};
-use crate::plan::input::{DeletionOwner, Phase, PlanInput};
-use crate::plan::intent::{DeletionEvidence, Intent};
+use super::{Scope, Subject};
+use crate::plan::candidate::Deleter;
+use crate::plan::deletion::{Deletion, NetworkPart, PartKind};
+use crate::plan::input::Phase;
+use crate::plan::objection::Judged;
+use crate::plan::rules::Teardown;
 use crate::plan::thing::Thing;
-use crate::recognise::is_owned_by;
+use crate::plan::users::Resource;
 use crate::target::Target;
 
-/// Further refusals wake no job. So while they could doom its target, it looks this often for as long as they come.
-const LOOK_FOR_REFUSALS_EVERY: TimeDelta = TimeDelta::seconds(10);
-const REFUSALS_COME_WITHIN: TimeDelta = TimeDelta::seconds(90);
-
-/// An EC2 resource that is there.
-pub(super) struct Found<'a> {
-    pub subject: Subject<'a>,
-    pub tags: &'a Tags,
-    pub vpc: &'a str,
-}
-
-/// A gateway counts only while it is attached.
-pub(super) fn find<'a>(inventory: &'a Inventory, id: &'a str) -> Known<Option<Found<'a>>> {
-    let subjects = &inventory.subjects;
-    Ok(match id.split('-').next() {
-        Some("sg") => {
-            subjects.groups.find(id)?.map(|it| Found { subject: group_subject(it), tags: &it.tags, vpc: &it.vpc })
-        }
-        Some("subnet") => {
-            subjects.subnets.find(id)?.map(|it| Found { subject: subnet_subject(it), tags: &it.tags, vpc: &it.vpc })
-        }
-        Some("igw") => subjects.gateways.find(id)?.and_then(|it| {
-            let (vpc, thing) = (it.attached_to.as_deref()?, || Thing::component(id, ComponentKind::InternetGateway));
-            Some(Found { subject: unless_kept(&it.tags, thing, Subject::Attachment(vpc)), tags: &it.tags, vpc })
-        }),
-        _ => inventory.owners.vpcs.find(id)?.map(|it| Found { subject: Subject::Vpc(id), tags: &it.tags, vpc: id }),
-    })
-}
-
 impl<'a> Scope<'a> {
-    pub(super) fn add_named(&mut self, inventory: &'a Inventory, input: PlanInput<'a>) -> Known<()> {
-        let found = input.target.network_resources().into_iter().map(|id| (id, find(inventory, id))).collect_vec();
-        let mut vpc = None;
-        for (id, found) in found {
-            let Some(found) = found? else { continue };
-            let is_group = id.starts_with("sg-");
-            self.on_behalf_of.extend(found.tags.stack().filter(|_| is_group).map(DeletionOwner::Stack));
-            let doom = match self.is_stated(inventory, input, id, &found)? {
-                true => DeletionEvidence::Certain,
-                // Only its own stack can doom a stack's resource.
-                false if found.tags.stack().is_some() || id.starts_with("igw-") => DeletionEvidence::None,
-                false => {
-                    self.doom_by_refusals(inventory, input, found.vpc, |it| !is_group || is_owned_by(found.tags, it))?
-                }
-            };
-            (self.doom, vpc) = (self.doom.max(doom), Some(found.vpc));
-            self.add_network_root(id, found.subject, doom);
-        }
-        let Some(vpc) = vpc else {
+    pub(super) fn add_named(&mut self) {
+        let Deletion::Named(parts) = self.deletion() else { return };
+        let Some(vpc) = parts.last().map(|part| part.vpc) else {
             self.phase = Phase::Finished;
-            return Ok(());
+            return;
         };
-        if let Target::Resources { .. } = input.target {
-            for cluster in &input.memory.dead_clusters {
+        for part in parts {
+            self.add_part(*part);
+            self.await_teardowns(*part);
+            if !matches!(part.kind, PartKind::Group(_)) && self.input.settings.stated.by_tool.contains(part.id) {
+                self.await_ending_clusters(vpc);
+            }
+        }
+        if let Target::Resources { .. } = self.input.target {
+            for cluster in &self.input.memory.dead_clusters {
                 let subject = Subject::Leftovers { cluster, vpc, ending: false };
                 self.add_root(&format!("Cluster {cluster} in"), vpc, cluster, subject);
             }
         }
-        self.add_rest_of_vpc(inventory, vpc)
+        self.add_or_name_failure(vpc, |scope| scope.add_rest_of_vpc(vpc));
     }
 
-    /// `takes_it` says whether the teardown of a cluster of this VPC would take the target with it.
-    fn doom_by_refusals(
-        &mut self,
-        inventory: &'a Inventory,
-        input: PlanInput<'a>,
-        vpc: &'a str,
-        takes_it: impl Fn(&str) -> bool,
-    ) -> Known<DeletionEvidence> {
-        let (refusals, now) = (Self::refusals_of(inventory, input.target)?, inventory.read_at);
-        if refusals.refused_at.is_none() {
-            return Ok(DeletionEvidence::None);
-        }
-        let clusters = Clusters { seen: &input.memory.clusters, ..Clusters::of(inventory) };
-        let recorded = inventory.records.clusters_in.get(vpc)?.clusters.iter();
-        for record in recorded.filter(|it| takes_it(&it.name) && Intent::may_be_teardown(refusals, it, now)) {
-            match clusters.living(&record.name, Some(vpc))? {
-                Some(cluster) if cluster.is_ending() => self.watch_cluster(cluster),
-                Some(_) => {}
-                None if Self::is_refused_in_teardown(clusters, refusals, &record.name, vpc)? => {
-                    self.torn_down.push(DeletionOwner::Cluster { name: &record.name, vpc: Some(vpc) });
+    /// Refused calls doom a resource only once its cluster has gone and AWS has refused again.
+    fn await_teardowns(&mut self, part: NetworkPart<'a>) {
+        let rules = &self.gate.rules;
+        for teardown in rules.teardowns_refused(part).into_iter().flatten() {
+            match teardown {
+                Teardown::Ending(cluster) => self.watch_cluster(cluster),
+                Teardown::AwaitsRefusals { cluster, gone_at } => {
+                    // Asking puts the cluster's death on record, and refusals count from then.
+                    let _ = rules.dead(part.vpc, cluster);
+                    self.watch.wake_on_refusal_after = Some(gone_at.unwrap_or(self.inventory.read_at));
                 }
-                None => {
-                    self.found_gone.push((vpc, &record.name));
-                    if refusals.refused_at.is_some_and(|last| now < last + REFUSALS_COME_WITHIN) {
-                        self.watch.look_no_later_than(now + LOOK_FOR_REFUSALS_EVERY);
-                    }
-                }
+                Teardown::Dooms { .. } => {}
             }
         }
-        Ok(if self.torn_down.is_empty() { DeletionEvidence::None } else { DeletionEvidence::Teardown })
     }
 
-    pub fn is_refused_in_teardown(clusters: Clusters<'_>, refusals: JobState, name: &str, vpc: &str) -> Known<bool> {
-        let (last, now) = (clusters.last_record(name, vpc)?, clusters.inventory.read_at);
-        Ok(last.is_some_and(|it| Intent::to_doom_by_refusals(refusals, &it, now)))
+    /// What an operator says of a network counts once no cluster lives in it, so the job waits if all are ending.
+    fn await_ending_clusters(&mut self, vpc: &str) {
+        let living = self.gate.rules.owners.clusters.living_in(vpc).unwrap_or_default();
+        if self.input.intent.counts_operators_word() && !living.is_empty() && living.iter().all(|it| it.is_ending()) {
+            self.phase = Phase::Running;
+            for cluster in living {
+                self.watch_cluster(cluster);
+            }
+        }
     }
 
-    /// Until they are read there are none, so that the rest of the scope can be read meanwhile.
-    pub fn refusals_of(inventory: &Inventory, target: &Target) -> Known<JobState> {
-        inventory
-            .job_of(target)
-            .or_else(|unknown| if unknown == Unknown::NotRead { Ok(JobState::default()) } else { Err(unknown) })
+    /// Adds what an operator says will go with the job's cluster, once that is dead in this VPC.
+    pub(super) fn add_what_goes_with_cluster(&mut self, cluster: &str, vpc: &'a str) {
+        let (stated, rules) = (&self.input.settings.stated, &self.gate.rules);
+        let says_more = stated.with_vpc || stated.with_groups || !stated.by_tool.is_empty();
+        if !says_more || !self.input.intent.counts_operators_word() || rules.dead(vpc, cluster).is_err() {
+            return;
+        }
+        self.add_or_name_failure(vpc, |scope| {
+            let groups = stated.with_groups.then(|| scope.inventory.candidates.groups_in.get(vpc)).transpose();
+            let whole_vpc = stated.with_vpc.then(|| NetworkPart::find(scope.inventory, vpc)).transpose();
+            let claimed = rules.claimed_parts()?.into_iter().filter(|part| part.vpc == vpc);
+            let groups = groups?.into_iter().flatten().map(NetworkPart::group);
+            for part in groups.chain(claimed).chain(whole_vpc?.flatten()) {
+                if !matches!(part.kind, PartKind::Group(_)) {
+                    scope.await_ending_clusters(vpc);
+                }
+                // The groups that go only with the VPC are added below.
+                let goes_by_itself = |forecast| {
+                    matches!((part.kind, forecast), (PartKind::Group(_), Resource::Group(_)))
+                        || !matches!(part.kind, PartKind::Group(_))
+                        || stated.by_tool.contains(part.id)
+                };
+                if rules.doom_of(part)?.is_some_and(|doom| goes_by_itself(doom.forecast)) {
+                    scope.add_part(part);
+                }
+            }
+            scope.add_rest_of_vpc(vpc)
+        });
+    }
+
+    fn add_or_name_failure(&mut self, vpc: &str, add: impl FnOnce(&mut Self) -> Judged) {
+        if let Err(objection) = add(self) {
+            self.add_root("VPC", vpc, vpc, Subject::Settled(Box::new(Thing::vpc(vpc)), objection));
+        }
+        self.put_narrowest_first();
+    }
+
+    /// Adds what the destroy would fail on next. Without that, an all-clear would be false.
+    fn add_rest_of_vpc(&mut self, vpc: &'a str) -> Judged {
+        let rules = &self.gate.rules;
+        if rules.operator_deletes_vpc(vpc)? {
+            let groups = self.inventory.candidates.groups_in.get(vpc)?;
+            // Where the VPC cannot go, other people's groups are nobody's news.
+            if !self.gate.has_no_bystander(rules, Resource::Vpc(vpc)).is_err_and(|it| it.keeps()) {
+                for group in groups.iter().filter(|group| rules.is_a_persons(group) && !group.tags.say_keep()) {
+                    self.add_part(NetworkPart::group(group));
+                }
+            }
+        } else if self.input.intent.counts_operators_word()
+            && rules.deleter_of_whole_vpc(vpc) == Ok(Some(Deleter::Operator))
+        {
+            self.add_root("VPC", vpc, vpc, Subject::NextVpc(vpc));
+        }
+        Ok(())
     }
 }

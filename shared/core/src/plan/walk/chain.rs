@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use super::Blocker;
 use super::findings::Findings;
 use crate::inventory::{Known, Unknown};
-use crate::model::resource_type::{ATTACHMENT, CDK_FARGATE_PROFILE, FARGATE_PROFILE, NODEGROUP};
+use crate::memory::MAX_REMEMBERED;
+use crate::model::resource_type::{ATTACHMENT, NODEGROUP};
 use crate::model::*;
 use crate::plan::objection::Objection;
 use crate::plan::reasons::{KeepReason, Veto, WaitReason};
 use crate::plan::scope::{Root, Subject};
 use crate::plan::thing::{Detail, Kind, Thing};
 use crate::recognise::{self, GroupMaker, InterfaceMaker, Owner};
-use crate::target::Target;
 
 impl<'a> Findings<'a> {
     pub fn follow(&mut self, root: &'a Root<'a>) {
@@ -63,10 +63,17 @@ impl<'a> Findings<'a> {
             blocker.judged,
             Err(Objection::Wait(WaitReason::AfterFront(_)) | Objection::Keep(KeepReason::UsedBy(_)))
         );
-        if !self.add(root, held, blocker) || !is_fronted {
+        let goes = blocker.thing.kind == Kind::LoadBalancer && blocker.would_go();
+        if !self.add(root, held, blocker) {
             return;
         }
-        for group in walk.fronts_of(&id, &vpc).into_iter().flatten() {
+        if goes && id.starts_with("arn:") {
+            self.remember_target_groups_of(&id, &vpc);
+        }
+        if !is_fronted {
+            return;
+        }
+        for group in walk.rules.fronts_of(&id, &vpc).into_iter().flatten() {
             walk.target_group(group).map(|it| self.add(root, &id, it));
             let fronts =
                 walk.inventory.balancers_in(&vpc).into_iter().flatten().filter(|it| group.balancers.contains(&it.id));
@@ -74,17 +81,40 @@ impl<'a> Findings<'a> {
         }
     }
 
+    fn remember_target_groups_of(&mut self, balancer: &str, vpc: &str) {
+        let groups = self.walk.inventory.target_groups_in(vpc).into_iter().flatten();
+        let room = MAX_REMEMBERED.saturating_sub(self.memory.target_groups.len());
+        let its_own = groups.filter(|group| group.balancers.iter().any(|it| it == balancer)).take(room);
+        self.memory.target_groups.extend(its_own.map(|group| (group.arn.clone(), vpc.to_owned())));
+    }
+
+    /// A target group holds nothing, so no chain leads to it. It goes because the job has removed its load balancer.
+    pub fn follow_target_groups(&mut self) {
+        let walk = self.walk;
+        let Some(root) = walk.scope.roots.first() else { return };
+        for (arn, vpc) in std::mem::take(&mut self.memory.target_groups) {
+            let group = walk.inventory.target_groups_in(&vpc).map(|all| all.iter().find(|group| group.arn == arn));
+            if group != Ok(None) {
+                self.memory.target_groups.insert(arn, vpc);
+            }
+            if let Some(blocker) = group.ok().flatten().and_then(|it| walk.target_group(it)).filter(|it| !it.is_kept())
+            {
+                self.add_beside(root, blocker);
+            }
+        }
+    }
+
     fn interfaces_in(&mut self, root: &Root<'_>, vpc: &str, holds: impl Fn(&Interface) -> bool) -> Known<()> {
         let walk = self.walk;
         let interfaces = walk.inventory.candidates.interfaces_in.get(vpc)?;
-        self.add_all(root, interfaces.iter().filter(|it| holds(it)).filter_map(|it| walk.behind(it)));
+        self.add_all(root, interfaces.iter().filter(|it| holds(it)).filter_map(|it| walk.owner_of_eni(it)));
         Ok(())
     }
 
     fn blockers_of_group(&mut self, root: &Root<'_>, group: &'a SecurityGroup) -> Known<()> {
         let walk = self.walk;
-        let (members, rules) = (walk.rules.members(group), walk.rules_naming(group));
-        for blocker in members?.into_iter().filter_map(|it| walk.behind(it)) {
+        let (members, rules) = (walk.inventory.interfaces_using(group), walk.rules_naming(group));
+        for blocker in members?.into_iter().filter_map(|it| walk.owner_of_eni(it)) {
             self.add_with_fronts(root, &group.id, blocker);
         }
         for blocker in rules?.into_iter().filter_map(|(rule, has_it)| walk.rule(rule, has_it, group)) {
@@ -133,9 +163,9 @@ impl<'a> Findings<'a> {
         let walk = self.walk;
         let groups = walk.inventory.candidates.groups_in.get(vpc).into_iter().flatten();
         for group in groups.filter(|it| recognise::of_group(it) != GroupMaker::Unknown) {
-            let is_taken_up = match walk.scope.tree {
+            let is_taken_up = match walk.scope.tree() {
                 Some(_) => {
-                    walk.rules.members(group).is_ok_and(|it| it.is_empty())
+                    walk.inventory.interfaces_using(group).is_ok_and(|it| it.is_empty())
                         && walk.group(group).is_some_and(|it| it.judged.is_ok())
                 }
                 None => walk.group(group).is_some_and(|it| !it.is_kept()),
@@ -199,7 +229,7 @@ impl<'a> Findings<'a> {
     }
 
     fn stack_detaches_from(&self, vpc: &str) -> bool {
-        let Some(tree) = &self.walk.scope.tree else { return false };
+        let Some(tree) = self.walk.scope.tree() else { return false };
         tree.remaining(ATTACHMENT).any(|it| it.is_understood() && tree.attached_vpc(&it.id) == Some(vpc))
     }
 
@@ -221,17 +251,13 @@ impl<'a> Findings<'a> {
         }
         let profiles = inventory.owners.fargate_profile_names.get(name);
         let mut failures =
-            scope.tree.iter().flat_map(|tree| tree.resources()).filter(|it| it.is_cluster() && it.id == name);
+            scope.tree().into_iter().flat_map(|tree| tree.resources()).filter(|it| it.is_cluster() && it.id == name);
         self.capabilities_of(root, name, failures.any(|it| recognise::blames_capabilities(&it.reason)));
         self.nodegroups_of(root, name, |it| {
             it.is_ending() || !scope.stack_will_delete_named(NODEGROUP, &it.id.to_string())
         })?;
-        let goes_with_stack = |profile: &str| {
-            scope.stack_will_delete_named(CDK_FARGATE_PROFILE, profile)
-                || ['|', '/']
-                    .iter()
-                    .any(|joint| scope.stack_will_delete_named(FARGATE_PROFILE, &format!("{name}{joint}{profile}")))
-        };
+        let goes_with_stack =
+            |profile: &str| scope.deletion().takes_fargate_profile(inventory, name, profile) != Ok(false);
         let profiles = profiles?.iter().filter(|it| !goes_with_stack(it));
         self.add_all(
             root,
@@ -244,7 +270,7 @@ impl<'a> Findings<'a> {
     fn capabilities_of(&mut self, root: &Root<'_>, cluster: &str, are_blamed: bool) {
         let listed = self.walk.inventory.subjects.capability_names.get(cluster);
         // A stack's reason stays after a person has deleted them.
-        let is_unlisted = listed.as_ref().map_or(true, |names| names.is_empty() && self.walk.scope.tree.is_none());
+        let is_unlisted = listed.as_ref().map_or(true, |names| names.is_empty() && self.walk.scope.tree().is_none());
         let names =
             listed.into_iter().flatten().map(|it| Some(it.as_str())).chain((are_blamed && is_unlisted).then_some(None));
         self.add_all(
@@ -261,21 +287,7 @@ impl<'a> Findings<'a> {
     ) -> Known<()> {
         let (rules, inventory) = (self.walk.rules, self.walk.inventory);
         for nodegroup in inventory.nodegroups_of(cluster)?.into_iter().filter(|it| is_in_the_way(it)) {
-            let Nodegroup { id, status, created_at, .. } = nodegroup;
-            let is_being_helped = || -> Known<bool> {
-                match rules.owners.stack_of_nodegroup(id)? {
-                    Some(stack) => rules.is_another_deletion(stack),
-                    None => Ok(inventory.job_of(&Target::Nodegroup { id: id.clone(), created_at: *created_at })?.open),
-                }
-            };
-            let objection: Objection = if nodegroup.is_ending() {
-                WaitReason::NodegroupBusy { id: id.clone(), status: status.clone() }.into()
-            } else if is_being_helped() == Ok(true) {
-                WaitReason::OtherDeletion(format!("nodegroup {id}")).into()
-            } else {
-                KeepReason::NodegroupAlive(status.clone()).into()
-            };
-            self.add_all(root, [Blocker::staying(Thing::nodegroup(id), objection)]);
+            self.add_all(root, [Blocker::staying(Thing::nodegroup(&nodegroup.id), rules.for_nodegroup(nodegroup))]);
         }
         Ok(())
     }
@@ -303,7 +315,7 @@ impl<'a> Findings<'a> {
             ),
             Err(Objection::Wait(_)) => false,
         };
-        self.add_all(root, in_scope.filter_map(|it| walk.behind(it)).filter(is_taken_up));
+        self.add_all(root, in_scope.filter_map(|it| walk.owner_of_eni(it)).filter(is_taken_up));
         Ok(())
     }
 
@@ -339,7 +351,7 @@ impl<'a> Findings<'a> {
             nodes.extend(instances.filter(|it| Owner::of(&it.tags).mentions(cluster)).map(|it| it.id.as_str()));
         }
         for of_node in nodes.into_iter().map(|id| inventory.interfaces_on(vpc, id)).collect::<Vec<_>>() {
-            self.add_all(root, of_node?.into_iter().filter_map(|it| walk.behind(it)));
+            self.add_all(root, of_node?.into_iter().filter_map(|it| walk.owner_of_eni(it)));
         }
         let its_interfaces = interfaces.iter().filter(|it| match (it.instance(), recognise::of_interface(it)) {
             (Some(_), _) => false,
@@ -349,7 +361,7 @@ impl<'a> Findings<'a> {
             (None, InterfaceMaker::ControlPlane { cluster: its }) => its == cluster && it.is_detached(),
             (None, _) => recognise::is_nodes_primary(it) && Owner::of(&it.tags).mentions(cluster),
         });
-        self.add_all(root, its_interfaces.filter_map(|it| walk.behind(it)));
+        self.add_all(root, its_interfaces.filter_map(|it| walk.owner_of_eni(it)));
         Ok(())
     }
 }

@@ -5,16 +5,16 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use chrono::TimeDelta;
 use itertools::Itertools;
 
-use super::blockers::ABANDONED_AFTER;
 use super::retry::RetryDecision;
 use super::{Blocker, Walk};
 use crate::cluster::Evidence;
 use crate::inventory::Known;
 use crate::memory::{MAX_REMEMBERED, Memory};
+use crate::plan::deletion::{Deletion, NetworkPart};
 use crate::plan::input::Phase;
-use crate::plan::intent::DeletionEvidence;
 use crate::plan::objection::Objection;
 use crate::plan::reasons::{KeepReason, Proof, Veto, WaitReason};
+use crate::plan::rules::ABANDONED_AFTER;
 use crate::plan::scope::{Root, Subject};
 use crate::plan::thing::{Kind, Thing};
 use crate::plan::verdict::{Finding, Plan, Verdict};
@@ -26,8 +26,6 @@ use crate::watch::{Probe, Watch};
 pub(super) struct Findings<'a> {
     pub walk: Walk<'a>,
     pub memory: Memory,
-    /// Some check of the retry lacked a fact.
-    pub is_unsure: bool,
     /// As [`Plan::retry_deletes`].
     pub retry_deletes: Vec<String>,
     list: Vec<Finding>,
@@ -44,7 +42,6 @@ impl<'a> Findings<'a> {
             walk,
             // What is still detached is noted again.
             memory: Memory { detached_since: BTreeMap::new(), ..walk.input.memory.clone() },
-            is_unsure: false,
             retry_deletes: Vec::new(),
             list: Vec::new(),
             positions: HashMap::new(),
@@ -71,15 +68,21 @@ impl<'a> Findings<'a> {
 
     /// Records that `blocker` holds `held`, in the chain of `root`. Returns whether the blocker is new.
     pub fn add(&mut self, root: &Root<'_>, held: &str, blocker: Blocker) -> bool {
-        // A retry deletes a working cluster only if a real blocker was seen to stop the stack. A read that failed is
-        // none, and nor is a reason to keep the stuck resource itself.
-        let is_unseen = matches!(blocker.judged, Err(Objection::Keep(KeepReason::NotRead | KeepReason::Unreadable(_))));
-        self.memory.was_blocked_by_kubernetes |= blocker.thing.is_from_kubernetes && self.walk.scope.tree.is_some();
-        let is_itself_kept = matches!(root.subject, Subject::Settled(_, Objection::Keep(_)));
-        if !is_unseen && !is_itself_kept && !root.resource.is_empty() && self.walk.scope.tree.is_some() {
-            self.memory.blocked.insert(root.resource.into());
+        // A reason to keep the stuck resource itself is no blocker of it.
+        if !matches!(root.subject, Subject::Settled(_, Objection::Keep(_))) {
+            self.walk.gate.note_blocker(
+                &mut self.memory,
+                &root.resource,
+                &blocker.thing,
+                blocker.judged.as_ref().err(),
+            );
         }
         self.insert(Some(&root.stuck.id), Some(held), blocker)
+    }
+
+    /// Records something that is shown in the chain of `root`, and holds nothing.
+    pub fn add_beside(&mut self, root: &Root<'_>, blocker: Blocker) {
+        self.insert(Some(&root.stuck.id), None, blocker);
     }
 
     /// Records something that holds nothing, but prevents the retry.
@@ -257,15 +260,17 @@ impl<'a> Findings<'a> {
         self.memory.vpcs.extend(scope.subjects().filter_map(Subject::vpc).map(str::to_owned));
         self.note_stack_of_ending_cluster();
         // CloudFormation's events name nobody, but its `DeleteCluster` is made in the name of whoever deleted the stack.
-        if let Some(tree) = &scope.tree {
+        if let Some(tree) = scope.tree() {
             let mut records = self.walk.inventory.records.clusters_in.answers().flat_map(|it| &it.clusters);
             let its = records
                 .find(|it| tree.clusters().contains(&it.name.as_str()) && it.ending_at >= tree.root().deletion_began);
             self.memory.begun_by = self.memory.begun_by.take().or(its.and_then(|it| it.deleted_by.clone()));
         }
-        scope.found_gone.iter().for_each(|(vpc, name)| _ = rules.dead(vpc, name));
-        let retriable = (scope.tree.is_some() || scope.failed_nodegroup.is_some()) && input.settings.retry;
-        let dead = rules.deaths.borrow();
+        let retriable = match scope.deletion() {
+            Deletion::Stack(tree) => input.settings.retries_stack(&tree.root().name),
+            deletion => deletion.has_failed() && input.settings.retry,
+        };
+        let dead = rules.deaths.borrow().clone();
         let dead: Vec<_> = dead
             .iter()
             .filter_map(|((vpc, name), it)| Some((vpc.as_str(), name.as_str(), *it.as_ref().ok()?)))
@@ -284,6 +289,14 @@ impl<'a> Findings<'a> {
             retry: if let RetryDecision::Yes(retry) = retry { Some(*retry) } else { None },
             as_command: self.settings_of_command(&dead),
             is_operators: input.intent.is_operators(),
+            // A job that could not see its target cannot tell which failure it has closed on, so that may be any so far.
+            failed_at: match scope.deletion() {
+                Deletion::Nothing if self.has_keeps() => Some(self.walk.inventory.read_at),
+                deletion if deletion.has_failed() && scope.phase != Phase::Running => {
+                    deletion.failed_at().max(input.intent.called_at)
+                }
+                _ => None,
+            },
             retry_deletes: self.retry_deletes,
             findings: self.list,
             watch: self.watch,
@@ -310,21 +323,26 @@ impl<'a> Findings<'a> {
     fn settings_of_command(&self, dead: &[(&str, &str, Evidence)]) -> Settings {
         let Walk { inventory, scope, input, .. } = self.walk;
         let mut settings = input.settings.clone();
-        let (resources, stated) = (input.target.network_resources(), &mut settings.stated);
-        let mut named = scope.roots.iter().filter(|root| resources.contains(&root.resource));
-        stated.being_deleted |=
-            scope.doom != DeletionEvidence::None && named.all(|root| root.doom != DeletionEvidence::None);
-        stated.with_vpc |= scope.stated_vpc.is_some();
-        stated.with_groups |= input.target.cluster().is_some()
-            && scope.doomed(DeletionEvidence::Certain).any(|it| matches!(it, Subject::Group(_)))
-            && !stated.with_vpc;
+        let stated = &mut settings.stated;
+        let rules = self.walk.rules;
+        let is_doomed = |part: NetworkPart<'a>| rules.doom_of(part).is_ok_and(|doom| doom.is_some());
+        match scope.deletion() {
+            Deletion::Named(parts) => stated.being_deleted |= !parts.is_empty() && parts.iter().copied().all(is_doomed),
+            Deletion::Cluster { vpcs, .. } if !stated.by_tool.is_empty() => {
+                let is_doomed_group =
+                    |subject: &Subject<'a>| matches!(subject, Subject::Group(it) if is_doomed(NetworkPart::group(it)));
+                stated.with_vpc |= vpcs.iter().any(|vpc| rules.operator_deletes_vpc(vpc) == Ok(true));
+                stated.with_groups |= !stated.with_vpc && scope.subjects().any(is_doomed_group);
+            }
+            _ => {}
+        }
         if input.intent.is_operators() {
             return settings;
         }
         for &(vpc, name, evidence) in dead {
             let groups = inventory.candidates.groups_in.peek(vpc).into_iter().flatten();
             let still_shows = groups.filter_map(recognise::eks_cluster_of).any(|it| it == name)
-                || scope.tree.as_ref().is_some_and(|tree| tree.clusters().contains(&name));
+                || scope.tree().is_some_and(|tree| tree.clusters().contains(&name));
             let records = self.walk.rules.owners.clusters.records(name, Some(vpc));
             // Without the record of its keep tag, the command would take the word "gone" as leave to remove its things.
             let was_never_kept = records.is_ok_and(|all| all.iter().all(|it| !it.keep));
@@ -336,8 +354,9 @@ impl<'a> Findings<'a> {
         let vpcs = dead.iter().filter(|(_, name, _)| input.target.cluster() == Some(name)).map(|(vpc, ..)| *vpc);
         stated.in_vpc = vpcs.exactly_one().ok().filter(|_| !stated.gone.is_empty()).map(str::to_owned);
         settings.regions.clear();
-        settings.terminate_orphan_nodes &= scope.doom == DeletionEvidence::Certain;
-        settings.remove_unowned_interfaces &= scope.doom == DeletionEvidence::Certain;
+        if rules.deletion_is_certain() != Ok(true) {
+            (settings.terminate_orphan_nodes, settings.remove_unowned_interfaces) = (false, false);
+        }
         settings
     }
 }

@@ -16,7 +16,7 @@ use super::gate::{Gate, Removal};
 use super::input::{Phase, PlanInput};
 use super::objection::{Judged, Objection};
 use super::reasons::{KeepReason, Veto, WaitReason};
-use super::rules::RuleContext;
+use super::rules::Rules;
 use super::scope::Scope;
 use super::thing::Thing;
 use super::verdict::Plan;
@@ -27,7 +27,7 @@ pub(super) struct Walk<'a> {
     pub inventory: &'a Inventory,
     pub input: PlanInput<'a>,
     pub scope: &'a Scope<'a>,
-    pub rules: &'a RuleContext<'a>,
+    pub rules: &'a Rules<'a>,
     pub gate: &'a Gate<'a>,
 }
 
@@ -46,11 +46,15 @@ impl Blocker {
         self.judged.as_ref().is_err_and(Objection::keeps)
     }
 
-    /// Keeps a thing that would go, now or later, if `check` finds that what it must wait for stays.
+    /// Whether it is removed now, or once what comes before it has gone.
+    fn would_go(&self) -> bool {
+        self.judged.as_ref().err().is_none_or(|it| matches!(it, Objection::Wait(reason) if reason.leads_to_removal()))
+    }
+
+    /// Shows a thing as kept if `check` finds that what it must wait for stays. That spares a call which AWS would
+    /// refuse, and a wait that could never end.
     fn unless(self, check: impl FnOnce() -> Judged) -> Self {
-        let would_go =
-            self.judged.as_ref().err().is_none_or(|it| matches!(it, Objection::Wait(it) if it.leads_to_removal()));
-        match would_go.then(check) {
+        match self.would_go().then(check) {
             // It is not being removed anyway, so a saved inventory that lacks the fact can still show it as dead.
             Some(Err(objection)) if objection.is_not_read() && self.judged.is_err() => self,
             Some(Err(objection)) => Self::staying(self.thing, objection),
@@ -59,12 +63,13 @@ impl Blocker {
     }
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
     pub fn plan(self) -> Plan {
         let mut found = Findings::new(self);
         for root in &self.scope.roots {
             found.follow(root);
         }
+        found.follow_target_groups();
         if self.input.thorough || (self.scope.phase != Phase::Running && found.is_settled()) {
             found.add_components();
         }
@@ -73,13 +78,12 @@ impl Walk<'_> {
     }
 
     /// Takes a rule's answer through the gate.
-    fn judge(&self, thing: Thing, answer: Judged<Candidate<'_>>) -> Blocker {
+    fn judge(&self, thing: Thing, answer: Judged<Candidate<'a>>) -> Blocker {
         let judged = match answer {
             Ok(candidate) => {
                 let unchecked =
                     candidate.after.clone().unwrap_or_else(|| WaitReason::Unchecked(candidate.proof.clone()));
-                let admitted =
-                    self.rules.not_refused_before(&thing.id).and_then(|()| self.gate.admit(candidate, &thing));
+                let admitted = self.gate.admit(candidate, &thing);
                 admitted.map_err(|objection| if objection.is_not_read() { unchecked.into() } else { objection })
             }
             // It stays either way. The tag is the reason to give, unless the janitor would never remove it anyway.

@@ -187,10 +187,10 @@ impl Way {
     }
 }
 
-/// The second covered region. Its one stack has the instance profile `borrowed`.
+/// The second covered region. Its one stack has the instance profile `borrowed_1234`.
 fn region_elsewhere() -> Account {
     let mut aws = Account::in_region("us-east-1");
-    aws.stack("far").with("Profile", "AWS::IAM::InstanceProfile", "borrowed");
+    aws.stack("far").with("Profile", "AWS::IAM::InstanceProfile", "borrowed_1234");
     aws
 }
 

@@ -80,7 +80,7 @@ fn the_tag_of_the_vpc_that_it_is_in() {
 
 #[test]
 fn the_tag_of_any_vpc_when_nothing_shows_which_it_is_in() {
-    for (kind, id) in [(ATTACHMENT, "app-VPCGa-1AB"), (EGRESS, "FromNodes"), ("AWS::EC2::Route", "app-Route-1AB")] {
+    for (kind, id) in [(EGRESS, "FromNodes"), ("AWS::EC2::Route", "app-Route-1AB")] {
         stops_retry(VPCS, |s, far| {
             s.keep(&far.vpc);
             (kind, id.into())

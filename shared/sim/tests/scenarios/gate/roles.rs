@@ -6,6 +6,7 @@ use janitor_core::model::resource_type::{MANAGED_POLICY, PROFILE, ROLE};
 use super::*;
 
 const NODES: &str = "eksctl-nodes";
+const KARPENTERS: &str = "shop_1234";
 const OWN_POLICY: &str = "arn:aws:iam::111122223333:policy/platform/Extra";
 
 impl Scene {
@@ -16,10 +17,10 @@ impl Scene {
     }
 
     /// Each returns the id of what there is to take off the role.
-    fn role_in_profile(&mut self, profile: &str) -> String {
+    fn role_in_profile_of(&mut self, cluster: &str) -> String {
         self.failed_role();
-        self.aws.profile(NODES, profile);
-        format!("{NODES}/{profile}")
+        self.aws.karpenters_profile(NODES, cluster);
+        format!("{NODES}/{cluster}_1234")
     }
 
     fn role_with_policy(&mut self) -> String {
@@ -41,7 +42,7 @@ fn the_roles_tag_keeps_its_policy() {
 #[test]
 fn the_roles_tag_keeps_its_profile() {
     shields_in_failed_stack(NO_READ, |s| {
-        let id = s.role_in_profile("extra");
+        let id = s.role_in_profile_of("shop");
         s.keep(NODES);
         id
     });
@@ -51,18 +52,18 @@ fn the_roles_tag_keeps_its_profile() {
 fn each_part_of_a_kept_role_gives_the_tag_as_its_reason() {
     let mut s = Scene::new(true);
     let policy = s.role_with_policy();
-    s.aws.profile(NODES, "extra");
+    s.aws.karpenters_profile(NODES, "shop");
     s.aws.keep(NODES);
     let janitor = fix(s.aws, &s.stack);
     janitor.assert_kept(&policy, "keep-tag");
-    janitor.assert_kept(&format!("{NODES}/extra"), "keep-tag");
+    janitor.assert_kept(&format!("{NODES}/{KARPENTERS}"), "keep-tag");
 }
 
 #[test]
 fn a_profiles_tag() {
     shields_in_failed_stack("iam:GetInstanceProfile", |s| {
-        let id = s.role_in_profile("extra");
-        s.keep("extra");
+        let id = s.role_in_profile_of("shop");
+        s.keep(KARPENTERS);
         id
     });
 }
@@ -70,8 +71,8 @@ fn a_profiles_tag() {
 #[test]
 fn a_profiles_stack() {
     shields_in_failed_stack(OWNING_STACK, |s| {
-        let id = s.role_in_profile("extra");
-        let stack = s.stack_with(PROFILE, "extra");
+        let id = s.role_in_profile_of("shop");
+        let stack = s.stack_with(PROFILE, KARPENTERS);
         s.protect(&stack);
         id
     });
@@ -80,18 +81,18 @@ fn a_profiles_stack() {
 #[test]
 fn a_profiles_stack_among_later_ones_that_claim_the_name() {
     shields_in_failed_stack(NO_READ, |s| {
-        let id = s.role_in_profile("extra");
-        let stack = s.stack_with(PROFILE, "extra");
+        let id = s.role_in_profile_of("shop");
+        let stack = s.stack_with(PROFILE, KARPENTERS);
         s.protect(&stack);
         s.aws.wait(janitor_sim::hours(1));
-        (0..8).for_each(|_| drop(s.stack_with(PROFILE, "extra")));
+        (0..8).for_each(|_| drop(s.stack_with(PROFILE, KARPENTERS)));
         id
     });
 }
 
 #[test]
 fn a_profiles_stack_in_another_region() {
-    shields_in_failed_stack(NO_READ, |s| s.role_in_profile(if s.has_veto { "borrowed" } else { "extra" }));
+    shields_in_failed_stack(NO_READ, |s| s.role_in_profile_of(if s.has_veto { "borrowed" } else { "shop" }));
 }
 
 #[test]

@@ -27,10 +27,11 @@ fn a_running_node_of_another_cluster() {
 }
 
 #[test]
-fn a_balancer_made_over_an_hour_after_the_deletion_began() {
+fn a_balancer_made_over_an_hour_after_the_deletion_began_beside_an_instance() {
     shields(NO_READ, |s| {
         s.aws.cluster(&s.net, "shop");
         s.aws.delete_cluster("shop", Caller::User).unwrap();
+        s.aws.instance(&s.net, &[]);
         s.aws.wait(hours(1) + minutes(if s.has_veto { 1 } else { -1 }));
         s.aws.ingress(&s.net, "shop", "web").balancer
     });
@@ -42,6 +43,8 @@ fn the_same_when_only_the_stack_shows_that_time() {
         let shop = s.aws.cdk_cluster_in(&s.net, "shop");
         s.aws.delete_stack(&shop.stack).unwrap();
         s.unheard();
+        let elsewhere = s.aws.subnet(&s.net.vpc);
+        s.aws.instance(&elsewhere, &[]);
         s.aws.wait(hours(if s.has_veto { 2 } else { 0 }));
         s.aws.ingress(&s.net, "shop", "web").balancer
     });

@@ -92,8 +92,9 @@ impl<'a> Litter<'a> {
         // A stale read may still show the role in its stack's own profile, which is harmless to leave once deleted.
         let own_profile = self.aws.has.roles[&role].profiles[0].name.clone();
         self.truth.allow(&format!("{role}/{own_profile}"), move |aws| !aws.exists(&own_profile));
-        let (extra_profile, is_borrowed) = (format!("{role}-extra"), self.rng.u8(..3) == 0);
-        let profile_arn = self.aws.profile(&role, &extra_profile);
+        let earlier = format!("before-{}", self.site.cluster.name);
+        let (extra_profile, is_borrowed) = (format!("{earlier}_1234"), self.rng.u8(..3) == 0);
+        let profile_arn = self.aws.karpenters_profile(&role, &earlier);
         if is_borrowed {
             let elsewhere = self.aws.network();
             let borrower = self.aws.instance(&elsewhere, &[]).id();

@@ -1,0 +1,199 @@
+//! Who would be hurt by finishing a deletion. A user of what the deletion takes away must be shown to be going too.
+//! Any other user is a bystander.
+
+use std::net::IpAddr;
+
+use itertools::Itertools;
+
+use super::Gate;
+use crate::inventory::all_known;
+use crate::model::*;
+use crate::plan::candidate::{Candidate, Purpose};
+use crate::plan::objection::{Judged, Objection, all, stop_if};
+use crate::plan::reasons::{KeepReason, WaitReason};
+use crate::plan::retriable::Lookup;
+use crate::plan::rules::{Moment, Rules};
+use crate::plan::thing::Thing;
+use crate::plan::users::{EniOwner, Resource, User, owner_of_eni};
+use crate::recognise::Owner;
+use crate::tree::Tree;
+
+/// A user that is not going, with the reason. One that is only waited for may yet turn out to be going.
+pub(in crate::plan) type Bystander<'a> = (User<'a>, Objection);
+
+impl<'a> Gate<'a> {
+    /// For a removal that finishes the deletion of `resource`.
+    pub fn has_no_bystander(&self, rules: &Rules<'a>, resource: Resource<'a>) -> Judged {
+        let question = if rules.moment() == Moment::Now { "bystanders" } else { "bystanders after a retry" };
+        self.answers.once(question, &resource.name(), || {
+            let is_vpc = matches!(resource, Resource::Vpc(_));
+            all(self.bystanders(rules, resource)?.into_iter().map(|(user, objection)| {
+                let id = || Thing::of_user(self.inventory, user).short_id().to_owned();
+                Err(match objection {
+                    objection if objection.is_lack_of_facts() => objection,
+                    Objection::Wait(_) if is_vpc => WaitReason::VpcEmptying.into(),
+                    Objection::Wait(_) => WaitReason::AfterHolders.into(),
+                    Objection::Keep(_) | Objection::Veto(..) if is_vpc => KeepReason::VpcInUse(id()).into(),
+                    Objection::Keep(_) | Objection::Veto(..) => KeepReason::UsedBy(id()).into(),
+                })
+            }))
+        })
+    }
+
+    pub fn bystanders(&self, rules: &Rules<'a>, resource: Resource<'a>) -> Judged<Vec<Bystander<'a>>> {
+        let users = self.owners.users_of(resource)?.into_iter();
+        Ok(users.filter_map(|user| Some((user, self.is_going(rules, user, resource).err()?))).collect())
+    }
+
+    /// A user is going if the deletion takes it, if the janitor will remove it, or if AWS is releasing it.
+    fn is_going(&self, rules: &Rules<'a>, user: User<'a>, resource: Resource<'a>) -> Judged {
+        let (inventory, deletion) = (self.inventory, self.deletion);
+        let stays = || Objection::from(KeepReason::NeverRemoved);
+        match user {
+            User::Instance { instance, region } if region != inventory.region => {
+                Err(if instance.is_ending() { WaitReason::NodeEnding(instance.id.clone()).into() } else { stays() })
+            }
+            User::Cluster { region, .. } | User::Nodegroup { region, .. } if region != inventory.region => Err(stays()),
+            User::Instance { instance, .. } if deletion.takes_instance(inventory, instance)? => Ok(()),
+            User::Instance { instance, .. } => self.will_be_removed(rules, rules.for_instance(instance), resource),
+            User::Cluster { cluster, .. } => {
+                stop_if(!deletion.takes_cluster(inventory, &cluster.name)?, rules.lives(cluster))
+            }
+            User::Nodegroup { nodegroup, .. } if deletion.takes_nodegroup(inventory, &nodegroup.id)? => Ok(()),
+            User::Nodegroup { nodegroup, .. } => Err(rules.for_nodegroup(nodegroup)),
+            User::FargateProfile { cluster, name } => {
+                stop_if(!deletion.takes_fargate_profile(inventory, cluster, name)?, stays())
+            }
+            User::Profile { profile, .. } if rules.profile_goes_with_deletion(profile)? => Ok(()),
+            User::Profile { role, profile } => rules.profile_is_left_over(role, profile),
+            User::Interface(interface) => self.eni_is_going(rules, interface, resource),
+            User::Target { vpc, target, .. } => self.target_is_going(rules, vpc, target, resource),
+        }
+    }
+
+    fn eni_is_going(&self, rules: &Rules<'a>, interface: &'a Interface, resource: Resource<'a>) -> Judged {
+        let owner = owner_of_eni(self.inventory, interface)?;
+        if rules.goes_with_deletion(interface, &owner)? {
+            return Ok(());
+        }
+        match (self.will_be_removed(rules, rules.for_eni(interface, &owner), resource), owner) {
+            (Err(objection), EniOwner::Instance(instance)) if objection.keeps() => {
+                self.will_be_removed(rules, rules.spare_interface(interface, instance), resource).or(Err(objection))
+            }
+            (answer, _) => answer,
+        }
+    }
+
+    /// A healthy target is going only with the node that it runs on.
+    fn target_is_going(&self, rules: &Rules<'a>, vpc: &str, target: &LbTarget, resource: Resource<'a>) -> Judged {
+        let serves = || Objection::from(KeepReason::HealthyTarget(target.id.clone()));
+        let node = match target.id.parse::<IpAddr>() {
+            Ok(address) => self.inventory.interface_at(vpc, address)?.and_then(Interface::instance),
+            Err(_) if is_id("i", &target.id) => Some(target.id.as_str()),
+            Err(_) => {
+                // Where the target is another balancer of the same cluster, that one's own targets decide.
+                let behind = self.inventory.balancers_in(vpc)?.find(|it| it.id == target.id);
+                let cluster = if let Resource::Cluster(cluster) = resource { Some(&cluster.name) } else { None };
+                let is_own = behind.zip(cluster).is_some_and(|(it, name)| Owner::of(&it.tags).cluster() == Some(name));
+                return stop_if(!is_own, serves());
+            }
+        };
+        let instance = self.inventory.owners.instances.find(node.ok_or_else(serves)?)?.ok_or_else(serves)?;
+        self.is_going(rules, User::Instance { instance, region: &self.inventory.region }, resource)
+    }
+
+    /// Whether the janitor will make this change sooner or later, or AWS is already doing the same.
+    fn will_be_removed(&self, rules: &Rules<'a>, answer: Judged<Candidate<'a>>, resource: Resource<'a>) -> Judged {
+        let passes = answer.and_then(|candidate| {
+            self.may_change(rules, candidate.change)?;
+            stop_if(matches!(candidate.after, Some(WaitReason::Unchecked(_))), KeepReason::NotRead)?;
+            // A change that finishes a deletion has a forecast of its own. That need not be asked for again where the
+            // one in hand covers it, which also keeps the question from going round in a circle.
+            match candidate.purpose {
+                Purpose::Finishes(doom) if !covers(resource, doom.forecast) => {
+                    self.has_no_bystander(rules, doom.forecast)
+                }
+                Purpose::Finishes(_) | Purpose::RemovesLeak | Purpose::PreparesRetry => Ok(()),
+            }
+        });
+        match passes {
+            Err(Objection::Wait(reason)) if reason.is_release() || matches!(reason, WaitReason::AfterFront(_)) => {
+                Ok(())
+            }
+            passes => passes,
+        }
+    }
+
+    /// The resources whose users would lose something if a retry deleted this remaining resource of the stack.
+    pub(super) fn forecast(
+        &self,
+        tree: &Tree<'a>,
+        resource: &'a StackResource,
+        lookup: Lookup,
+    ) -> Judged<Vec<Resource<'a>>> {
+        let (inventory, subjects, id) = (self.inventory, &self.inventory.subjects, resource.id.as_str());
+        let vpcs = |vpcs: Vec<&'a str>| vpcs.into_iter().map(Resource::Vpc).collect();
+        Ok(match lookup {
+            Lookup::Group => Vec::from_iter(subjects.groups.find(id)?.map(Resource::Group)),
+            Lookup::Subnet => Vec::from_iter(subjects.subnets.find(id)?.map(Resource::Subnet)),
+            Lookup::Rule => self.forecast_rule(id)?,
+            Lookup::Vpc => vec![Resource::Vpc(id)],
+            Lookup::Gateway => {
+                vpcs(Vec::from_iter(subjects.gateways.find(id)?.and_then(|it| it.attached_to.as_deref())))
+            }
+            Lookup::Attachment => vpcs(vec![tree.attached_vpc(id).ok_or(KeepReason::UnknownId)?]),
+            Lookup::InVpc => match inventory.owners.vpcs_of.get(&(resource.kind.clone(), id.into()))? {
+                Some(found) => vpcs(found.iter().map(String::as_str).collect()),
+                None => vpcs(self.vpcs_shown_by(tree)?),
+            },
+            Lookup::Role => Vec::from_iter(inventory.candidates.role.get(id)?.as_ref().map(Resource::Role)),
+            Lookup::Profile => Vec::from_iter(subjects.profile_arn.get(id)?.as_deref().map(Resource::Profile)),
+            Lookup::Cluster => Vec::from_iter(inventory.cluster(id)?.map(Resource::Cluster)),
+            Lookup::ClusterPart => {
+                let clusters = tree.places_of(resource).into_iter().map(|(cluster, _)| inventory.cluster(cluster));
+                all_known(clusters)?.into_iter().flatten().map(Resource::Cluster).collect()
+            }
+            // Nodes are a question of intent. AWS lists no users of the other types.
+            Lookup::Nodegroup
+            | Lookup::ScalingGroup
+            | Lookup::Ec2
+            | Lookup::Function
+            | Lookup::Tagged
+            | Lookup::DefaultGroupHook
+            | Lookup::Nothing => Vec::new(),
+        })
+    }
+
+    /// A rule carries traffic between the members of two groups, or between one group's and an address range. Nobody
+    /// loses it if all on one side are going. An old rule's physical id does not say which rule it is.
+    fn forecast_rule(&self, id: &str) -> Judged<Vec<Resource<'a>>> {
+        let subjects = &self.inventory.subjects;
+        let Some(rule) = is_id("sgr", id).then(|| subjects.rules.find(id)).transpose()?.flatten() else {
+            return Ok(Vec::new());
+        };
+        let sides = all_known([&rule.group].into_iter().chain(&rule.peer).map(|it| subjects.groups.find(it)))?;
+        let sides = sides.into_iter().flatten().map(Resource::Group).collect_vec();
+        let is_empty = sides.iter().map(|side| self.has_no_bystander(&self.rules_after_retry, *side)).collect_vec();
+        Ok(if is_empty.iter().any(Result::is_ok) { Vec::new() } else { sides })
+    }
+
+    /// For a resource whose id does not say which VPC it is in.
+    fn vpcs_shown_by(&self, tree: &Tree<'a>) -> Judged<Vec<&'a str>> {
+        let mut vpcs = tree.vpcs(self.inventory, StackResource::remains)?;
+        for name in tree.clusters() {
+            vpcs.extend(self.inventory.cluster(name)?.and_then(|cluster| cluster.vpc.as_deref()));
+        }
+        stop_if(vpcs.is_empty(), KeepReason::UnknownId)?;
+        Ok(vpcs)
+    }
+}
+
+/// Whether the forecast of `resource` answers for a change, to one of its users, whose own forecast is `other`. The
+/// users of a group or a subnet are among those of its VPC, and an ENI that holds `resource` may go for its sake.
+fn covers(resource: Resource<'_>, other: Resource<'_>) -> bool {
+    match other {
+        Resource::Group(_) | Resource::Subnet(_) => true,
+        Resource::Vpc(_) => matches!(resource, Resource::Vpc(_)),
+        Resource::PodEni { .. } | Resource::Role(_) | Resource::Profile(_) | Resource::Cluster(_) => false,
+    }
+}
