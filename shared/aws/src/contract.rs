@@ -33,10 +33,11 @@ const OWN_SERVICES: &[&str] = &[
 /// What every command calls to sign in and to find a deployed janitor's records, beside the reads.
 const SIGNING_IN: &[&str] = &["sts:GetCallerIdentity", "iam:ListRoles", "dynamodb:GetItem", "dynamodb:Query"];
 
-/// What only `doctor` and `history` call.
+/// What only `doctor`, `history` and `--older-than` call.
 const INSPECTING: &[&str] = &[
     "dynamodb:Scan",
     "logs:FilterLogEvents",
+    "cloudtrail:LookupEvents",
     "cloudtrail:DescribeTrails",
     "cloudtrail:GetTrailStatus",
     "cloudtrail:GetEventSelectors",

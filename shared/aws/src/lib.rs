@@ -8,6 +8,7 @@ mod contract;
 mod convert;
 pub mod deployment;
 mod error;
+mod event_history;
 mod events;
 pub mod function;
 mod notifier;

@@ -8,14 +8,14 @@ use std::time::Duration;
 use async_trait::async_trait;
 use chrono::TimeDelta;
 use janitor_core::Time;
-use janitor_core::error::{CloudError, CloudResult};
-use janitor_core::ports::{Clock, Cloud, DeployedJanitor, Regions, Session};
+use janitor_core::error::{CloudError, CloudResult, ErrorKind};
+use janitor_core::ports::{Clock, Cloud, ClusterDeletion, DeployedJanitor, Regions, Session};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-use crate::deployment::Deployment;
+use crate::deployment::{Absent, Deployment};
 use crate::error::gather;
-use crate::{Aws, SystemClock, cluster_token};
+use crate::{Aws, SystemClock, cluster_token, event_history};
 
 /// A network may have no way to IAM, or to other regions.
 const ELSEWHERE_ANSWERS_WITHIN: Duration = Duration::from_secs(20);
@@ -55,11 +55,19 @@ impl SignedIn {
         };
         let found = found
             .map_err(|_| CloudError::too_slow("cloudformation:DescribeStacks", &format!("{home} did not answer")))??;
-        Ok(found.ok().map(|it| DeployedJanitor {
-            store: Rc::new(it.store()),
-            other_regions: it.outputs.other_regions,
-            patterns: it.outputs.patterns,
-        }))
+        match found {
+            Ok(it) => Ok(Some(DeployedJanitor {
+                store: Rc::new(it.store()),
+                other_regions: it.outputs.other_regions,
+                patterns: it.outputs.patterns,
+            })),
+            Err(Absent::NoStack) => Ok(None),
+            // A stack has no outputs in the middle of some updates, and its table may hold a veto all the same.
+            Err(Absent::LacksOutput(key)) => {
+                let message = format!("stack {name} in {home} has no output {key}");
+                Err(CloudError::new(ErrorKind::Refused, "cloudformation:DescribeStacks", "MissingOutput", &message))
+            }
+        }
     }
 }
 
@@ -76,6 +84,10 @@ impl Session for SignedIn {
 
     async fn cluster_token(&self, region: &str, cluster: &str) -> CloudResult<String> {
         cluster_token::sign(&self.aws.config, region, cluster, self.now().into()).await
+    }
+
+    async fn cluster_deletions(&self, region: &str) -> CloudResult<Vec<ClusterDeletion>> {
+        event_history::cluster_deletions(&self.aws.config_in(region)).await
     }
 
     async fn hub_events(&self, region: &str, since: Time) -> CloudResult<Vec<String>> {

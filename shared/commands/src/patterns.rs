@@ -1,8 +1,6 @@
 //! A deployed janitor's patterns bind whatever nobody has named. A target that the operator names overrides them, but
 //! somebody chose them, so the command says when it goes beyond them.
 
-use std::collections::BTreeSet;
-
 use itertools::Itertools;
 use janitor_core::inventory::Inventory;
 use janitor_core::plan::{Naming, Plan, fresh_plan};
@@ -18,13 +16,14 @@ impl Context<'_> {
     /// The settings with the deployed janitor's patterns, but for those that the operator has given.
     pub(crate) fn bound_settings(&self) -> Settings {
         let (mut settings, usual) = (self.settings.clone(), Settings::default());
-        let theirs = self.records.deployed().ok().flatten().map(|it| it.patterns.clone()).unwrap_or_default();
+        let Ok(Some(deployed)) = self.records.deployed() else { return settings };
+        let theirs = deployed.patterns.clone();
         for (own, usual, theirs) in [
             (&mut settings.stack_name_pattern, usual.stack_name_pattern, theirs.stacks),
             (&mut settings.cluster_name_pattern, usual.cluster_name_pattern, theirs.clusters),
             (&mut settings.role_name_pattern, usual.role_name_pattern, theirs.roles),
         ] {
-            if let Some(theirs) = theirs.filter(|_| *own == usual) {
+            if *own == usual {
                 *own = theirs;
             }
         }
@@ -41,17 +40,7 @@ impl Context<'_> {
     ) -> Option<String> {
         let bound = Some(self.bound_settings()).filter(|it| *it != self.settings)?;
         let narrower = fresh_plan(inventory, target, &bound, naming);
-        let going = |plan: &Plan| -> BTreeSet<String> {
-            let retry =
-                (plan.retry.is_some() || plan.retry_follows).then(|| format!("the retry of {}", target.title()));
-            plan.findings
-                .iter()
-                .filter(|it| it.verdict.leads_to_removal())
-                .map(|it| it.thing.id.clone())
-                .chain(retry)
-                .collect()
-        };
-        self.warning(going(plan).difference(&going(&narrower)).cloned().collect())
+        self.warning(plan.changes(target).difference(&narrower.changes(target)).cloned().collect())
     }
 
     /// The same for those of these clusters that are outside them.

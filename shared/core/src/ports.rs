@@ -110,8 +110,16 @@ pub trait Session: Regions<dyn Cloud> + Clock {
     async fn deployment(&self, home: &str, name: &str) -> CloudResult<Option<DeployedJanitor>>;
     /// The bearer token with which a cluster's API server knows the operator. It lasts 15 minutes.
     async fn cluster_token(&self, region: &str, cluster: &str) -> CloudResult<String>;
+    /// Every `DeleteCluster` call in CloudTrail's event history, which needs no trail.
+    async fn cluster_deletions(&self, region: &str) -> CloudResult<Vec<ClusterDeletion>>;
     /// What the organisation's hub has kept: each `Cleanup Finished` event as JSON.
     async fn hub_events(&self, region: &str, since: Time) -> CloudResult<Vec<String>>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClusterDeletion {
+    pub cluster: String,
+    pub at: Time,
 }
 
 #[derive(Clone)]
@@ -122,12 +130,11 @@ pub struct DeployedJanitor {
     pub store: Rc<dyn Archive>,
 }
 
-/// Each is `None` if the deployment does not say.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Patterns {
-    pub stacks: Option<String>,
-    pub clusters: Option<String>,
-    pub roles: Option<String>,
+    pub stacks: String,
+    pub clusters: String,
+    pub roles: String,
 }
 
 /// The directory in which the command keeps its records. Paths are relative to it.

@@ -24,6 +24,7 @@ fn the_file_that_the_templates_tests_read_is_up_to_date() {
             "inspecting": INSPECTING,
         },
         "retriableTypes": plan::RETRIABLE_TYPES[..],
+        "retriedByDefault": janitor_core::settings::RETRIED_BY_DEFAULT,
         "triggerTypes": resource_type::TRIGGERS,
         "controllerTags": recognise::CONTROLLER_TAGS,
         "seconds": {

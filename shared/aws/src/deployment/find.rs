@@ -87,15 +87,10 @@ fn stack_outputs(stack: &Stack) -> Result<Outputs, Absent> {
         return Err(Absent::NoStack);
     }
     let output = |key: &str| stack.outputs().iter().find(|it| it.output_key() == Some(key))?.output_value();
-    // Version 0.1 has its patterns only as parameters.
-    let pattern = |key: &str| {
-        let parameter = stack.parameters().iter().find(|it| it.parameter_key() == Some(key))?;
-        parameter.parameter_value().filter(|_| key.ends_with("Pattern"))
-    };
     Ok(Outputs {
         stack_id: stack.stack_id().unwrap_or_default().into(),
         stack_status: stack.stack_status().map_or("", |it| it.as_str()).into(),
-        ..outputs(|key| output(key).or_else(|| pattern(key)))?
+        ..outputs(output)?
     })
 }
 
@@ -112,9 +107,9 @@ fn outputs<'a>(value: impl Fn(&str) -> Option<&'a str>) -> Result<Outputs, Absen
         other_regions: list(value("OtherRegions")),
         forwarded_bus: optional("ForwardedEventBusName"),
         patterns: Patterns {
-            stacks: optional("StackNamePattern"),
-            clusters: optional("ClusterNamePattern"),
-            roles: optional("RoleNamePattern"),
+            stacks: needed("StackNamePattern")?,
+            clusters: needed("ClusterNamePattern")?,
+            roles: needed("RoleNamePattern")?,
         },
         forwarder_prefix: optional("ForwarderPrefix"),
         forwarding_dead_letters: optional("ForwardingDeadLetterQueueUrl"),
@@ -130,7 +125,7 @@ fn list(text: Option<&str>) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use aws_sdk_cloudformation::types::{Output, Parameter};
+    use aws_sdk_cloudformation::types::Output;
 
     use super::*;
     use crate::replay::Replay;
@@ -146,13 +141,11 @@ mod tests {
     }
 
     #[test]
-    fn an_older_stack_gives_its_patterns_as_parameters() {
+    fn a_stack_that_does_not_say_its_patterns_is_not_taken_to_have_none() {
         let keys = "TableName TopicArn SweeperDeadLetterQueueUrl IntakeDeadLetterQueueUrl IntakeFunctionArn Mode";
         let outputs = keys.split(' ').map(|key| Output::builder().output_key(key).output_value("x").build());
-        let parameter = Parameter::builder().parameter_key("StackNamePattern").parameter_value("ci-*").build();
-        let stack = Stack::builder().set_outputs(Some(outputs.collect())).parameters(parameter).build();
-        let found = stack_outputs(&stack).unwrap();
-        assert_eq!((found.patterns.stacks.as_deref(), found.patterns.clusters), (Some("ci-*"), None));
+        let stack = Stack::builder().set_outputs(Some(outputs.collect())).build();
+        assert_eq!(stack_outputs(&stack).err(), Some(Absent::LacksOutput("StackNamePattern")));
     }
 
     #[tokio::test]

@@ -31,7 +31,7 @@ pub struct Scan {
     /// Print the commands that would clean up, as a shell script to review
     #[arg(long, conflicts_with = "csv")]
     pub script: bool,
-    /// Only what has shown no life for this long, such as 12h or 30d
+    /// Only what was deleted at least this long ago, such as 12h or 30d
     #[arg(long, value_name = "TIME", value_parser = age)]
     pub older_than: Option<TimeDelta>,
 }

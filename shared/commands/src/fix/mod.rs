@@ -26,7 +26,7 @@ use crate::console::{Console, Stop};
 use crate::context::Context;
 use crate::explain::unless_all_refused;
 use crate::failure::Failure;
-use crate::scan::is_older;
+use crate::scan::{AgeLimit, split_by_age};
 use crate::targets::Asked;
 
 /// Each turn makes a few reads at once of its own.
@@ -77,10 +77,11 @@ pub async fn propose<'a>(
         matched = Some(found);
     }
     let context = context.with(settings);
+    let limit = AgeLimit::read(&context, options.older_than).await;
     let judge = |inventory: &Inventory| {
         let (targets, remarks) = match &targets {
             Some(targets) => (targets.clone(), Vec::new()),
-            None => all_found(inventory, &context, options.older_than),
+            None => all_found(inventory, &context, limit.as_ref()),
         };
         let previews = targets.iter().map(|target| Preview::of(inventory, &context, target, naming));
         (previews.sorted_by_cached_key(|it| it.wave).collect_vec(), remarks)
@@ -92,26 +93,24 @@ pub async fn propose<'a>(
 }
 
 /// Each as a scan found it: unnamed, and taken as gone only if the operator's flags say so.
-fn all_found(
-    inventory: &Inventory,
-    context: &Context<'_>,
-    older_than: Option<TimeDelta>,
-) -> (Vec<Target>, Vec<String>) {
+fn all_found(inventory: &Inventory, context: &Context<'_>, limit: Option<&AgeLimit>) -> (Vec<Target>, Vec<String>) {
     // Its volumes and logs date a cluster too.
-    let rows = match older_than {
+    let rows = match limit {
         Some(_) => scan::survey(inventory, &context.settings).rows,
         None => scan::targets(inventory, &context.settings),
     };
-    let (rows, newer): (Vec<_>, Vec<_>) =
-        rows.into_iter().partition(|row| is_older(row, older_than, inventory.read_at));
+    let (rows, newer) = split_by_age(rows, limit);
     let name = |row: &Row| row.cluster.clone().unwrap_or_else(|| row.report.target.title());
     let abandoned = rows.iter().filter(|row| row.state == State::Abandoned).map(|row| {
         let preflight = context.flags.command(row.command.as_deref().unwrap_or_default());
         format!("Cluster {} is still up and billed, though its deletion was begun. No live cluster is deleted for you: see `{preflight}`.", name(row))
     });
     let newer = Some(newer.iter().map(name).unique().join(", ")).filter(|it| !it.is_empty());
-    let remarks =
-        abandoned.chain(newer.map(|it| format!("Left out by --older-than, as newer or undated: {it}."))).collect();
+    let newer = newer.map(|names| match limit.and_then(AgeLimit::error) {
+        Some(error) => format!("Left out by --older-than, since {} failed ({}): {names}.", error.action, error.cause()),
+        None => format!("Left out by --older-than, as newer or undated: {names}."),
+    });
+    let remarks = abandoned.chain(newer).collect();
     let has_job = |row: &Row| match row.state {
         State::Failed | State::HeldUp => true,
         State::Gone | State::ProbablyGone => !row.report.stuck.is_empty(),

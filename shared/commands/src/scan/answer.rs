@@ -13,7 +13,7 @@ use janitor_core::report::MonthlyCost;
 use janitor_core::scan::{Row, State};
 use serde::Serialize;
 
-use super::is_older;
+use super::{AgeLimit, split_by_age};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,7 +36,7 @@ pub struct Scan {
     /// What `--older-than` left out, as newer or undated.
     pub newer: Vec<String>,
     #[serde(skip)]
-    older_than: Option<TimeDelta>,
+    pub(super) older_than: Option<TimeDelta>,
     #[serde(skip)]
     pub(super) at: Time,
 }
@@ -105,10 +105,16 @@ impl Scan {
         self.places().find(|it| row.report.account.as_ref() == Some(&it.account) && row.report.region == it.region)
     }
 
-    pub(super) fn note(&mut self, place: Place, rows: Vec<Row>, unattributed: Leftovers, failures: Vec<CloudError>) {
+    pub(super) fn note(
+        &mut self,
+        place: Place,
+        rows: Vec<Row>,
+        limit: Option<&AgeLimit>,
+        unattributed: Leftovers,
+        failures: Vec<CloudError>,
+    ) {
         let (in_use, found): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| row.state == State::InUse);
-        let (found, newer): (Vec<_>, Vec<_>) =
-            found.into_iter().partition(|row| is_older(row, self.older_than, self.at));
+        let (found, newer) = split_by_age(found, limit);
         self.newer
             .extend(newer.into_iter().map(|row| row.cluster.unwrap_or_else(|| row.report.target.title())).unique());
         // A stack's row and its cluster's can both have the same balancer.

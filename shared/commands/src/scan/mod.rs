@@ -1,14 +1,14 @@
 //! `scan`: what is stuck, what dead clusters left, and what that costs, over regions and accounts.
 
+mod age;
 mod answer;
 mod csv;
 mod script;
 mod table;
 
+pub(crate) use age::{AgeLimit, split_by_age};
 pub use answer::{AccountError, Place, Scan};
-use chrono::TimeDelta;
 use futures::{StreamExt, stream};
-use janitor_core::Time;
 use janitor_core::error::CloudError;
 use janitor_core::inventory::{Inventory, Unknown};
 use janitor_core::ports::{Files, Session};
@@ -38,33 +38,33 @@ impl Scan {
             region: region.clone(),
         };
         let places: Vec<_> = regions.iter().map(place).filter(|place| !self.has_read(place)).collect();
+        let older_than = self.older_than;
         let surveys = places.into_iter().map(async |place| {
             let context = Context::open(session, files, &place.region, Settings::default(), flags.clone()).await?;
-            Ok::<_, Failure>((survey_region(&context).await, place))
+            let (surveyed, limit) = futures::join!(survey_region(&context), AgeLimit::read(&context, older_than));
+            Ok::<_, Failure>((surveyed, limit, place))
         });
         self.at = session.now();
         for surveyed in stream::iter(surveys).buffered(REGIONS_AT_ONCE).collect::<Vec<_>>().await {
             match surveyed? {
-                (Surveyed::Forbidden, place) => self.forbidden.push(place),
-                (Surveyed::Failed(error), place) => self.note(place, Vec::new(), Default::default(), vec![error]),
-                (Surveyed::Read(Survey { rows, mut rest }, failures), place) => {
+                (Surveyed::Forbidden, _, place) => self.forbidden.push(place),
+                (Surveyed::Failed(error), _, place) => {
+                    self.note(place, Vec::new(), None, Default::default(), vec![error])
+                }
+                (Surveyed::Read(Survey { rows, mut rest }, mut failures), limit, place) => {
+                    failures.extend(limit.as_ref().and_then(AgeLimit::error).cloned());
                     flags.complete_leftovers(&mut rest);
                     let complete = |row: Row| Row {
                         command: row.command.map(|it| flags.command(&it)),
                         report: flags.complete(row.report),
                         ..row
                     };
-                    self.note(place, rows.into_iter().map(complete).collect(), rest, failures);
+                    self.note(place, rows.into_iter().map(complete).collect(), limit.as_ref(), rest, failures);
                 }
             }
         }
         Ok(())
     }
-}
-
-/// What has no date is not known to be old.
-pub(crate) fn is_older(row: &Row, than: Option<TimeDelta>, now: Time) -> bool {
-    than.is_none_or(|age| row.last_active_at.is_some_and(|time| now - time >= age))
 }
 
 enum Surveyed {

@@ -3,14 +3,14 @@
 use itertools::Itertools;
 use janitor_core::leftovers::Leftover;
 use janitor_core::report::Status;
-use janitor_core::scan::{IDLE_NETWORK, Row, State};
-use janitor_core::text::{count, inline, json_word};
+use janitor_core::scan::{Row, State};
+use janitor_core::text::{NextStep, count, inline, json_word};
 
 use super::Scan;
 
 const HEAD: &str = "#!/bin/sh
 # Written by `eks-janitor scan --script`. Read all of it before you run it.
-# A command is commented out if it destroys data, or if its owner's end is not proved. Prices are approximate.
+# Only what the janitor has proved dead is removed. Every other command is commented out. Prices are approximate.
 set -e
 ";
 
@@ -21,20 +21,25 @@ impl Scan {
             script += &format!("\n{}", comment(&self.heading(row)));
             let is_proven = matches!(row.state, State::Gone | State::Failed | State::HeldUp);
             let has_work = row.report.counts.would_remove > 0 || row.state == State::Failed;
-            script.extend(row.command.iter().filter(|_| has_work).map(|it| command(it, is_proven)));
+            for command in row.command.iter().filter(|_| has_work) {
+                if row.command_does_more {
+                    script += &comment("This would do more than the scan planned. It shows its plan, and asks first.");
+                }
+                script += &if is_proven && !row.command_does_more { live(command) } else { commented_out(command) };
+            }
             for item in row.report.items.iter().filter(|it| it.status == Status::Kept && !it.follows) {
                 script += &comment(&format!("{} ({}): {}", item.id, item.what, item.reason));
-                // Whatever else was kept, was kept for a reason.
-                let is_safe = is_proven && item.code == IDLE_NETWORK;
-                script.extend(item.next.iter().filter_map(|it| it.command.as_ref()).map(|it| command(it, is_safe)));
+                if let Some(NextStep { advice, command: Some(command) }) = &item.next {
+                    script += &(comment(&format!("{advice}:")) + &commented_out(command));
+                }
             }
-            script.extend(row.report.leftovers.things.iter().map(|it| leftover(it, is_proven)));
+            script.extend(row.report.leftovers.things.iter().map(leftover));
         }
         for scanned in self.scanned.iter().filter(|it| !it.unattributed.things.is_empty()) {
             let place = &scanned.place;
             script +=
                 &format!("\n{}", comment(&format!("== Naming no cluster, in {} {}", place.account, place.region)));
-            script.extend(scanned.unattributed.things.iter().map(|it| leftover(it, false)));
+            script.extend(scanned.unattributed.things.iter().map(leftover));
         }
         script
     }
@@ -55,11 +60,10 @@ impl Scan {
     }
 }
 
-fn leftover(thing: &Leftover, is_proven: bool) -> String {
+fn leftover(thing: &Leftover) -> String {
     let price = thing.monthly_usd.map(|it| format!(", {}", it.a_month())).unwrap_or_default();
     let warning = if thing.kind.holds_data() { ". DESTROYS DATA" } else { "" };
-    let is_safe = is_proven && !thing.probable && !thing.kind.holds_data();
-    comment(&format!("{}{price}{warning}", thing.what)) + &thing.commands.iter().map(|it| command(it, is_safe)).join("")
+    comment(&format!("{}{price}{warning}", thing.what)) + &thing.commands.iter().map(|it| commented_out(it)).join("")
 }
 
 /// On one line, whatever the account's text holds.
@@ -67,11 +71,11 @@ fn comment(text: &str) -> String {
     format!("# {}\n", inline(text))
 }
 
-fn command(text: &str, is_safe: bool) -> String {
-    match (is_safe, text.starts_with("eks-janitor ")) {
-        // Its status 1 means that something needs a person, which the lines below it are for.
-        (true, true) => format!("{text} || test $? = 1\n"),
-        (true, false) => format!("{text}\n"),
-        (false, _) => format!("#   {text}\n"),
-    }
+/// Status 1 of `eks-janitor` means that something needs a person, which the lines below it are for.
+fn live(command: &str) -> String {
+    format!("{command} || test $? = 1\n")
+}
+
+fn commented_out(command: &str) -> String {
+    format!("#   {command}\n")
 }

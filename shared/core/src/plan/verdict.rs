@@ -10,7 +10,7 @@ use super::reasons::{KeepReason, WaitReason};
 use super::thing::{Kind, Thing};
 use crate::memory::Memory;
 use crate::settings::Settings;
-use crate::target::JobKey;
+use crate::target::{JobKey, Target};
 use crate::watch::Watch;
 
 /// What is to become of one thing.
@@ -94,6 +94,13 @@ impl Plan {
             Verdict::Remove(removal) => Some((finding, removal)),
             Verdict::Wait(_) | Verdict::Keep(_) => None,
         })
+    }
+
+    /// All that a job would change sooner or later: the ids of things, and the retry of `target` in words.
+    pub fn changes(&self, target: &Target) -> BTreeSet<String> {
+        let retry = (self.retry.is_some() || self.retry_follows).then(|| format!("the retry of {}", target.title()));
+        let removed = self.findings.iter().filter(|finding| finding.verdict.leads_to_removal());
+        removed.map(|finding| finding.thing.id.clone()).chain(retry).collect()
     }
 
     pub fn has_waits(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::row::{Row, State, first_plan, report_of};
+use super::row::{Row, State, first_plan, naming_does_more, report_of};
 use crate::Time;
 use crate::cluster::{Clusters, Life};
 use crate::inventory::Inventory;
@@ -49,7 +49,9 @@ pub(super) fn row(inventory: &Inventory, name: String, mut vpcs: BTreeSet<String
     }
     let command = settings.and_then(|it| it.fix_command(&target, &inventory.region));
     let last_active_at = vpcs.iter().filter_map(|vpc| last_active_in(inventory, &name, vpc)).max();
-    Some(Row { last_active_at, ..Row::new(Some(name), state, command, report) })
+    let deleted_at = vpcs.iter().filter_map(|vpc| Clusters::of(inventory).deletion_began(&name, vpc).ok()?).max();
+    let command_does_more = settings.is_some_and(|it| naming_does_more(inventory, &target, it, plan));
+    Some(Row { last_active_at, deleted_at, command_does_more, ..Row::new(Some(name), state, command, report) })
 }
 
 pub(super) fn last_active_in(inventory: &Inventory, name: &str, vpc: &str) -> Option<Time> {

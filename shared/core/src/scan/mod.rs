@@ -6,7 +6,6 @@ mod network;
 mod row;
 mod stuck;
 
-pub use network::IDLE_NETWORK;
 pub use row::{Row, State};
 
 use crate::inventory::Inventory;

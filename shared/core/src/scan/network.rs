@@ -17,7 +17,7 @@ use crate::settings::Settings;
 use crate::target::Target;
 
 /// The code of their items.
-pub const IDLE_NETWORK: &str = "idle-network";
+const IDLE_NETWORK: &str = "idle-network";
 
 /// Adds them to the row of a dead cluster of that VPC. `traces` are the VPCs in which each name is still to be seen.
 pub(super) fn add(rows: &mut Vec<Row>, inventory: &Inventory, traces: &BTreeMap<String, BTreeSet<String>>) {

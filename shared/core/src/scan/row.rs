@@ -42,12 +42,25 @@ pub struct Row {
     /// The last time that its deletion was tried or one of its things was made, if anything shows one.
     #[serde(rename = "lastActiveAt")]
     pub last_active_at: Option<Time>,
+    /// When a dead cluster was deleted, if a record or its stack shows that.
+    #[serde(skip)]
+    pub deleted_at: Option<Time>,
+    /// `command` names its target, and for that reason would change more than the report shows.
+    #[serde(skip)]
+    pub command_does_more: bool,
 }
 
 impl Row {
     pub(super) fn new(cluster: Option<String>, state: State, command: Option<Command>, report: Report) -> Self {
-        Self { cluster, state, command: command.map(|it| it.to_string()), report, last_active_at: None }
+        let command = command.map(|it| it.to_string());
+        Self { cluster, state, command, report, last_active_at: None, deleted_at: None, command_does_more: false }
     }
+
+    /// Its own cluster, and those whose things are in its way. A name may come more than once.
+    pub fn clusters(&self) -> impl Iterator<Item = &str> {
+        self.cluster.iter().chain(self.report.items.iter().flat_map(|item| &item.cluster)).map(String::as_str)
+    }
+
     pub fn monthly_usd(&self) -> Option<Usd> {
         self.report.monthly_cost.as_ref().map(|it| it.billed_usd)
     }
@@ -55,6 +68,15 @@ impl Row {
 
 pub(super) fn first_plan(inventory: &Inventory, target: &Target, settings: &Settings) -> Plan {
     fresh_plan(inventory, target, settings, Naming::ByScan)
+}
+
+/// Whether `fix` would change more than `planned` if a person named the target.
+pub(super) fn naming_does_more(inventory: &Inventory, target: &Target, settings: &Settings, planned: &Plan) -> bool {
+    let named = match target {
+        Target::Cluster { name, .. } => &Target::named_cluster(name),
+        other => other,
+    };
+    !fresh_plan(inventory, named, settings, Naming::ByName).changes(target).is_subset(&planned.changes(target))
 }
 
 /// Without what is outside the VPC, which a scan reads once for all clusters, and without the steps that its command

@@ -1,6 +1,6 @@
 //! Stacks and nodegroups that cannot finish going.
 
-use super::row::{Row, State, first_plan, report_of};
+use super::row::{Row, State, first_plan, naming_does_more, report_of};
 use crate::inventory::Inventory;
 use crate::model::{DELETE_FAILED, Nodegroup, ROLLBACK_FAILED, Stack};
 use crate::plan::Phase;
@@ -37,13 +37,19 @@ pub(super) fn root_stacks(inventory: &Inventory) -> impl Iterator<Item = &Stack>
 
 fn stack_row(inventory: &Inventory, stack: &Stack, state: State, settings: &Settings) -> Row {
     let target = Target::Stack { id: stack.id.clone() };
-    let report = report_of(inventory, &target, &first_plan(inventory, &target, settings));
+    let plan = first_plan(inventory, &target, settings);
+    let (report, command_does_more) =
+        (report_of(inventory, &target, &plan), naming_does_more(inventory, &target, settings, &plan));
     let tree = Tree::read(inventory, stack).ok();
     let own = || tree.as_ref()?.clusters().first().copied();
     let blockers = || report.items.iter().find_map(|item| item.cluster.as_deref());
     let cluster = recognise::eksctl_cluster(&stack.tags).or_else(own).or_else(blockers).map(str::to_owned);
     let command = settings.fix_command(&target, &inventory.region);
-    Row { last_active_at: tree.and_then(|it| it.failed_at()), ..Row::new(cluster, state, command, report) }
+    Row {
+        last_active_at: tree.and_then(|it| it.failed_at()),
+        command_does_more,
+        ..Row::new(cluster, state, command, report)
+    }
 }
 
 /// One that goes with a stack's deletion is in that stack's row.
@@ -52,5 +58,6 @@ fn nodegroup_row(inventory: &Inventory, nodegroup: &Nodegroup, settings: &Settin
     let plan = first_plan(inventory, &target, settings);
     let (cluster, command) = (Some(nodegroup.id.cluster.clone()), settings.fix_command(&target, &inventory.region));
     let row = || Row::new(cluster, State::Failed, command, report_of(inventory, &target, &plan));
-    (plan.phase == Phase::Stopped).then(|| Row { last_active_at: nodegroup.changed_at, ..row() })
+    let command_does_more = naming_does_more(inventory, &target, settings, &plan);
+    (plan.phase == Phase::Stopped).then(|| Row { last_active_at: nodegroup.changed_at, command_does_more, ..row() })
 }

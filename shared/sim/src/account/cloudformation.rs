@@ -24,6 +24,8 @@ pub(crate) struct Member {
     pub declaration: Declaration,
     /// The reasons with which its next deletions fail, whatever the account holds.
     pub failures: Vec<String>,
+    /// When CloudFormation comes to it. Lower stages go first.
+    pub stage: u8,
 }
 
 impl Deployed {
@@ -32,10 +34,10 @@ impl Deployed {
     }
 }
 
-const LAST_STAGE: u8 = 4;
+pub(crate) const LAST_STAGE: u8 = 4;
 
 /// Stands in for a template's dependencies, which follow from the types in eksctl's stacks.
-fn stage_of(kind: &str) -> u8 {
+pub(crate) fn stage_of(kind: &str) -> u8 {
     match kind {
         CLUSTER | CDK_CLUSTER => 1,
         GROUP | SUBNET | ATTACHMENT | PROFILE => 2,
@@ -123,7 +125,7 @@ impl Account {
     }
 
     fn begin_stage(&mut self, id: String, stage: u8) {
-        let is_due = |it: &&Member| it.resource.remains() && stage_of(&it.resource.kind) == stage;
+        let is_due = |it: &&Member| it.resource.remains() && it.stage == stage;
         for Member { resource, declaration, .. } in
             self.deployed(&id).members.iter().filter(is_due).cloned().collect_vec()
         {
@@ -143,9 +145,8 @@ impl Account {
             return self.after(seconds(20), move |account| account.work_on_stage(id, stage, false));
         }
         let deployed = self.deployed(&id);
-        let resources = deployed.members.iter().map(|it| &it.resource);
-        let failed = resources.filter(|it| it.has_failed() && stage_of(&it.kind) <= stage).map(|it| &it.logical_id);
-        let failed = failed.format(", ").to_string();
+        let failed = deployed.members.iter().filter(|it| it.resource.has_failed() && it.stage <= stage);
+        let failed = failed.map(|it| &it.resource.logical_id).join(", ");
         if stage < LAST_STAGE && (failed.is_empty() || !deployed.stops_at_failure) {
             self.begin_stage(id, stage + 1);
         } else if failed.is_empty() {

@@ -4,6 +4,7 @@ use chrono::TimeDelta;
 use janitor_core::Time;
 use janitor_core::error::CloudResult;
 use janitor_core::model::{Instance, NodegroupId};
+use janitor_core::ports::ClusterDeletion;
 use serde_json::{Value, json};
 
 use super::{Account, Api, Caller};
@@ -18,6 +19,7 @@ impl Account {
     pub fn delete_cluster(&mut self, name: &str, caller: Caller) -> CloudResult<()> {
         let api = Api("eks:DeleteCluster");
         let answer = self.begin_cluster(api, name);
+        self.cluster_deletions.push(ClusterDeletion { cluster: name.into(), at: self.now });
         self.trail(caller, api.0, json!({"name": name}), answer)
     }
 

@@ -14,10 +14,11 @@ use std::collections::BTreeMap;
 
 pub use bus::Caller;
 use chrono::TimeDelta;
-pub(crate) use cloudformation::{Deployed, Member};
+pub(crate) use cloudformation::{Deployed, LAST_STAGE, Member, stage_of};
 use janitor_core::Time;
 use janitor_core::error::{CloudError, CloudResult, ErrorKind};
 use janitor_core::intake::Envelope;
+use janitor_core::ports::ClusterDeletion;
 pub use resources::Resources;
 use serde::Serialize;
 pub use terraform::Destroy;
@@ -50,6 +51,8 @@ pub struct Account {
     pub is_forbidden: bool,
     /// Without one, no call becomes an event.
     pub has_trail: bool,
+    /// As CloudTrail's event history has them, with a trail or without.
+    pub(crate) cluster_deletions: Vec<ClusterDeletion>,
     now: Time,
     /// Steps that are due at the same time keep their order.
     agenda: BTreeMap<(Time, u64), Step>,
@@ -78,6 +81,7 @@ impl Account {
             history: Vec::new(),
             is_forbidden: false,
             has_trail: true,
+            cluster_deletions: Vec::new(),
             now: START,
             agenda: BTreeMap::new(),
             steps_planned: 0,

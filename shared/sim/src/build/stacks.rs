@@ -5,7 +5,7 @@ use janitor_core::model::*;
 
 use super::Network;
 use crate::Account;
-use crate::account::{Deployed, Member};
+use crate::account::{Deployed, LAST_STAGE, Member, stage_of};
 
 const CREATED: &str = "CREATE_COMPLETE";
 
@@ -146,7 +146,7 @@ impl NewStack<'_> {
             changed_at: Some(self.account.now()),
             ..StackResource::default()
         };
-        self.account.deployed(&self.id).members.push(Member { resource, ..Member::default() });
+        self.account.deployed(&self.id).members.push(Member { resource, stage: stage_of(kind), ..Member::default() });
         self
     }
 
@@ -176,6 +176,18 @@ impl NewStack<'_> {
     /// Makes the next `times` deletions of the resource that was added last fail for a reason of their own.
     pub fn failing(mut self, times: usize, reason: &str) -> Self {
         self.last().failures = vec![reason.into(); times];
+        self
+    }
+
+    /// Makes the resource that was added last depend on all the others.
+    pub fn deleted_first(mut self) -> Self {
+        self.last().stage = 0;
+        self
+    }
+
+    /// Makes the others, but for the VPC, depend on the resource that was added last.
+    pub fn deleted_late(mut self) -> Self {
+        self.last().stage = LAST_STAGE - 1;
         self
     }
 

@@ -106,9 +106,13 @@ impl Deployment {
         let deployed = DeployedJanitor {
             other_regions: world.regions().into_iter().filter(|it| it != HOME_REGION).collect(),
             patterns: Patterns {
-                stacks: Some(settings.stack_name_pattern.clone()),
-                clusters: Some(settings.cluster_name_pattern.clone()),
-                roles: Some(settings.role_name_pattern.clone()),
+                stacks: if settings.stack_name_pattern.is_empty() {
+                    "*".into()
+                } else {
+                    settings.stack_name_pattern.clone()
+                },
+                clusters: settings.cluster_name_pattern.clone(),
+                roles: settings.role_name_pattern.clone(),
             },
             store: services.clone(),
         };

@@ -11,7 +11,7 @@ use chrono::TimeDelta;
 use itertools::Itertools;
 use janitor_core::Time;
 use janitor_core::error::{CloudError, CloudResult, ErrorKind};
-use janitor_core::ports::{Clock, Cloud, DeployedJanitor, Files, Regions, Session};
+use janitor_core::ports::{Clock, Cloud, ClusterDeletion, DeployedJanitor, Files, Regions, Session};
 
 use super::World;
 use crate::ACCOUNT_ID;
@@ -46,6 +46,12 @@ impl Session for Operator {
 
     async fn cluster_token(&self, _region: &str, cluster: &str) -> CloudResult<String> {
         Ok(format!("{cluster}-{}", self.now().timestamp()))
+    }
+
+    async fn cluster_deletions(&self, region: &str) -> CloudResult<Vec<ClusterDeletion>> {
+        let since = self.now() - TimeDelta::days(90);
+        let all = || Ok(self.world.account_in(region).cluster_deletions.clone());
+        Ok(self.world.call("cloudtrail:LookupEvents", all).await?.into_iter().filter(|it| it.at >= since).collect())
     }
 
     async fn hub_events(&self, _region: &str, since: Time) -> CloudResult<Vec<String>> {

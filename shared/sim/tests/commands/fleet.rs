@@ -1,7 +1,8 @@
 //! Many accounts, and cleaning one down to nothing.
 
+use janitor_core::ports::Clock;
 use janitor_core::settings::Settings;
-use janitor_sim::{Account, Deployment, Laptop, Operator, World, hours};
+use janitor_sim::{Account, Caller, Deployment, Fault, Laptop, Operator, World, hours};
 use serde_json::json;
 
 use crate::{changed, stuck_shop};
@@ -103,6 +104,57 @@ fn older_than_leaves_the_new_alone_and_needs_its_unit() {
 }
 
 #[test]
+fn older_than_counts_from_the_deletion_and_leaves_out_what_it_cannot_date() {
+    for (days_since_deletion, is_history_denied, is_cleared) in
+        [(0, false, false), (31, false, true), (31, true, false)]
+    {
+        let mut aws = Account::new();
+        let network = aws.network();
+        let eks_group = aws.cluster(&network, "shop");
+        let ingress = aws.ingress(&network, "shop", "front");
+        aws.rule(&ingress.group, &eks_group);
+        aws.wait(hours(24 * 200));
+        aws.delete_cluster("shop", Caller::User).unwrap();
+        aws.wait(hours(24 * days_since_deletion + 1));
+        let world = World::new(aws);
+        if is_history_denied {
+            world.fail("cloudtrail:LookupEvents", Fault::Denied);
+        }
+        let ran = Laptop::new(&world).run("fix --all --yes --older-than 30d");
+        assert_eq!(changed(&world).contains(&ingress.balancer), is_cleared, "{days_since_deletion} days");
+        ran.assert(0, if is_history_denied { &["since cloudtrail:LookupEvents failed"] } else { &[] });
+    }
+}
+
+#[tokio::test]
+async fn a_deletion_that_the_event_history_lacks_is_ninety_days_old() {
+    for (limit, is_cleared) in [("90d", true), ("91d", false)] {
+        let (world, [old, ..]) = sandbox();
+        world.sleep(hours(24 * 300)).await;
+        Laptop::new(&world).run(&format!("fix --all --yes --older-than {limit}"));
+        assert_eq!(changed(&world).contains(&old), is_cleared, "{limit}");
+    }
+}
+
+#[test]
+fn the_script_does_not_finish_a_stack_whose_cluster_still_works() {
+    for works in [true, false] {
+        let mut aws = Account::new();
+        let shop = aws.eksctl_cluster("shop");
+        let early = aws.group(&shop.network, "early").id();
+        aws.extend_stack(&shop.stack).with("Early", "AWS::EC2::SecurityGroup", &early).deleted_first();
+        if works {
+            aws.extend_stack(&shop.stack).stopping_at_failure();
+        }
+        aws.leak(&shop.network).in_group(&early);
+        aws.fail_stack(&shop.stack);
+        let script = Laptop::new(&World::new(aws)).run("scan --script").stdout;
+        assert_eq!(script.lines().any(|it| it.starts_with("eks-janitor fix --stack")), !works, "{script}");
+        assert_eq!(script.contains("more than the scan planned"), works, "{script}");
+    }
+}
+
+#[test]
 fn a_scan_counts_an_empty_vpcs_gateways_and_endpoints_only_while_it_is_empty() {
     let (world, [.., nat, endpoint]) = sandbox();
     let laptop = Laptop::new(&world);
@@ -115,7 +167,7 @@ fn a_scan_counts_an_empty_vpcs_gateways_and_endpoints_only_while_it_is_empty() {
 }
 
 #[test]
-fn the_script_is_grouped_by_cluster_and_comments_out_what_destroys_data() {
+fn the_script_is_grouped_by_cluster_and_comments_out_every_aws_line() {
     let (world, [_, _, volume, nat, _]) = sandbox();
     let script = Laptop::new(&world).run("scan --script").stdout;
     let (comments, commands): (Vec<_>, Vec<_>) =
@@ -128,11 +180,8 @@ fn the_script_is_grouped_by_cluster_and_comments_out_what_destroys_data() {
         comments.iter().any(|it| it.contains(&format!("delete-volume --region eu-west-1 --volume-id {volume}"))),
         "{script}"
     );
-    assert!(
-        commands.iter().all(|it| it.starts_with("aws ") || it.starts_with("eks-janitor fix ") || *it == "set -e"),
-        "{script}"
-    );
-    assert!(commands.iter().any(|it| it.contains(&nat)) && !commands.iter().any(|it| it.contains(&volume)), "{script}");
+    assert!(commands.iter().all(|it| it.starts_with("eks-janitor fix --cluster ") || *it == "set -e"), "{script}");
+    assert!(commands.len() == 3 && comments.iter().any(|it| it.contains("aws ") && it.contains(&nat)), "{script}");
     assert!(std::process::Command::new("sh").args(["-n", "-c", &script]).status().unwrap().success());
 }
 

@@ -116,3 +116,11 @@ fn a_job_that_was_open_during_an_upgrade_is_finished_and_reports_its_earlier_rem
     let removed = &page.entries[0].item;
     assert_eq!(janitor.item(&removed.id, Status::Removed).reason, removed.reason);
 }
+
+#[test]
+fn a_job_that_an_earlier_release_closed_has_handed_its_deletion_back() {
+    for (open, is_handed_back) in [("true", false), ("false", true)] {
+        let job: Job = job::open(&STACK_JOB.replace(r#""open": true"#, &format!(r#""open": {open}"#))).unwrap();
+        assert_eq!(job.work.memory.handed_back_at.is_some(), is_handed_back);
+    }
+}

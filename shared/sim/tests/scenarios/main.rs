@@ -5,6 +5,7 @@
 mod support;
 
 mod balancers;
+mod bystanders;
 mod cdk;
 mod dead_clusters;
 mod failed_calls;

@@ -15,6 +15,7 @@ mod scenario;
 mod second_thoughts;
 mod shields;
 mod site;
+mod tenants;
 mod truth;
 
 use std::collections::BTreeMap;
@@ -30,7 +31,7 @@ const DEFAULT_SEEDS: u64 = 2000;
 type Tally = BTreeMap<&'static str, usize>;
 
 /// A run that did none of these would pass without showing anything.
-const MUST_HAPPEN: [&str; 19] = [
+const MUST_HAPPEN: [&str; 20] = [
     "ec2:DeleteNetworkInterface",
     "ec2:DetachNetworkInterface",
     "elasticloadbalancing:DeleteLoadBalancer",
@@ -48,6 +49,7 @@ const MUST_HAPPEN: [&str; 19] = [
     properties::RESCUED_WITHOUT_STACK,
     properties::BY_COMMAND,
     properties::SPARED,
+    properties::TENANTS,
     properties::VETOED,
     properties::SPENT_RETRIES,
 ];

@@ -7,6 +7,7 @@
 //! 5. A second run does nothing.
 //! 6. No job is lost, and every change ends up in a notice.
 //! 7. No cluster goes that was `ACTIVE` when its deletion was given up.
+//! 8. A tenant that is alive at the end has lost nothing to a change or a retry of the janitor's.
 
 use std::collections::BTreeSet;
 
@@ -27,13 +28,15 @@ pub const RESCUED: &str = "runs in which no deletion was allowed to fail";
 pub const RESCUED_WITHOUT_STACK: &str = "of those, with a destroy that GuardDuty or a rule was in the way of";
 pub const BY_COMMAND: &str = "changes by an operator's command";
 pub const SPARED: &str = "clusters that outlived a deletion which was given up";
+pub const TENANTS: &str = "tenants that stayed, and lost nothing";
 pub const VETOED: &str = "things that a notice says a veto kept";
 pub const SPENT_RETRIES: &str = "stacks retried three times";
 
 pub fn check(seed: u64, is_verbose: bool) -> Tally {
     let mut run = Run { scenario: Scenario::generate(seed), seed, is_verbose, tally: Tally::new() };
-    let truth = run.scenario.truth.clone();
+    let (truth, tenants) = (run.scenario.truth.clone(), run.scenario.tenants.clone());
     run.janitor().world().witness(move |aws, change| {
+        assert_eq!(tenants.witness(aws, change), None, "seed {seed}: a tenant lost something to {change:?}");
         assert!(truth.permits(aws, change), "seed {seed}: something alive or shielded was changed: {change:?}");
     });
 
@@ -60,6 +63,7 @@ pub fn check(seed: u64, is_verbose: bool) -> Tally {
     }
     run.check_no_job_is_lost();
     run.check_retries();
+    run.check_tenants();
     if let Some(cluster) = run.scenario.spared.clone() {
         assert!(
             cluster.is_active(&run.janitor().account()),
@@ -218,6 +222,13 @@ impl Run {
             let is_told = told.contains(&change.id) || told.contains(name_of(&change.id));
             assert!(is_told, "seed {}: no notice tells of {change:?}", self.seed);
         }
+    }
+
+    fn check_tenants(&mut self) {
+        let Scenario { janitor, tenants, .. } = &self.scenario;
+        let lost = tenants.lost(&janitor.account());
+        assert!(lost.is_empty(), "seed {}: a tenant lost {lost:?} to a retry", self.seed);
+        self.count(TENANTS, self.scenario.tenants.count());
     }
 
     fn check_retries(&mut self) {

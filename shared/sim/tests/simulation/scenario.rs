@@ -10,6 +10,7 @@ use janitor_sim::{Account, Chaos, Deployment, World, minutes, seconds};
 use crate::litter::{Effect, Litter};
 use crate::shields::{Attention, Veto};
 use crate::site::{Fate, Site};
+use crate::tenants::Tenants;
 use crate::truth::{Incarnation, Truth};
 use crate::{noise, operator, second_thoughts};
 
@@ -20,6 +21,7 @@ pub struct Scenario {
     pub janitor: Deployment,
     pub settings: Settings,
     pub truth: Truth,
+    pub tenants: Tenants,
     /// Each with the worst that anything does to its teardown: [`Effect::HoldsVpc`] is settled one way or the other.
     pub sites: Vec<(Site, Effect)>,
     /// A cluster whose deletion somebody begins, and gives up.
@@ -39,7 +41,8 @@ impl Scenario {
             remove_unowned_interfaces: rng.bool(),
             ..Settings::default()
         };
-        let sites = generate_sites(&mut aws, &mut rng, &truth, &settings);
+        let tenants = Tenants::default();
+        let sites = generate_sites(&mut aws, &mut rng, &truth, &tenants, &settings);
         let all = sites.iter().map(|(site, _)| site.clone()).collect_vec();
         let settings = narrowed(settings, &all);
         for site in &all {
@@ -69,7 +72,7 @@ impl Scenario {
             operator::schedule(&janitor, &mut rng, &settings, site);
         }
         let spared = second_thoughts::add(&janitor, &mut rng, &truth);
-        Self { janitor, settings, truth, sites, spared, missed, chaos, is_calm }
+        Self { janitor, settings, truth, tenants, sites, spared, missed, chaos, is_calm }
     }
 }
 
@@ -89,7 +92,13 @@ fn narrowed(mut settings: Settings, sites: &[Site]) -> Settings {
     settings
 }
 
-fn generate_sites(aws: &mut Account, rng: &mut Rng, truth: &Truth, settings: &Settings) -> Vec<(Site, Effect)> {
+fn generate_sites(
+    aws: &mut Account,
+    rng: &mut Rng,
+    truth: &Truth,
+    tenants: &Tenants,
+    settings: &Settings,
+) -> Vec<(Site, Effect)> {
     let (common, mut names, mut sites) = (aws.network(), NAMES, Vec::<(Site, Effect)>::new());
     rng.shuffle(&mut names);
     let names = &names[..match rng.u8(..20) {
@@ -127,6 +136,10 @@ fn generate_sites(aws: &mut Account, rng: &mut Rng, truth: &Truth, settings: &Se
             let network = if is_same_vpc { common.clone() } else { aws.network() };
             noise::reuse_name(aws, site.clone(), network, seconds(rng.i64(20..120)), 60);
             effects.extend(is_same_vpc.then_some(Effect::Stops));
+        }
+        if is_tidy && rng.u8(..5) < 2 {
+            tenants.add(aws, rng, truth, &site);
+            effects.push(Effect::Stops);
         }
         effects.extend(site.veto.map(|_| Effect::Stops));
         let settled = effects.into_iter().map(|effect| match effect {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use janitor_core::Time;
+use janitor_core::model::Interface;
 use janitor_sim::{Account, Change};
 
 pub type Condition = Box<dyn Fn(&Account) -> bool>;
@@ -56,12 +57,16 @@ pub fn is_condemned(aws: &Account, stack: &str) -> bool {
     aws.stack_status(stack).starts_with("DELETE_")
 }
 
+/// Marks what `tenants` has added. A tenant may come a moment before a change, so it has a property of its own.
+pub const TENANT_TAG: &str = "tenant";
+
 pub fn has_members(aws: &Account, group: &str) -> bool {
-    aws.has.interfaces.values().any(|interface| interface.groups.iter().any(|id| id == group))
+    aws.has.interfaces.values().any(|it| !it.tags.has(TENANT_TAG) && it.groups.iter().any(|id| id == group))
 }
 
 pub fn is_inhabited(aws: &Account, vpc: &str) -> bool {
-    aws.has.instances.values().any(|it| it.vpc.as_deref() == Some(vpc))
+    let is_database = |it: &Interface| it.description == "RDSNetworkInterface" && !it.tags.has(TENANT_TAG);
+    aws.has.instances.values().any(|it| it.vpc.as_deref() == Some(vpc) && !it.tags.has(TENANT_TAG))
         || aws.has.clusters.values().any(|it| it.vpc.as_deref() == Some(vpc))
-        || aws.has.interfaces.values().any(|it| it.vpc == vpc && it.description == "RDSNetworkInterface")
+        || aws.has.interfaces.values().any(|it| it.vpc == vpc && is_database(it))
 }

@@ -20,7 +20,8 @@ resources = {
 outputs = {
     "TableName": "jobs", "TopicArn": boto3.client("sns").create_topic(Name="notices")["TopicArn"], "Mode": "fix",
     "IntakeFunctionArn": intake, "IntakeDeadLetterQueueUrl": {"Ref": "IntakeLetters"},
-    "SweeperDeadLetterQueueUrl": {"Ref": "SweeperLetters"}, **more_outputs,
+    "SweeperDeadLetterQueueUrl": {"Ref": "SweeperLetters"},
+    "StackNamePattern": "*", "ClusterNamePattern": "*", "RoleNamePattern": "eksctl-*", **more_outputs,
 }
 template = {"Resources": resources, "Outputs": {key: {"Value": value} for key, value in outputs.items()}}
 print(boto3.client("cloudformation").create_stack(StackName=name, TemplateBody=json.dumps(template))["StackId"])

@@ -19,6 +19,7 @@ table = boto3.resource("dynamodb", region_name="us-east-1").create_table(
 boto3.client("iam").create_role(RoleName="eks-janitor-SweeperRole", AssumeRolePolicyDocument="{}")
 unused = ["TopicArn", "SweeperDeadLetterQueueUrl", "IntakeDeadLetterQueueUrl", "IntakeFunctionArn", "Mode"]
 outputs = {"TableName": table.name, "OtherRegions": "eu-west-1", "ClusterNamePattern": "prod,shop"}
+outputs |= {"StackNamePattern": "*", "RoleNamePattern": "eksctl-*"}
 table.put_item(Item={"pk": "deployment", "sk": "-", **outputs, **dict.fromkeys(unused, "-")})
 vpc = boto3.resource("ec2").create_vpc(CidrBlock="10.0.0.0/16")
 for name in ("prod", "shop", "test"):

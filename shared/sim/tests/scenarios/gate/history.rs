@@ -42,7 +42,7 @@ impl Scene {
 
 #[test]
 fn a_tag_in_the_record_of_the_deletion() {
-    shields(EKS, |s| {
+    shields(TO_A_THING, EKS, |s| {
         let balancer = s.shop_with_balancer();
         s.keep("shop");
         s.delete_shop();
@@ -53,7 +53,7 @@ fn a_tag_in_the_record_of_the_deletion() {
 
 #[test]
 fn a_tag_that_is_put_on_while_the_cluster_is_deleting() {
-    shields(NO_READ, |s| {
+    shields(TO_A_THING, NO_READ, |s| {
         let balancer = s.shop_with_balancer();
         s.delete_shop();
         s.veto(|s| s.aws.after(minutes(8), |aws| aws.keep("shop")));
@@ -88,7 +88,7 @@ fn a_tag_seen_just_before_the_clusters_end_binds_later_jobs_whichever_write_fail
 
 #[test]
 fn a_tag_that_is_taken_off_only_after_the_deletion_began() {
-    shields(NO_READ, |s| {
+    shields(TO_A_THING, NO_READ, |s| {
         let balancer = s.shop_with_balancer();
         s.keep("shop");
         s.delete_shop();
@@ -100,7 +100,7 @@ fn a_tag_that_is_taken_off_only_after_the_deletion_began() {
 
 #[test]
 fn a_tag_that_one_job_saw_before_a_deletion_that_nobody_heard_of() {
-    shields(NO_READ, |s| {
+    shields(TO_A_SUBNETS_BLOCKER, NO_READ, |s| {
         let balancer = s.shop_with_balancer();
         s.aws.keep("shop");
         s.have_shop_seen(1);
@@ -115,7 +115,7 @@ fn a_tag_that_one_job_saw_before_a_deletion_that_nobody_heard_of() {
 
 #[test]
 fn a_tag_that_was_seen_and_is_lifted_just_before_the_deletion() {
-    shields(NO_READ, |s| {
+    shields(TO_A_THING, NO_READ, |s| {
         let balancer = s.shop_with_balancer();
         s.stack_with(CLUSTER, "shop");
         s.aws.keep("shop");
@@ -133,7 +133,7 @@ fn a_tag_that_was_seen_and_is_lifted_just_before_the_deletion() {
 
 #[test]
 fn the_standing_stack_of_a_cluster_that_was_deleted_in_the_console() {
-    shields(OWNING_STACK, |s| {
+    shields(TO_A_SUBNETS_BLOCKER, OWNING_STACK, |s| {
         let (stack, balancer) = s.shop_by_cdk();
         s.protect(&stack);
         s.delete_shop();
@@ -144,7 +144,7 @@ fn the_standing_stack_of_a_cluster_that_was_deleted_in_the_console() {
 
 #[test]
 fn the_deleted_stack_of_a_cdk_cluster() {
-    shields("cloudformation:ListStackResources", |s| {
+    shields(TO_A_SUBNETS_BLOCKER, "cloudformation:ListStackResources", |s| {
         let (stack, balancer) = s.shop_by_cdk();
         s.aws.delete_stack(&stack).unwrap();
         s.unheard();
@@ -165,7 +165,7 @@ fn a_namesakes_stack_does_not_hide_the_clusters_own() {
         },
     ];
     for (add, is_own_deleted) in itertools::iproduct!(namesakes, [false, true]) {
-        shields(NO_READ, |s| {
+        shields(TO_A_SUBNETS_BLOCKER, NO_READ, |s| {
             (0..8).for_each(|_| add(&mut s.aws));
             s.aws.has.others.remove("shop");
             s.aws.wait(minutes(20));
@@ -186,7 +186,7 @@ fn a_namesakes_stack_does_not_hide_the_clusters_own() {
 #[test]
 fn a_later_dead_namesakes_stack_does_not_hide_the_clusters_own() {
     for (is_own_deleted, is_in_same_vpc) in [(false, false), (true, false), (false, true)] {
-        shields(NO_READ, |s| {
+        shields(TO_A_SUBNETS_BLOCKER, NO_READ, |s| {
             let (stack, balancer) = s.shop_by_cdk();
             s.keep(&stack);
             if is_own_deleted {
@@ -220,7 +220,7 @@ impl Scene {
 
 #[test]
 fn the_record_of_a_later_cluster_does_not_hide_the_stack_of_an_older_balancer() {
-    shields(OWNING_STACK, |s| {
+    shields(TO_A_THING, OWNING_STACK, |s| {
         let (stack, balancer) = s.shop_by_cdk();
         s.keep(&stack);
         s.replace_shop();
@@ -230,7 +230,7 @@ fn the_record_of_a_later_cluster_does_not_hide_the_stack_of_an_older_balancer() 
 
 #[test]
 fn the_record_of_a_later_cluster_does_not_hide_the_stack_of_an_older_interface() {
-    shields(OWNING_STACK, |s| {
+    shields(TO_A_THING, OWNING_STACK, |s| {
         let (stack, _) = s.shop_by_cdk();
         let made_at = s.aws.now().to_rfc3339();
         let leak = s.aws.leak(&s.net).of_cluster("shop").tag("node.k8s.amazonaws.com/createdAt", &made_at).id();
@@ -258,28 +258,32 @@ fn with_too_many_stacks_to_search_the_things_stay_and_the_notice_says_why() {
 
 #[test]
 fn the_record_of_an_earlier_cluster_does_not_hide_a_later_ones_stack() {
-    shields(NO_READ, |s| {
-        let earlier = s.aws.eksctl_cluster_in(&s.net, "shop");
-        s.aws.delete_stack(&earlier.stack).unwrap();
-        let (net, has_veto) = (s.net.clone(), s.has_veto);
-        let leak = s.aws.interface(&net, "reserved").of_cluster("shop").id();
-        let later_leak = leak.clone();
-        s.aws.after(hours(3), move |aws| {
-            aws.cluster(&net, "shop");
-            let stack = aws.stack("later").with("Cluster", CDK_CLUSTER, "shop").id();
-            if has_veto {
-                aws.protect(&stack);
-            }
-            aws.has.interfaces.get_mut(&later_leak).unwrap().description = "aws-k8s-branch-eni".into();
-        });
-        s.delete_shop_unheard(200);
-        leak
-    });
+    shields(
+        &[NetworksStack, RefusedSubnet, RefusedVpc, RequestForVpc, CommandForVpc, CommandForCluster],
+        NO_READ,
+        |s| {
+            let earlier = s.aws.eksctl_cluster_in(&s.net, "shop");
+            s.aws.delete_stack(&earlier.stack).unwrap();
+            let (net, has_veto) = (s.net.clone(), s.has_veto);
+            let leak = s.aws.interface(&net, "reserved").of_cluster("shop").id();
+            let later_leak = leak.clone();
+            s.aws.after(hours(3), move |aws| {
+                aws.cluster(&net, "shop");
+                let stack = aws.stack("later").with("Cluster", CDK_CLUSTER, "shop").id();
+                if has_veto {
+                    aws.protect(&stack);
+                }
+                aws.has.interfaces.get_mut(&later_leak).unwrap().description = "aws-k8s-branch-eni".into();
+            });
+            s.delete_shop_unheard(200);
+            leak
+        },
+    );
 }
 
 #[test]
 fn a_new_cluster_of_the_name_does_not_lift_the_old_stacks_protection() {
-    shields(NO_READ, |s| {
+    shields(&[NetworksStack, RefusedSubnet, RefusedVpc, RequestForVpc, CommandForVpc], NO_READ, |s| {
         let (stack, _) = s.shop_by_cdk();
         s.protect(&stack);
         s.delete_shop();

@@ -105,7 +105,7 @@ impl Scene {
 }
 
 /// What sets a job going.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Way {
     GroupsStack,
     NetworksStack,
@@ -137,6 +137,24 @@ const TO_A_THING: &[Way] = &[
     CommandForVpc,
     CommandForCluster,
 ];
+/// The ways that come to an ENI in the scene's subnet that has none of the stack's groups.
+const TO_A_SUBNETS_BLOCKER: &[Way] =
+    &[NetworksStack, RefusedSubnet, RefusedVpc, RequestForVpc, RequestForCluster, CommandForVpc, CommandForCluster];
+/// The same for a leak of no cluster, which a neighbour's job clears too.
+const TO_A_LEAK: &[Way] = &[
+    NetworksStack,
+    Neighbour,
+    RefusedSubnet,
+    RefusedVpc,
+    RequestForVpc,
+    RequestForCluster,
+    CommandForVpc,
+    CommandForCluster,
+];
+const TO_A_VPCS_BLOCKER: &[Way] =
+    &[NetworksStack, RefusedVpc, RequestForVpc, RequestForCluster, CommandForVpc, CommandForCluster];
+const THAT_DOOM_THE_VPC: &[Way] = &[NetworksStack, CommandForVpc, CommandForCluster];
+const THAT_DOOM_SOMETHING: &[Way] = &[GroupsStack, NetworksStack, CommandForVpc, CommandForCluster];
 const TO_A_FAILED_STACK: &[Way] = &[FailedStack, Patrol, RequestForStack, CommandForStack];
 
 impl Way {
@@ -198,20 +216,21 @@ fn cluster(name: &str) -> Target {
     Target::Cluster { name: name.into(), vpcs: [].into(), named: true }
 }
 
-/// With the veto, no way changes the thing whose id `build` returns. Without it several do, unless `read` is denied.
+/// With the veto, none of `ways` changes the thing whose id `build` returns. Without it, just those in `reaching` do,
+/// unless `read` is denied.
 #[track_caller]
-fn assert_shielded(ways: &[Way], read: &str, build: impl Fn(&mut Scene) -> String) {
+fn assert_shielded(ways: &[Way], reaching: &[Way], read: &str, build: impl Fn(&mut Scene) -> String) {
     let changers = |has_veto, denied| {
         let changes = |way: &&Way| {
             let mut scene = Scene::new(has_veto);
             let id = build(&mut scene);
             way.meet(scene, denied).changed().contains(&id)
         };
-        ways.iter().filter(changes).collect::<Vec<_>>()
+        ways.iter().filter(changes).copied().collect::<Vec<_>>()
     };
     let (despite_veto, without_veto) = (changers(true, NO_READ), changers(false, NO_READ));
     assert!(despite_veto.is_empty(), "changed in spite of the veto by {despite_veto:?}");
-    assert!(without_veto.len() > 1, "the near miss is changed only by {without_veto:?}");
+    assert_eq!(without_veto, reaching, "the ways that change the near miss");
     if read != NO_READ {
         let blindly = changers(false, read);
         assert!(blindly.is_empty(), "changed by {blindly:?}, though {read} is denied");
@@ -219,14 +238,14 @@ fn assert_shielded(ways: &[Way], read: &str, build: impl Fn(&mut Scene) -> Strin
 }
 
 #[track_caller]
-fn shields(read: &str, build: impl Fn(&mut Scene) -> String) {
-    assert_shielded(TO_A_THING, read, build);
+fn shields(reaching: &[Way], read: &str, build: impl Fn(&mut Scene) -> String) {
+    assert_shielded(TO_A_THING, reaching, read, build);
 }
 
 /// `build` adds to the stack `app`, which has failed on a leak in its group.
 #[track_caller]
 fn shields_in_failed_stack(read: &str, build: impl Fn(&mut Scene) -> String) {
-    assert_shielded(TO_A_FAILED_STACK, read, |s| {
+    assert_shielded(TO_A_FAILED_STACK, TO_A_FAILED_STACK, read, |s| {
         s.leak();
         s.aws.extend_stack(&s.stack).with_service_role();
         let id = build(s);

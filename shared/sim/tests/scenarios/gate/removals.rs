@@ -66,8 +66,18 @@ fn a_things_own_tag() {
         |s| s.aws.guardduty(&s.net).endpoint,
         |s| s.rule()[0].clone(),
     ];
-    for make in things {
-        shields(NO_READ, |s| {
+    let ways: [&[Way]; 8] = [
+        TO_A_THING,
+        TO_A_SUBNETS_BLOCKER,
+        THAT_DOOM_SOMETHING,
+        &[GroupsStack, NetworksStack],
+        TO_A_VPCS_BLOCKER,
+        TO_A_VPCS_BLOCKER,
+        THAT_DOOM_THE_VPC,
+        TO_A_VPCS_BLOCKER,
+    ];
+    for (make, ways) in things.into_iter().zip(ways) {
+        shields(ways, NO_READ, |s| {
             let id = make(s);
             s.keep(&id);
             id
@@ -77,7 +87,7 @@ fn a_things_own_tag() {
 
 #[test]
 fn the_vpcs_tag() {
-    shields(VPCS, |s| {
+    shields(TO_A_SUBNETS_BLOCKER, VPCS, |s| {
         s.keep(&s.net.vpc.clone());
         s.balancer()
     });
@@ -85,25 +95,53 @@ fn the_vpcs_tag() {
 
 #[test]
 fn the_vpcs_stack_once_its_deletion_has_begun() {
-    shields(STACKS, |s| {
-        let stack = s.failed_stack_with(VPC, &s.net.vpc.clone());
-        s.keep(&stack);
-        s.leak()
-    });
+    shields(
+        &[
+            GroupsStack,
+            Neighbour,
+            RefusedSubnet,
+            RefusedVpc,
+            RequestForGroup,
+            RequestForVpc,
+            RequestForCluster,
+            CommandForVpc,
+            CommandForCluster,
+        ],
+        STACKS,
+        |s| {
+            let stack = s.failed_stack_with(VPC, &s.net.vpc.clone());
+            s.keep(&stack);
+            s.leak()
+        },
+    );
 }
 
 #[test]
 fn the_subnets_stack_once_its_deletion_has_begun() {
-    shields(STACKS, |s| {
-        let stack = s.failed_stack_with(SUBNET, &s.net.subnet.clone());
-        s.protect(&stack);
-        s.leak()
-    });
+    shields(
+        &[
+            GroupsStack,
+            Neighbour,
+            RefusedSubnet,
+            RefusedVpc,
+            RequestForGroup,
+            RequestForVpc,
+            RequestForCluster,
+            CommandForVpc,
+            CommandForCluster,
+        ],
+        STACKS,
+        |s| {
+            let stack = s.failed_stack_with(SUBNET, &s.net.subnet.clone());
+            s.protect(&stack);
+            s.leak()
+        },
+    );
 }
 
 #[test]
 fn the_gateways_stack_once_its_deletion_has_begun() {
-    shields(OWNING_STACK, |s| {
+    shields(TO_A_SUBNETS_BLOCKER, OWNING_STACK, |s| {
         let stack = s.failed_stack_with(ATTACHMENT, &format!("IGW|{}", s.net.vpc));
         s.keep(&stack);
         s.balancer()
@@ -112,7 +150,7 @@ fn the_gateways_stack_once_its_deletion_has_begun() {
 
 #[test]
 fn a_held_groups_stack_once_its_deletion_has_begun() {
-    shields(STACKS, |s| {
+    shields(TO_A_LEAK, STACKS, |s| {
         let group = s.shielding_group();
         s.leak_in(&group)
     });
@@ -120,7 +158,7 @@ fn a_held_groups_stack_once_its_deletion_has_begun() {
 
 #[test]
 fn a_stacks_name() {
-    shields(NO_READ, |s| {
+    shields(TO_A_LEAK, NO_READ, |s| {
         let group = s.new_group();
         s.failed_stack_with(GROUP, &group);
         s.settings.stack_name_pattern = if s.has_veto { "app, network,their" } else { "app, network,their?" }.into();
@@ -130,7 +168,7 @@ fn a_stacks_name() {
 
 #[test]
 fn a_refused_deletion() {
-    shields("cloudformation:ListStackResources", |s| {
+    shields(TO_A_LEAK, "cloudformation:ListStackResources", |s| {
         let group = s.new_group();
         let stack = s.failed_stack_with(GROUP, &group);
         let reason = if s.has_veto { FORBIDDEN } else { "resource has a dependent object" };
@@ -142,7 +180,7 @@ fn a_refused_deletion() {
 #[test]
 fn a_refusal_that_only_the_stack_or_its_nested_stack_tells_of() {
     for is_nested in [false, true] {
-        shields(NO_READ, |s| {
+        shields(TO_A_LEAK, NO_READ, |s| {
             let (group, nested) = (s.new_group(), s.aws.stack("nested").id());
             let stack = s.failed_stack_with(GROUP, &group);
             s.aws.extend_stack(&stack).with("AccessDeniedAlarms", STACK, &nested);
@@ -166,20 +204,20 @@ fn a_nodegroups_health_issue_is_a_refusal_only_if_it_is_about_the_deletion() {
         true => "AccessDenied: User deployer is not authorized to perform: autoscaling:DeleteAutoScalingGroup",
         false => "AccessDenied: Your worker nodes do not have access to the cluster",
     };
-    shields(NODEGROUPS, |s| {
+    shields(TO_A_LEAK, NODEGROUPS, |s| {
         let ((_, leak), issues) = (s.nodegroup_with_leak(), vec![issue(s).into()]);
         let nodegroup = s.aws.has.nodegroups.get_mut("prod/workers").unwrap();
         (nodegroup.status, nodegroup.issues) = (DELETE_FAILED.into(), issues);
         leak
     });
-    shields(NO_READ, |s| {
+    shields(TO_A_LEAK, NO_READ, |s| {
         let ((_, leak), why) = (s.nodegroup_with_leak(), if s.has_veto { FORBIDDEN } else { "DependencyViolation" });
         let nodegroup = s.aws.has.nodegroups.get_mut("prod/workers").unwrap();
         (nodegroup.status, nodegroup.issues) = (DELETE_FAILED.into(), vec![format!("InternalFailure: {why}")]);
         leak
     });
     for (start, is_quoted) in [("Issues: [{Code: ", true), ("Issue(Code=", true), ("", false)] {
-        shields(NO_READ, |s| {
+        shields(TO_A_LEAK, NO_READ, |s| {
             let (_, leak) = s.nodegroup_with_leak();
             let stack = s.failed_stack_with(NODEGROUP, "prod/workers");
             let reason = if is_quoted || s.has_veto { format!("{start}{}", issue(s)) } else { "Timed out".into() };
@@ -191,7 +229,7 @@ fn a_nodegroups_health_issue_is_a_refusal_only_if_it_is_about_the_deletion() {
 
 #[test]
 fn a_nested_stack_beside_the_held_one() {
-    shields(NO_READ, |s| {
+    shields(TO_A_LEAK, NO_READ, |s| {
         let (group, nested) = (s.new_group(), s.aws.stack("nested").id());
         let stack = s.failed_stack_with(GROUP, &group);
         s.aws.extend_stack(&stack).with("Nested", STACK, &nested);
@@ -202,7 +240,7 @@ fn a_nested_stack_beside_the_held_one() {
 
 #[test]
 fn the_root_above_a_standing_stack() {
-    shields(STACKS, |s| {
+    shields(TO_A_VPCS_BLOCKER, STACKS, |s| {
         let [rule, holder, _] = s.rule();
         let nested = s.stack_with(GROUP, &holder);
         let root = s.aws.stack("platform").with("Nested", STACK, &nested).id();
@@ -213,24 +251,32 @@ fn the_root_above_a_standing_stack() {
 
 #[test]
 fn the_name_of_a_cluster_in_its_tags() {
-    shields(NO_READ, |s| {
-        s.leave_out_prod();
-        s.aws.leak(&s.net).of_cluster("prod").id()
-    });
+    shields(
+        &[NetworksStack, RefusedSubnet, RefusedVpc, RequestForVpc, CommandForVpc, CommandForCluster],
+        NO_READ,
+        |s| {
+            s.leave_out_prod();
+            s.aws.leak(&s.net).of_cluster("prod").id()
+        },
+    );
 }
 
 #[test]
 fn the_name_of_a_control_planes_cluster() {
-    shields(NO_READ, |s| {
-        s.leave_out_prod();
-        s.aws.eks_group(&s.net, "prod");
-        s.aws.interface(&s.net, "Amazon EKS prod").id()
-    });
+    shields(
+        &[NetworksStack, RefusedSubnet, RefusedVpc, RequestForVpc, CommandForVpc, CommandForCluster],
+        NO_READ,
+        |s| {
+            s.leave_out_prod();
+            s.aws.eks_group(&s.net, "prod");
+            s.aws.interface(&s.net, "Amazon EKS prod").id()
+        },
+    );
 }
 
 #[test]
 fn the_tag_of_a_living_cluster_whose_group_is_held() {
-    shields(EKS, |s| {
+    shields(TO_A_LEAK, EKS, |s| {
         let group = s.aws.cluster(&s.net, "prod");
         s.keep("prod");
         s.leak_in(&group)
@@ -239,7 +285,7 @@ fn the_tag_of_a_living_cluster_whose_group_is_held() {
 
 #[test]
 fn the_tag_of_a_living_clusters_standing_stack() {
-    shields(STACKS, |s| {
+    shields(TO_A_LEAK, STACKS, |s| {
         let prod = s.aws.eksctl_cluster_in(&s.net, "prod");
         s.aws.protect(&prod.stack);
         s.keep(&prod.stack);
@@ -249,7 +295,7 @@ fn the_tag_of_a_living_clusters_standing_stack() {
 
 #[test]
 fn the_tag_of_a_living_cdk_clusters_standing_stack() {
-    shields(OWNING_STACK, |s| {
+    shields(TO_A_LEAK, OWNING_STACK, |s| {
         let prod = s.aws.cdk_cluster_in(&s.net, "prod");
         s.aws.protect(&prod.stack);
         s.keep(&prod.stack);
@@ -259,7 +305,7 @@ fn the_tag_of_a_living_cdk_clusters_standing_stack() {
 
 #[test]
 fn the_tag_of_a_living_cluster_whose_vpc_is_not_known() {
-    shields(NO_READ, |s| {
+    shields(&[NetworksStack, RefusedSubnet, RefusedVpc, RequestForVpc, CommandForVpc], NO_READ, |s| {
         s.aws.creating_cluster(&s.net, "prod");
         s.aws.has.clusters.get_mut("prod").unwrap().vpc = None;
         s.keep("prod");
@@ -275,7 +321,7 @@ fn the_protection_of_a_clusters_stack_once_either_is_being_deleted() {
         |aws, _| aws.set_cluster_status("prod", "DELETING"),
     ];
     for begin in beginnings {
-        shields(NO_READ, |s| {
+        shields(&[NetworksStack, RefusedSubnet, RefusedVpc, RequestForVpc, CommandForVpc], NO_READ, |s| {
             let prod = s.aws.eksctl_cluster_in(&s.net, "prod");
             begin(&mut s.aws, &prod.stack);
             s.aws.events.clear();
@@ -298,17 +344,30 @@ fn a_nodegroups_job_names_its_veto_though_it_has_nothing_to_remove() {
 
 #[test]
 fn a_nodes_cluster() {
-    shields(NO_READ, |s| {
-        let (leak, node) = s.leak_and_node();
-        s.aws.tag(&node, "kubernetes.io/cluster/prod", "owned");
-        s.leave_out_prod();
-        leak
-    });
+    shields(
+        &[
+            GroupsStack,
+            NetworksStack,
+            RefusedSubnet,
+            RefusedVpc,
+            RequestForGroup,
+            RequestForVpc,
+            CommandForVpc,
+            CommandForCluster,
+        ],
+        NO_READ,
+        |s| {
+            let (leak, node) = s.leak_and_node();
+            s.aws.tag(&node, "kubernetes.io/cluster/prod", "owned");
+            s.leave_out_prod();
+            leak
+        },
+    );
 }
 
 #[test]
 fn a_nodes_stack() {
-    shields(STACKS, |s| {
+    shields(TO_A_THING, STACKS, |s| {
         let (leak, node) = s.leak_and_node();
         let stack = s.stack_with("AWS::EC2::Instance", &node);
         s.protect(&stack);
@@ -318,19 +377,23 @@ fn a_nodes_stack() {
 
 #[test]
 fn a_nodes_nodegroup() {
-    shields(NODEGROUPS, |s| {
-        let (leak, node) = s.leak_and_node();
-        s.nodegroup_with_leak();
-        s.aws.tag(&node, "eks:cluster-name", "prod");
-        s.aws.tag(&node, "eks:nodegroup-name", "workers");
-        s.keep("prod/workers");
-        leak
-    });
+    shields(
+        &[GroupsStack, NetworksStack, RefusedSubnet, RefusedVpc, RequestForGroup, RequestForVpc, CommandForVpc],
+        NODEGROUPS,
+        |s| {
+            let (leak, node) = s.leak_and_node();
+            s.nodegroup_with_leak();
+            s.aws.tag(&node, "eks:cluster-name", "prod");
+            s.aws.tag(&node, "eks:nodegroup-name", "workers");
+            s.keep("prod/workers");
+            leak
+        },
+    );
 }
 
 #[test]
 fn the_stack_of_a_nodegroup_whose_group_is_held() {
-    shields(STACKS, |s| {
+    shields(TO_A_LEAK, STACKS, |s| {
         let (_, leak) = s.nodegroup_with_leak();
         let stack = s.stack_with(NODEGROUP, "prod/workers");
         s.protect(&stack);
@@ -340,7 +403,7 @@ fn the_stack_of_a_nodegroup_whose_group_is_held() {
 
 #[test]
 fn the_cluster_of_a_nodegroup_whose_group_is_held() {
-    shields(EKS, |s| {
+    shields(TO_A_LEAK, EKS, |s| {
         let (_, leak) = s.nodegroup_with_leak();
         s.keep("prod");
         leak
@@ -349,7 +412,7 @@ fn the_cluster_of_a_nodegroup_whose_group_is_held() {
 
 #[test]
 fn the_standing_stack_of_nodes_whose_group_is_held() {
-    shields("cloudformation:ListStackResources", |s| {
+    shields(TO_A_LEAK, "cloudformation:ListStackResources", |s| {
         let group = s.new_group();
         let stack = s.stack_with(GROUP, &group);
         s.aws.protect(&stack);
@@ -360,7 +423,7 @@ fn the_standing_stack_of_nodes_whose_group_is_held() {
 
 #[test]
 fn a_held_group_that_ec2_does_not_list() {
-    shields(NO_READ, |s| {
+    shields(TO_A_LEAK, NO_READ, |s| {
         let group = s.new_group();
         s.veto(|s| drop(s.aws.has.groups.remove(&group)));
         s.leak_in(&group)
@@ -369,7 +432,8 @@ fn a_held_group_that_ec2_does_not_list() {
 
 #[test]
 fn a_vpc_that_ec2_does_not_list() {
-    assert_shielded(&[GroupsStack, RequestForGroup, RequestForCluster, CommandForCluster], VPCS, |s| {
+    let ways = &[GroupsStack, RequestForGroup, RequestForCluster, CommandForCluster];
+    assert_shielded(ways, ways, VPCS, |s| {
         let vpc = s.net.vpc.clone();
         s.veto(|s| drop(s.aws.has.vpcs.remove(&vpc)));
         s.leak()
@@ -378,16 +442,20 @@ fn a_vpc_that_ec2_does_not_list() {
 
 #[test]
 fn a_held_subnet_that_ec2_does_not_list() {
-    shields(NO_READ, |s| {
-        let elsewhere = s.aws.subnet(&s.net.vpc);
-        s.veto(|s| drop(s.aws.has.subnets.remove(&elsewhere.subnet)));
-        s.aws.leak(&elsewhere).id()
-    });
+    shields(
+        &[NetworksStack, Neighbour, RefusedVpc, RequestForVpc, RequestForCluster, CommandForVpc, CommandForCluster],
+        NO_READ,
+        |s| {
+            let elsewhere = s.aws.subnet(&s.net.vpc);
+            s.veto(|s| drop(s.aws.has.subnets.remove(&elsewhere.subnet)));
+            s.aws.leak(&elsewhere).id()
+        },
+    );
 }
 
 #[test]
 fn the_tag_of_the_instance_that_would_lose_an_interface() {
-    shields(NO_READ, |s| {
+    shields(&[GroupsStack, NetworksStack], NO_READ, |s| {
         let (spare, node) = s.spare_interface();
         s.keep(&node);
         spare
@@ -396,7 +464,7 @@ fn the_tag_of_the_instance_that_would_lose_an_interface() {
 
 #[test]
 fn the_group_of_a_balancer_that_has_no_interface_yet() {
-    shields(NO_READ, |s| {
+    shields(TO_A_SUBNETS_BLOCKER, NO_READ, |s| {
         let (balancer, group) = (s.balancer(), s.shielding_group());
         s.aws.has.balancers.get_mut(&balancer).unwrap().groups.push(group);
         balancer
@@ -407,13 +475,13 @@ fn the_group_of_a_balancer_that_has_no_interface_yet() {
 fn the_interfaces_of_a_balancer_an_endpoint_or_an_instance() {
     let owners: [fn(&mut Scene) -> String; 3] =
         [Scene::balancer, Scene::karpenter_node, |s| s.aws.guardduty(&s.net).endpoint];
-    for make in owners {
-        shields(NO_READ, |s| {
+    for (make, ways) in owners.into_iter().zip([TO_A_SUBNETS_BLOCKER, THAT_DOOM_SOMETHING, THAT_DOOM_THE_VPC]) {
+        shields(ways, NO_READ, |s| {
             let (owner, group) = (make(s), s.shielding_group());
             s.interface_of(&owner).groups.push(group);
             owner
         });
-        shields(NO_READ, |s| {
+        shields(ways, NO_READ, |s| {
             let owner = make(s);
             let interface = s.interface_of(&owner).id.clone();
             s.keep(&interface);
@@ -424,7 +492,7 @@ fn the_interfaces_of_a_balancer_an_endpoint_or_an_instance() {
 
 #[test]
 fn the_stack_that_made_a_rule() {
-    shields(OWNING_STACK, |s| {
+    shields(TO_A_VPCS_BLOCKER, OWNING_STACK, |s| {
         let [rule, ..] = s.rule();
         let stack = s.stack_with(INGRESS, &rule);
         s.aws.untag(&rule, "aws:cloudformation:stack-id");
@@ -435,7 +503,7 @@ fn the_stack_that_made_a_rule() {
 
 #[test]
 fn the_group_that_has_a_rule() {
-    shields(NO_READ, |s| {
+    shields(TO_A_VPCS_BLOCKER, NO_READ, |s| {
         let [rule, holder, _] = s.rule();
         s.keep(&holder);
         rule
@@ -455,7 +523,7 @@ fn the_group_that_a_rule_names() {
 
 #[test]
 fn the_cluster_whose_stacks_group_has_a_rule() {
-    shields(NO_READ, |s| {
+    shields(TO_A_VPCS_BLOCKER, NO_READ, |s| {
         let [rule, holder, _] = s.rule();
         s.aws.cluster(&s.net, "prod");
         let stack = s.stack_with(GROUP, &holder);

@@ -59,7 +59,9 @@ impl<'a> Litter<'a> {
                 self.aws.register(&ingress.targets, &outsider, self.rng.bool());
             }
         }
-        Effect::HoldsVpc
+        // No ENI is detached from the cluster's nodes while one of its balancers serves.
+        let serves = self.aws.has.targets.get(&ingress.targets).is_some_and(|it| it.iter().any(|it| it.healthy));
+        if serves { Effect::Stops } else { Effect::HoldsVpc }
     }
 
     fn group_by_hand(&mut self) -> Effect {
