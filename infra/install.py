@@ -112,6 +112,12 @@ class Stack:
     def settings(self, given: Settings) -> Settings:
         """A value for each parameter: the given one, or else the stack's, or else the default."""
         declared, previous = self.template["Parameters"], self.previous()
+        for name, parameter in declared.items():
+            if "Default" not in parameter and name not in (*given, *previous, *WORKED_OUT):
+                raise Refusal(
+                    f"there is no stack {self.name} in {self.client.meta.region_name}, and a first install must say "
+                    + " or ".join(f"{name}={value}" for value in parameter.get("AllowedValues", ["VALUE"]))
+                )
         settings = {name: previous.get(name, str(it.get("Default", ""))) for name, it in declared.items()}
         return settings | given
 
@@ -220,6 +226,21 @@ def check_regions(aws: Session, regions: list[str]) -> set[str]:
     return {region for region, status in statuses.items() if status == "opted-in"}
 
 
+def warn_without_trail(aws: Session, other_regions: list[str]) -> None:
+    """With no trail, EventBridge is not told of the calls that Terraform and people make."""
+    try:
+        trails = aws.client("cloudtrail").describe_trails(includeShadowTrails=True)["trailList"]
+    except (BotoCoreError, ClientError) as error:
+        print(f"warning: could not check that the account has a CloudTrail trail: {error}", file=sys.stderr)
+        return
+    if not any(trail.get("IsMultiRegionTrail") or not other_regions for trail in trails):
+        print(
+            "warning: the account has no CloudTrail trail for the janitor's regions, so it will hear only of "
+            "CloudFormation's deletions, and not of Terraform's. To add one, run this again with CreateTrail=true.",
+            file=sys.stderr,
+        )
+
+
 def check_organization(aws: Session, account: str) -> Settings:
     """Returns the parameters that name the organisation."""
     client = aws.client("organizations")
@@ -292,13 +313,7 @@ def check_bucket(aws: Session, name: str, account: str) -> None:
 def install_account(aws: Session, account: str, release: Release, options: argparse.Namespace) -> Stack:
     file = template_file(aws, "account")
     stack = Stack(aws, options.stack_name or "eks-janitor", release.template(file))
-    given = parse_settings(options.settings, stack.template)
-    if not stack.found and "Mode" not in given:
-        raise Refusal(
-            f"there is no stack {stack.name} in account {account}, {aws.region_name}, and a first install must say "
-            "Mode=report (plan and notify only) or Mode=fix (delete too)"
-        )
-    settings = stack.settings(given)
+    settings = stack.settings(parse_settings(options.settings, stack.template))
     upload = Upload(release, [file], settings["Architecture"])
     opted_in = check_regions(aws, items(settings["Regions"]))
     # A region that is being dropped stays trusted for this update, which has to delete its forwarder.
@@ -310,6 +325,8 @@ def install_account(aws: Session, account: str, release: Release, options: argpa
     upload.to(aws, bucket, account)
     url = object_url(aws, bucket, upload.prefix + file)
     stack.deploy(settings | {"CodeBucket": bucket, "CodePrefix": upload.prefix}, url)
+    if settings["CreateTrail"] != "true":
+        warn_without_trail(aws, items(settings["Regions"]))
     return stack
 
 

@@ -7,7 +7,6 @@ Description: eks-janitor removes what is provably dead and in the way of an EKS 
 Parameters:
   Mode:
     Type: String
-    Default: fix
     AllowedValues: [fix, report]
     Description: In report mode the janitor only plans and notifies, and its role has no right to change anything.
   Regions:
@@ -25,11 +24,11 @@ Parameters:
   # The limits on the patterns keep the policies that name them within IAM's size limit.
   StackNamePattern:
     Type: String
-    Default: "*"
-    AllowedPattern: ^ *[A-Za-z0-9*?-]+ *(, *[A-Za-z0-9*?-]+ *){0,9}$
+    Default: ""
+    AllowedPattern: ^( *[A-Za-z0-9*?-]+ *(, *[A-Za-z0-9*?-]+ *){0,9})?$
     MaxLength: 256
     ConstraintDescription: must be up to 10 stack names (256 characters) separated by commas, in which * and ? are wildcards
-    Description: The stacks that the janitor may help and retry. Names separated by commas, with * and ? as wildcards.
+    Description: The stacks that the janitor may help and retry. Names separated by commas, with * and ? as wildcards. Left empty, it clears the way of any stack and retries only eksctl-*.
   ClusterNamePattern:
     Type: String
     Default: "*"
@@ -143,6 +142,7 @@ Rules:
 Conditions:
   Fixes: !Equals [!Ref Mode, fix]
   Retries: !And [!Condition Fixes, !Equals [!Ref Retry, "true"]]
+  HasStackNamePattern: !Not [!Equals [!Ref StackNamePattern, ""]]
   TerminatesOrphanNodes: !Equals [!Ref TerminateOrphanNodes, "true"]
   HasRegions: !Not [!Equals [!Join ["", !Ref Regions], ""]]
   HasOptInRegions: !Not [!Equals [!Join ["", !Ref OptInRegions], ""]]
@@ -563,11 +563,15 @@ Resources:
             - Sid: RetryStacks
               Effect: Allow
               Action: cloudformation:DeleteStack
-              Resource: !Split
-                - ","
-                - !Sub
-                  - arn:*:cloudformation:*:*:stack/${Names}/*
-                  - Names: !Join ["/*,arn:*:cloudformation:*:*:stack/", !Split [",", !Join ["", !Split [" ", !Ref StackNamePattern]]]]
+              # DeleteStack borrows a stack's service role, so by default only eksctl's stacks are retried.
+              Resource: !If
+                - HasStackNamePattern
+                - !Split
+                  - ","
+                  - !Sub
+                    - arn:*:cloudformation:*:*:stack/${Names}/*
+                    - Names: !Join ["/*,arn:*:cloudformation:*:*:stack/", !Split [",", !Join ["", !Split [" ", !Ref StackNamePattern]]]]
+                - ["arn:*:cloudformation:*:*:stack/eksctl-*/*"]
               Condition:
                 StringEqualsIfExists: {aws:ResourceAccount: !Ref AWS::AccountId}
             - !Ref AWS::NoValue
@@ -1794,7 +1798,7 @@ Outputs:
     Value: !Ref Mode
   StackNamePattern:
     Description: The stacks that the janitor may help.
-    Value: !Join ["", !Split [" ", !Ref StackNamePattern]]
+    Value: !If [HasStackNamePattern, !Join ["", !Split [" ", !Ref StackNamePattern]], "*"]
   ClusterNamePattern:
     Description: The clusters that the janitor may help.
     Value: !Join ["", !Split [" ", !Ref ClusterNamePattern]]

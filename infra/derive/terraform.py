@@ -169,7 +169,7 @@ def _argument(name: str, parameter: Json) -> str:
 
 
 def _variable(name: str, parameter: Json) -> str:
-    kind, value, default = _type(name, parameter), _argument(name, parameter), parameter["Default"]
+    kind, value, default = _type(name, parameter), _argument(name, parameter), parameter.get("Default")
     write = partial(hcl.expression, resolve=str)
     check = rule = None
     if kind == "bool":
@@ -191,7 +191,7 @@ def _variable(name: str, parameter: Json) -> str:
         return write(re.sub(",? separated by commas", "", text))
 
     text = f"description = {for_lists(parameter['Description'].replace('this stack', 'this module'))}\n"
-    text += f"type = {kind}\ndefault = {write(default)}\nnullable = false\n"
+    text += f"type = {kind}\n" + ("" if default is None else f"default = {write(default)}\n") + "nullable = false\n"
     if check:
         text += (
             f"\nvalidation {{\ncondition = {check}\nerror_message = {for_lists(f'{snake_case(name)} {rule}.')}\n}}\n"

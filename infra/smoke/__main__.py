@@ -18,7 +18,11 @@ def parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("--region", help="the region that the janitor is deployed in")
     parser.add_argument("--in-region", help="one of the janitor's other Regions, to test forwarding")
     parser.add_argument("--deployment", default="eks-janitor", help="the janitor's stack (default: %(default)s)")
-    parser.add_argument("--prefix", default="janitor-smoke", help="starts the stack names (default: %(default)s)")
+    parser.add_argument(
+        "--prefix",
+        default="eksctl-smoke",
+        help="starts the stack names, which the janitor must be allowed to retry (default: %(default)s)",
+    )
     parser.add_argument("--only", choices=SCENARIOS, help="run one scenario")
     parser.add_argument("--timeout", type=float, default=90, help="minutes for each wait (default: %(default)s)")
     return parser.parse_args(argv)

@@ -3,7 +3,6 @@
 variable "mode" {
   description = "In report mode the janitor only plans and notifies, and its role has no right to change anything."
   type        = string
-  default     = "fix"
   nullable    = false
 
   validation {
@@ -25,13 +24,13 @@ variable "regions" {
 }
 
 variable "stack_name_pattern" {
-  description = "The stacks that the janitor may help and retry. Names, with * and ? as wildcards."
+  description = "The stacks that the janitor may help and retry. Names, with * and ? as wildcards. Left empty, it clears the way of any stack and retries only eksctl-*."
   type        = list(string)
-  default     = ["*"]
+  default     = []
   nullable    = false
 
   validation {
-    condition     = can(regex("^ *[A-Za-z0-9*?-]+ *(, *[A-Za-z0-9*?-]+ *){0,9}$", join(",", var.stack_name_pattern))) && length(join(",", var.stack_name_pattern)) <= 256
+    condition     = can(regex("^( *[A-Za-z0-9*?-]+ *(, *[A-Za-z0-9*?-]+ *){0,9})?$", join(",", var.stack_name_pattern))) && length(join(",", var.stack_name_pattern)) <= 256
     error_message = "stack_name_pattern must be up to 10 stack names (256 characters), in which * and ? are wildcards."
   }
 }

@@ -3,6 +3,7 @@
 locals {
   fixes                   = var.mode == "fix"
   retries                 = alltrue([local.fixes, tostring(var.retry) == "true"])
+  has_stack_name_pattern  = join(",", var.stack_name_pattern) != ""
   terminates_orphan_nodes = tostring(var.terminate_orphan_nodes) == "true"
   has_regions             = join("", var.regions) != ""
   has_hub                 = var.hub_account_id != ""
@@ -616,7 +617,7 @@ locals {
               Sid       = "RetryStacks"
               Effect    = "Allow"
               Action    = "cloudformation:DeleteStack"
-              Resource  = split(",", "arn:*:cloudformation:*:*:stack/${join("/*,arn:*:cloudformation:*:*:stack/", split(",", replace(join(",", var.stack_name_pattern), " ", "")))}/*")
+              Resource  = local.has_stack_name_pattern ? split(",", "arn:*:cloudformation:*:*:stack/${join("/*,arn:*:cloudformation:*:*:stack/", split(",", replace(join(",", var.stack_name_pattern), " ", "")))}/*") : ["arn:*:cloudformation:*:*:stack/eksctl-*/*"]
               Condition = { StringEqualsIfExists = { "aws:ResourceAccount" = local.account } }
             } : null,
           ] : item if item != null]
@@ -2011,7 +2012,7 @@ locals {
     { IntakeDeadLetterQueueUrl = "https://sqs.${local.region}.${local.dns_suffix}/${local.account}/${var.name}-intake-dead-letter-queue" },
     { IntakeFunctionArn = "arn:${local.partition}:lambda:${local.region}:${local.account}:function:${var.name}-intake" },
     { Mode = var.mode },
-    { StackNamePattern = replace(join(",", var.stack_name_pattern), " ", "") },
+    { StackNamePattern = local.has_stack_name_pattern ? replace(join(",", var.stack_name_pattern), " ", "") : "*" },
     { ClusterNamePattern = replace(join(",", var.cluster_name_pattern), " ", "") },
     { RoleNamePattern = replace(join(",", var.role_name_pattern), " ", "") },
     { for key, value in { OtherRegions = join(",", var.regions) } : key => value if local.has_regions },

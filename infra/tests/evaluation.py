@@ -68,6 +68,8 @@ class Deployed:
             "AWS::URLSuffix": "amazonaws.com",
         }
         assert settings.keys() <= template["Parameters"].keys()
+        if "Default" not in template["Parameters"].get("Mode", {}):
+            settings = {"Mode": "fix"} | settings
         for name, parameter in template["Parameters"].items():
             value = settings[name] if name in settings else str(parameter["Default"])
             readers: Json = {"CommaDelimitedList": lambda text: text.split(","), "Number": int, "String": str}

@@ -77,7 +77,8 @@ def test_every_grant_is_called(function: str) -> None:
 
 def test_what_only_the_command_calls_changes_nothing() -> None:
     assert (
-        changes(CALLS["signingIn"] | CALLS["inspecting"]) - {"dynamodb:Query", "dynamodb:Scan", "logs:FilterLogEvents"}
+        changes(CALLS["signingIn"] | CALLS["inspecting"])
+        - {"dynamodb:Query", "dynamodb:Scan", "logs:FilterLogEvents", "cloudtrail:LookupEvents"}
         == set()
     )
 
@@ -167,3 +168,16 @@ def test_alarms_and_the_dashboard_show_only_metrics_that_a_function_writes() -> 
 
 def test_history_reads_the_log_that_the_hub_writes() -> None:
     assert f"LogGroupName: {CONTRACT['hubLogGroup']}\n" in (source.INFRA / "hub.yaml").read_text()
+
+
+def test_with_no_pattern_iam_allows_the_retries_that_the_code_makes() -> None:
+    deployed = Deployed(source.janitor(), {})
+    resources = deployed.resources()
+    (retries,) = [it for it in statements(resources) if it.get("Sid") == "RetryStacks"]
+    assert retries["Resource"] == [f"arn:*:cloudformation:*:*:stack/{CONTRACT['retriedByDefault']}/*"]
+    assert resources["SweeperFunction"]["Properties"]["Environment"]["Variables"]["JANITOR_STACK_NAME_PATTERN"] == ""
+    assert deployed.outputs()["StackNamePattern"] == "*"
+
+
+def test_the_mode_must_be_chosen() -> None:
+    assert "Default" not in source.janitor()["Parameters"]["Mode"]

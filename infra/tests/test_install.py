@@ -17,6 +17,8 @@ from infra import install
 
 Install = Callable[..., tuple[int, str]]
 
+NO_TRAIL = "warning: the account has no CloudTrail trail"
+
 pytestmark = pytest.mark.filterwarnings("ignore:Tried to parse .* but it's not supported by moto")
 
 
@@ -50,7 +52,8 @@ def folder(release: Path, tmp_path: Path) -> Path:
 def run(aws: Session, folder: Path, capsys: pytest.CaptureFixture[str]) -> Install:
     def run(*arguments: str) -> tuple[int, str]:
         status = install.main(list(arguments), folder)
-        return status, capsys.readouterr().err
+        lines = capsys.readouterr().err.splitlines(keepends=True)
+        return status, "".join(line for line in lines if not line.startswith(NO_TRAIL))
 
     return run
 
@@ -91,8 +94,20 @@ def test_one_account_is_installed_and_an_update_keeps_its_settings(aws: Session,
     assert second["CodePrefix"] != first["CodePrefix"]
 
 
+def test_an_account_with_no_trail_is_warned(aws: Session, folder: Path, capsys: pytest.CaptureFixture[str]) -> None:
+    def is_warned(*settings: str) -> bool:
+        assert install.main(["account", "Mode=report", *settings], folder) == 0
+        return NO_TRAIL in capsys.readouterr().err
+
+    assert is_warned()
+    bucket = parameters(aws, "eks-janitor")["CodeBucket"]
+    aws.client("cloudtrail").create_trail(Name="here", S3BucketName=bucket)
+    assert not is_warned()
+    assert is_warned("Regions=us-east-1")
+
+
 def test_a_first_install_must_say_its_mode(aws: Session, run: Install) -> None:
-    cause = "no stack eks-janitor in account 123456789012, eu-west-1, and a first install must say Mode=report"
+    cause = "no stack eks-janitor in eu-west-1, and a first install must say Mode=fix or Mode=report"
     assert_refused(aws, run("account"), cause)
     assert_refused(aws, run("account", "Retry=false"), cause)
     assert run("account", "Mode=fix") == (0, "")
@@ -102,7 +117,7 @@ def test_a_first_install_must_say_its_mode(aws: Session, run: Install) -> None:
 def test_an_update_aimed_at_the_wrong_region_installs_nothing(aws: Session, run: Install) -> None:
     assert run("account", "Mode=report") == (0, "")
     status, error = run("account", "--region", "us-east-1")
-    assert (status, "must say Mode=report" in error) == (2, True)
+    assert (status, "must say Mode=" in error) == (2, True)
     assert aws.client("cloudformation", region_name="us-east-1").list_stacks()["StackSummaries"] == []
 
 

@@ -86,7 +86,7 @@ def test_it_cleans_up_when_interrupted(aws: Session) -> None:
 
 
 def test_both_scenarios_fail_with_no_janitor_at_work(aws: Session, capsys: pytest.CaptureFixture[str]) -> None:
-    deploy_janitor(aws, pattern="eksctl-*,janitor-smoke-*")
+    deploy_janitor(aws, pattern="ci-*,eksctl-*")
     assert main(["--timeout", "0"]) == 1
     assert re.findall(r"(\w+): FAIL", capsys.readouterr().out) == ["early", "retry"]
     assert (interfaces(aws), live_stacks(aws)) == ([], ["eks-janitor"])
@@ -137,7 +137,7 @@ def test_retry_judges_the_janitors_attempt(aws: Session, token: str, status: str
     ("mode", "pattern", "arguments", "cause"),
     [
         ("report", "*", [], "needs Mode=fix"),
-        ("fix", "eksctl-*", [], "outside StackNamePattern=eksctl-*"),
+        ("fix", "ci-*", [], "outside StackNamePattern=ci-*"),
         ("fix", "*", ["--in-region", "us-west-2"], "does not cover us-west-2"),
         ("fix", "*", ["--deployment", "other"], "other does not exist"),
     ],

@@ -177,7 +177,7 @@ class Comparison:
 
 @pytest.fixture(scope="module", params=[{"Retry": "false"}, EVERYTHING_ON], ids=["least", "everything"])
 def both(request: pytest.FixtureRequest, tofu: Tofu) -> Comparison:
-    return Comparison(tofu, request.param)
+    return Comparison(tofu, {"Mode": "fix"} | request.param)
 
 
 def test_the_generated_files_are_up_to_date() -> None:

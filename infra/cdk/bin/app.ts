@@ -35,7 +35,7 @@ const settings = Object.fromEntries(
     settingName(name),
     parse(parameter, context(settingName(name))),
   ]),
-) as EksJanitorSettings;
+) as unknown as EksJanitorSettings;
 
 const stack = new Stack(app, "EksJanitor", {
   stackName: (context("stackName") as string | undefined) ?? "eks-janitor",

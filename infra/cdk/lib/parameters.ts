@@ -7,7 +7,6 @@ export type ParameterValue = string | number | readonly string[];
 
 /** The settings that can allow the janitor less than their default does. */
 export const LIMITS: readonly (keyof EksJanitorSettings)[] = [
-  "mode",
   "stackNamePattern",
   "clusterNamePattern",
   "roleNamePattern",
@@ -31,7 +30,7 @@ export function parameterValues(
   }
   return Object.fromEntries(
     Object.entries(declared).map(([name, parameter]) => {
-      const value = valueOf(parameter, settings[settingName(name)]);
+      const value = valueOf(settingName(name), parameter, settings[settingName(name)]);
       for (const item of [value].flat()) {
         check(settingName(name), parameter, item);
       }
@@ -40,10 +39,16 @@ export function parameterValues(
   );
 }
 
-function valueOf(parameter: Parameter, setting: Setting): ParameterValue {
-  // An empty list of patterns must be refused, not widened to the default.
+function valueOf(name: string, parameter: Parameter, setting: Setting | undefined): ParameterValue {
   const isList = parameter.Type === "CommaDelimitedList";
-  if (setting === undefined || (isList && typeof setting === "object" && setting.length === 0)) {
+  const isEmptyList = typeof setting === "object" && setting.length === 0;
+  if (isEmptyList && !isList) {
+    throw new Error(`${name} is an empty list; leave it out to get its default, which allows more than nothing`);
+  }
+  if (setting === undefined || isEmptyList) {
+    if (parameter.Default === undefined) {
+      throw new Error(`${name} has no default, and must be one of ${String(parameter.AllowedValues?.join(", "))}`);
+    }
     return isList ? String(parameter.Default).split(",") : parameter.Default;
   }
   if (typeof setting === "object" && parameter.Type === "String") {

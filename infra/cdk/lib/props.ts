@@ -2,9 +2,8 @@
 export interface EksJanitorSettings {
   /**
    * In `report` mode the janitor only plans and notifies, and its role has no right to change anything.
-   * @default "fix"
    */
-  readonly mode?: "fix" | "report";
+  readonly mode: "fix" | "report";
   /**
    * Other regions to cover. The stack's own region is always covered.
    * @default []
@@ -17,7 +16,7 @@ export interface EksJanitorSettings {
   readonly optInRegions?: readonly string[];
   /**
    * The stacks that the janitor may help and retry: a list, or names separated by commas, with `*` and `?` as wildcards.
-   * @default "*"
+   * @default - it clears the way of any stack, and retries only `eksctl-*`
    */
   readonly stackNamePattern?: string | readonly string[];
   /**

@@ -3,7 +3,7 @@ import { join } from "node:path";
 
 export interface Parameter {
   Type: string;
-  Default: string | number;
+  Default?: string | number;
   AllowedValues?: (string | number)[];
   AllowedPattern?: string;
   MaxLength?: number;

@@ -27,7 +27,7 @@ function emptyStack(): Stack {
 }
 
 function janitor(props: Partial<EksJanitorProps> = {}, stack: Stack = emptyStack()): EksJanitor {
-  return new EksJanitor(stack, "Janitor", { binaries: standInBinaries(props.architecture), ...props });
+  return new EksJanitor(stack, "Janitor", { mode: "fix", binaries: standInBinaries(props.architecture), ...props });
 }
 
 function synthesise(props: Partial<EksJanitorProps> = {}): Template {
@@ -94,7 +94,7 @@ test("without retries nothing may delete a stack or a nodegroup", () => {
 
 test("the limits are exactly the settings whose default can allow the sweeper more", () => {
   /** Each action with its resource, and whether a boundary caps them. */
-  function allowed(settings: EksJanitorSettings): string[] {
+  function allowed(settings: Partial<EksJanitorSettings>): string[] {
     const template = synthesise(settings);
     const policies = Object.values(template.findResources("AWS::IAM::ManagedPolicy")) as Policy[];
     const grants = policies.flatMap((policy) => policy.Properties.PolicyDocument.Statement);
@@ -103,7 +103,7 @@ test("the limits are exactly the settings whose default can allow the sweeper mo
     return Object.keys(capped).length > 0 ? pairs : [...pairs, "no boundary"];
   }
 
-  const chosen: EksJanitorSettings = { ...EVERYTHING_ON, mode: "report", retry: false };
+  const chosen: EksJanitorSettings = { ...EVERYTHING_ON, retry: false };
   const byDefault = allowed({});
   const widening = Object.entries(chosen).filter(([name, value]) => {
     const said = allowed({ [name]: value as unknown });
@@ -157,7 +157,7 @@ test("a release's zips will do as binaries", () => {
   assert.equal(new Set(keys).size, 2);
 });
 
-for (const [name, settings] of Object.entries<EksJanitorSettings>({ defaults: {}, "everything on": EVERYTHING_ON })) {
+for (const [name, settings] of Object.entries<Partial<EksJanitorSettings>>({ defaults: {}, "everything on": EVERYTHING_ON })) {
   test(`cdk-nag finds nothing with ${name}`, () => {
     const app = janitor(settings).node.root;
     assert.ok(app instanceof App);
@@ -174,7 +174,8 @@ const BAD_PROPS: [object, RegExp][] = [
   [{ regions: ["eu-west-1"] }, /own region, eu-west-1/],
   [{ regions: ["af-south-1"] }, /af-south-1 in regions is a mistyped name, or an opt-in region/],
   [{ stackNamePattern: "a,,b" }, /stackNamePattern must be up to 10 stack names/],
-  [{ clusterNamePattern: [] }, /clusterNamePattern must be up to 10 cluster names/],
+  [{ mode: undefined }, /mode has no default, and must be one of fix, report/],
+  [{ stackNamePattern: [] }, /stackNamePattern is an empty list/],
   [{ roleNamePattern: "a".repeat(257) }, /roleNamePattern must be up to 10 role names/],
   [{ logRetentionDays: 45 }, /logRetentionDays must be one of/],
   [{ region: "us-east-1" }, /no setting "region"/],

@@ -35,7 +35,12 @@ function runApp(context: object): string {
 }
 
 test("a redeploy with no context is refused, and every limit is named", () => {
-  assert.throws(() => runApp({}), { status: 2, stderr: new RegExp(`the context lacks ${Object.keys(NARROW).join(", ")}\\.`) });
+  const limits = Object.keys(NARROW).filter((name) => name !== "mode");
+  assert.throws(() => runApp({}), { status: 2, stderr: new RegExp(`the context lacks ${limits.join(", ")}\\.`) });
+});
+
+test("a redeploy that leaves out its mode is refused", () => {
+  assert.throws(() => runApp({ ...NARROW, mode: undefined }), { stderr: /mode has no default/ });
 });
 
 test("a redeploy that says its mode and leaves out another limit is refused", () => {

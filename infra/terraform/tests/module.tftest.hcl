@@ -15,6 +15,10 @@ mock_provider "aws" {
   }
 }
 
+variables {
+  mode = "fix"
+}
+
 run "report_mode_has_no_right_to_change_anything" {
   command = plan
 
