@@ -6,8 +6,8 @@ use itertools::Itertools;
 use janitor_core::intake;
 use janitor_core::inventory::{Inventory, Known};
 use janitor_core::model::{ROLLBACK_FAILED, Stack, Tags, resource_type};
+use janitor_core::output::{MAX_TARGETS, Output, Sign};
 use janitor_core::plan::{Naming, traces};
-use janitor_core::target::pasted::Pasted;
 use janitor_core::target::{SpecKind, Target, TargetSpec};
 use janitor_core::tree::Tree;
 
@@ -20,14 +20,17 @@ pub enum Asked {
     One(TargetSpec),
     /// As bare ids and ARNs.
     Several(Vec<TargetSpec>),
-    Error(Pasted),
+    Error(Output),
 }
 
 impl Asked {
-    /// The text of an error. It is refused if there is nothing in it to look at.
-    pub fn from_error(text: &str) -> Result<Self, Failure> {
-        let pasted = janitor_core::target::pasted::read(text);
-        if !pasted.targets.is_empty() || !pasted.hints.is_empty() {
+    /// The output of a failed destroy. It is refused if there is nothing in it to look at.
+    pub fn from_error(pasted: Output) -> Result<Self, Failure> {
+        if pasted.shows(Sign::TooManyTargets) {
+            let cause = format!("the text names more than {MAX_TARGETS} things that are stuck");
+            return Err(Failure::new(cause, "Give the output of one destroy at a time."));
+        }
+        if pasted.stuck().next().is_some() || !pasted.hints.is_empty() {
             return Ok(Self::Error(pasted));
         }
         let cause = "the text names nothing whose deletion AWS refused or that timed out";
@@ -38,11 +41,11 @@ impl Asked {
         })))
     }
 
-    fn specs(&self) -> &[TargetSpec] {
+    fn specs(&self) -> Vec<&TargetSpec> {
         match self {
-            Self::One(spec) => std::slice::from_ref(spec),
-            Self::Several(specs) => specs,
-            Self::Error(pasted) => &pasted.targets,
+            Self::One(spec) => vec![spec],
+            Self::Several(specs) => specs.iter().collect(),
+            Self::Error(pasted) => pasted.stuck().collect(),
         }
     }
 
@@ -61,19 +64,19 @@ impl Asked {
     /// The region that the targets name, if they do.
     pub fn region(&self) -> Result<Option<&str>, Failure> {
         let several = |_| Failure::new("the targets are in several regions", "Give one run the targets of one region.");
-        self.specs().iter().filter_map(TargetSpec::region).unique().at_most_one().map_err(several)
+        self.specs().into_iter().filter_map(TargetSpec::region).unique().at_most_one().map_err(several)
     }
 }
 
-fn remedy_for(pasted: &Pasted) -> Option<String> {
-    match &pasted.importers[..] {
-        [] => pasted.is_from_kubernetes.then(|| {
+fn remedy_for(pasted: &Output) -> Option<String> {
+    match &pasted.importers.iter().collect_vec()[..] {
+        [] => pasted.shows(Sign::Kubernetes).then(|| {
             "It looks like an error from inside Kubernetes, where an object may be waiting for its finalizer. If the \
              cluster is still up, `eks-janitor preflight --cluster NAME` names what hangs there. If it is gone, take its \
              Kubernetes objects out of the state with `terraform state rm`."
                 .into()
         }),
-        stacks => Some(format!("The stack exports a value that {} imports. Delete or change that first.", stacks.join(" and "))),
+        stacks => Some(format!("The stack exports a value that {} imports. Delete or change that first.", stacks.iter().join(" and "))),
     }
 }
 
@@ -96,7 +99,7 @@ impl Context<'_> {
             },
             Asked::Error(pasted) => {
                 // A log also names what has gone since, and the stacks that were waited for and went well.
-                let (mut targets, mut missing) = self.resolve_all(&pasted.targets, Naming::ByError).await?;
+                let (mut targets, mut missing) = self.resolve_all(pasted.stuck(), Naming::ByError).await?;
                 if targets.is_empty() {
                     let hinted = self.resolve_all(&pasted.hints, Naming::ByError).await?;
                     (targets, missing) = (hinted.0, [missing, hinted.1].concat());
@@ -108,8 +111,7 @@ impl Context<'_> {
                     ));
                     return Err(Failure { remedy: remedy_for(pasted).unwrap_or(failure.remedy), ..failure });
                 }
-                let by_tool =
-                    pasted.targets.iter().filter(|it| it.kind.is_network()).map(|it| it.name().to_owned()).collect();
+                let by_tool = pasted.stuck().filter(|it| it.kind.is_network()).map(|it| it.name().to_owned()).collect();
                 Ok(Resolved { targets, naming: Naming::ByError, by_tool })
             }
         }
@@ -162,7 +164,11 @@ impl Context<'_> {
     }
 
     /// The EC2 resources of one VPC become one target. Also returns why each of the others is none.
-    async fn resolve_all(&self, specs: &[TargetSpec], naming: Naming) -> Result<(Vec<Target>, Vec<String>), Failure> {
+    pub(crate) async fn resolve_all(
+        &self,
+        specs: impl IntoIterator<Item = &TargetSpec>,
+        naming: Naming,
+    ) -> Result<(Vec<Target>, Vec<String>), Failure> {
         let mut resolved = Vec::new();
         for spec in specs {
             resolved.push(self.resolve_one(spec, naming).await?);

@@ -21,6 +21,7 @@ pub mod cluster;
 pub mod inventory;
 pub mod leftovers;
 mod listings;
+pub mod output;
 pub mod plan;
 pub mod preflight;
 pub mod reads;

@@ -2,6 +2,7 @@
 
 use chrono::{NaiveDate, NaiveTime, TimeDelta};
 use janitor_core::Time;
+use janitor_core::model::is_region;
 use janitor_core::report::Outcome;
 use janitor_core::text::clean;
 
@@ -9,14 +10,8 @@ pub fn trimmed(text: &str) -> Result<String, &'static str> {
     Some(clean(text)).filter(|text| !text.is_empty()).map(str::to_owned).ok_or("it is empty")
 }
 
-/// A region goes into host names, so nothing else may pass for one.
 pub fn region(text: &str) -> Result<String, &'static str> {
-    let name = clean(text).to_ascii_lowercase();
-    let is_well_formed = name.len() <= 40
-        && name.split('-').count() >= 3
-        && name.split('-').all(|part| !part.is_empty() && part.bytes().all(|b| b.is_ascii_alphanumeric()))
-        && name.ends_with(|c: char| c.is_ascii_digit());
-    is_well_formed.then_some(name).ok_or("a region looks like eu-west-1")
+    Some(clean(text).to_ascii_lowercase()).filter(|name| is_region(name)).ok_or("a region looks like eu-west-1")
 }
 
 /// It needs its unit: a bare 7, read as seconds, would make everything old.

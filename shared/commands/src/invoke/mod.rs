@@ -9,11 +9,12 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::rc::Rc;
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use janitor_core::output;
 use janitor_core::ports::Session;
 use janitor_core::report::RunFlags;
 use janitor_core::settings::Settings;
-use janitor_core::target::{SpecKind, pasted};
-use janitor_core::text::decode;
+use janitor_core::target::SpecKind;
 
 use crate::answer::{self, Answer, Exit};
 use crate::args::{self, Command, Global, Permits, Since, Targets};
@@ -130,7 +131,9 @@ impl Invocation<'_> {
                         "Give --from-error the destroy's output, or its last part.",
                     )
                 };
-                Some(Asked::from_error(&self.read(path, pasted::MAX_BYTES).map_err(unread)?)?)
+                let mut reader = output::Reader::default();
+                self.copy(path, output::MAX_BYTES, &mut reader).map_err(unread)?;
+                Some(Asked::from_error(reader.finish())?)
             }
             _ => None,
         };
@@ -138,14 +141,21 @@ impl Invocation<'_> {
         Ok(asked)
     }
 
-    /// `-` is standard input.
-    fn read(self, path: &Path, max_bytes: u64) -> io::Result<String> {
-        let source = if path == "-" { self.machine.standard_input() } else { Box::new(File::open(path)?) };
-        let mut bytes = Vec::new();
-        match source.take(max_bytes + 1).read_to_end(&mut bytes)? as u64 > max_bytes {
-            true => Err(too_large(max_bytes)),
-            false => Ok(decode(&bytes).into_owned()),
+    /// `-` is standard input. PowerShell writes UTF-16, which is turned into UTF-8.
+    fn copy(self, path: &Path, max_bytes: u64, to: &mut impl io::Write) -> io::Result<()> {
+        if path.metadata().is_ok_and(|file| file.len() > max_bytes) {
+            return Err(too_large(max_bytes));
         }
+        let source = if path == "-" { self.machine.standard_input() } else { Box::new(File::open(path)?) };
+        let mut source = source.take(max_bytes + 1);
+        io::copy(&mut DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&mut source), to)?;
+        if source.limit() == 0 { Err(too_large(max_bytes)) } else { Ok(()) }
+    }
+
+    fn read(self, path: &Path, max_bytes: u64) -> io::Result<String> {
+        let mut bytes = Vec::new();
+        self.copy(path, max_bytes, &mut bytes)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     async fn sign_in_for(self, asked: Option<&Asked>) -> Result<SignedIn, Failure> {

@@ -115,3 +115,10 @@ pub fn name_of(name_or_arn: &str) -> &str {
 pub fn is_another_incarnation(created_at: Option<crate::Time>, recorded: Option<crate::Time>) -> bool {
     created_at.zip(recorded).is_some_and(|(a, b)| (a - b).abs() > chrono::TimeDelta::seconds(1))
 }
+
+/// Whether the text has the form of a region's name, such as `eu-west-1`.
+pub fn is_region(text: &str) -> bool {
+    let Some((words, number)) = text.rsplit_once('-') else { return false };
+    let is_word = |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_lowercase());
+    text.len() <= 40 && words.contains('-') && words.split('-').all(is_word) && number.parse::<u8>().is_ok()
+}

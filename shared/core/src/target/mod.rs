@@ -1,6 +1,5 @@
 //! What a job is about.
 
-pub mod pasted;
 mod spec;
 
 use std::collections::BTreeSet;

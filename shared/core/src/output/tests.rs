@@ -1,4 +1,5 @@
 use fastrand::Rng;
+use itertools::Itertools;
 
 use super::*;
 
@@ -10,7 +11,7 @@ const NESTED: &str =
     "arn:aws:cloudformation:eu-west-1:111122223333:stack/app-Eks-1AB/0b1c2d3e-0000-4000-8000-0123456789ab";
 
 fn names(text: &str) -> Vec<String> {
-    read(text).targets.iter().map(|it| it.name().to_owned()).sorted().collect()
+    read(text).stuck().map(|it| it.name().to_owned()).sorted().collect()
 }
 
 /// Each with the one target that it has.
@@ -95,11 +96,14 @@ fn a_deletion_that_was_forbidden_is_no_target_even_if_it_was_waited_for() {
 fn what_is_no_target_still_tells_where_to_look() {
     let eksctl = read("using region eu-west-1\ndeleting EKS cluster \"shop\"\nError: 3 pods are unevictable");
     assert_eq!(
-        (eksctl.hints[0].name(), eksctl.region.as_deref(), eksctl.is_from_kubernetes),
+        (eksctl.hints.first().unwrap().name(), eksctl.region.as_deref(), eksctl.shows(Sign::Kubernetes)),
         ("shop", Some("eu-west-1"), true)
     );
-    assert_eq!(read(&format!("Network {VPC} has some mapped public address(es).")).hints[0].name(), VPC);
-    assert_eq!(read("Cannot delete export net:Vpc as it is in use by shop-cluster.").importers, ["shop-cluster"]);
+    assert_eq!(read(&format!("Network {VPC} has some mapped public address(es).")).hints.first().unwrap().name(), VPC);
+    assert_eq!(
+        read("Cannot delete export net:Vpc as it is in use by shop-cluster.").importers,
+        ["shop-cluster".into()].into()
+    );
     assert_eq!(read("using region eu-west-1\nusing region us-east-1").region, None);
 }
 
@@ -169,4 +173,117 @@ fn time_is_linear_even_in_a_log_made_to_be_slow() {
         let (_compiled, short, long) = (time(1), time(4_000), time(32_000));
         assert!(long < short * 32, "{unit}: {short:?}, and {long:?} for eight times as much");
     }
+}
+
+#[test]
+fn a_failure_is_read_by_its_kind_whatever_tool_tells_of_it() {
+    for (text, targets) in [
+        ("Error: unable to delete the EKS cluster shop: it is busy".to_owned(), &["shop"][..]),
+        ("could not delete cluster \"shop\" after 3 tries".into(), &["shop"]),
+        ("Error: failed to delete cluster with nodegroup(s)".into(), &[]),
+        ("Error: failed to delete cluster resources: timeout".into(), &[]),
+        ("Error: Failed to delete the stack: shop-app, msg: waiter failed".into(), &["shop-app"]),
+        ("Stack [shop] cannot be deleted while TerminationProtection is enabled".into(), &["shop"]),
+        (format!("Stack:{NESTED} is in DELETE_FAILED state and can not be updated."), &["app-Eks-1AB"]),
+        (format!("failed to delete subnet {SUBNET}: it is in use"), &[SUBNET]),
+        (format!("failed to delete subnet {SUBNET}: you are not authorized"), &[]),
+        (format!("aws_vpc.a.0: Still destroying... (ID: {VPC}, 1m0s elapsed)"), &[VPC]),
+        (
+            format!("aws_internet_gateway_attachment.a: Still destroying... [id={GATEWAY}:{VPC}, 10s elapsed]"),
+            &[GATEWAY],
+        ),
+        (format!("aws_vpc_dhcp_options_association.a: Still destroying... [id={VPC}, 10s elapsed]"), &[]),
+        (format!("module.aws_vpc.null_resource.a: Still destroying... [id={VPC}, 10s elapsed]"), &[]),
+        (
+            "Stage/Eks: destroying... [1/2]\n ✅  Stage/Eks: destroyed\nStage/Net (net): destroying... [2/2]".into(),
+            &["net"],
+        ),
+        ("deploying stack \"shop\"\nwaiting for CloudFormation stack \"shop\"".into(), &[]),
+    ] {
+        assert_eq!(names(&text), targets, "{text}");
+    }
+}
+
+#[test]
+fn describe_stacks_gives_the_stacks_that_have_failed() {
+    let stack = |id: &str, status| {
+        let parameters = r#"{"ParameterKey": "A", "ParameterValue": "b"},"#.repeat(200);
+        format!("{{\"StackId\": \"{id}\",\n\"Parameters\": [{parameters}],\n\"StackStatus\": \"{status}\"}}\n")
+    };
+    let listing = stack(&NESTED.replace("app", "other"), "CREATE_COMPLETE") + &stack(NESTED, "DELETE_FAILED");
+    assert_eq!(names(&listing), ["app-Eks-1AB"]);
+}
+
+#[test]
+fn a_json_log_names_each_id_only_once() {
+    let line = |message: &str| format!("{{\"@level\":\"info\",\"@message\":\"aws_subnet.a[\\\"x\\\"]: {message}\"}}\n");
+    let begun = line(&format!("Destroying... [id={SUBNET}]"));
+    let awaited = begun.clone() + &line("Still destroying... [10s elapsed]");
+    assert_eq!((read(&begun).deleting.len(), names(&begun).len(), names(&awaited)), (1, 0, vec![SUBNET.into()]));
+    assert_eq!(names(&(awaited + &line("Destruction complete after 12s"))), [""; 0]);
+}
+
+#[test]
+fn another_jobs_line_about_the_same_address_does_not_finish_a_deletion() {
+    let stuck = format!("aws_subnet.a: Still destroying... [id={SUBNET}, 14m50s elapsed]\n");
+    let other = "aws_subnet.a: Destroying... [id=subnet-99999999]\n";
+    assert_eq!(names(&format!("{stuck}aws_subnet.a: Destruction complete after 1s")), [SUBNET]);
+    assert_eq!(names(&format!("{stuck}{other}aws_subnet.a: Destruction complete after 1h2m3s")), [SUBNET]);
+    assert_eq!(names(&format!("{stuck}aws_subnet.a: Destruction complete after 14m51s")), [""; 0]);
+}
+
+#[test]
+fn the_region_comes_from_any_arn_unless_the_text_says_better() {
+    let region = |text: &str| read(text).region;
+    let key = "arn:aws:iam::111122223333:role/a arn:aws:kms:ap-south-1:111122223333:key/1";
+    assert_eq!(region(key).as_deref(), Some("ap-south-1"));
+    assert_eq!(region(&format!("{key}\nusing region us-east-2")).as_deref(), Some("us-east-2"));
+    assert_eq!(region(&format!("{key} arn:aws:acm:us-east-1:111122223333:certificate/1")), None);
+}
+
+#[test]
+fn only_an_error_that_names_no_target_is_another_error() {
+    let refusal = format!("│ Error: deleting EC2 Subnet ({SUBNET}): DependencyViolation\n");
+    for (more, is_other) in [
+        ("make: *** [Makefile:2: destroy] Error 1", false),
+        ("Error: Terraform exited with code 1.", false),
+        ("09:31:40.000 ERROR  tofu invocation failed in ./eks", false),
+        ("09:31:40.000 STDERR [eks] tofu: │ Error: deleting S3 Bucket (logs): BucketNotEmpty", true),
+        (r#"{"@level":"error","@message":"Error: context deadline exceeded"}"#, true),
+        ("Error: deleting EKS Cluster (shop): AccessDeniedException", true),
+    ] {
+        for text in [format!("{refusal}{more}\n"), format!("{more}\n{refusal}")] {
+            assert_eq!(read(&text).shows(Sign::OtherError), is_other, "{text}");
+        }
+    }
+}
+
+#[test]
+fn it_makes_no_difference_how_the_output_is_cut_into_pieces() {
+    let filler = "module.app.random_id.a: Refreshing state... [id=abc]\n";
+    for seed in 0..40 {
+        let mut rng = Rng::with_seed(seed);
+        let lines = errors().into_iter().map(|(text, _)| text).chain(mentions());
+        let text = lines.map(|line| filler.repeat(rng.usize(..400)) + &disguised(&mut rng, &line)).join("");
+        let (mut reader, mut rest) = (Reader::default(), text.as_bytes());
+        while !rest.is_empty() {
+            let piece;
+            (piece, rest) = rest.split_at(rng.usize(..=rest.len().min(9000)));
+            reader.feed(piece);
+            rng.bool().then(|| reader.so_far());
+        }
+        assert_eq!(reader.finish(), read(&text), "seed {seed}");
+    }
+}
+
+#[test]
+fn what_is_kept_does_not_grow_with_the_output() {
+    let mut reader = Reader::default();
+    for number in 0..3 * MAX_TARGETS {
+        reader.feed(format!("aws_vpc.n{number}: Still destroying... [id=vpc-{number:08x}, 10s elapsed]\n").as_bytes());
+        reader.feed(&[b'x'; 1000]);
+        assert!(reader.unread.len() + reader.squeezed.len() < 2 * BLOCK_BYTES);
+    }
+    let output = reader.finish();
+    assert!(output.unfinished.len() == MAX_TARGETS && output.shows(Sign::TooManyTargets));
 }
