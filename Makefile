@@ -44,8 +44,8 @@ test-rust: $(DEV)/.installed $(TOOLS)/.installed
 	cargo test --workspace --locked
 
 test-infra: $(DEV)/.installed $(DEPLOY)/.installed $(TOOLS)/.installed
-	$(DEV)/ruff check infra tests
-	$(DEV)/ruff format --check infra tests
+	$(DEV)/ruff check infra tests tests/errors/run
+	$(DEV)/ruff format --check infra tests tests/errors/run
 	$(DEV)/mypy
 	$(DEV)/cfn-lint --include-checks I --template infra/template.yaml infra/smoke/template.yaml
 	$(DEPLOY)/sam validate --lint --template infra/template.yaml --region eu-west-1
@@ -54,9 +54,10 @@ test-infra: $(DEV)/.installed $(DEPLOY)/.installed $(TOOLS)/.installed
 	$(DEV)/python -m pytest --quiet infra/tests
 	cd infra/cdk && npm ci --no-audit --no-fund && npm test
 
-# Deploys the template on a model of AWS, and judges the real binaries.
+# Scores the reader of errors. Then deploys the template on a model of AWS, and judges the real binaries.
 test-acceptance: tools
 	cargo build --workspace --locked
+	tests/errors/run $(JANITOR)
 	tests/acceptance/run --bin-dir $(COMPILED)/debug
 
 # The trials with real OpenTofu and a real Kubernetes API server.
@@ -65,7 +66,9 @@ test-clients: tools
 	tests/tofu-rescue/run $(JANITOR)
 	tests/tofu-rescue/run $(JANITOR) --guard
 	tests/tofu-rescue/run $(JANITOR) --bare
+	tests/tofu-rescue/run --suite clients.py $(JANITOR)
 	tests/kube-rescue/run $(JANITOR)
+	tests/kube-rescue/run --suite ordinary.py $(JANITOR)
 
 tools: $(DEV)/.installed $(TOOLS)/.installed
 

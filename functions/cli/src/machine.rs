@@ -1,6 +1,5 @@
 //! The real machine: AWS, Kubernetes, the disk, the terminal and signals.
 
-use std::ffi::OsString;
 use std::io::{self, Write};
 use std::rc::Rc;
 
@@ -97,7 +96,7 @@ impl Machine for ThisMachine {
         Ok(stop)
     }
 
-    fn wrap(&self, command: &[OsString]) -> io::Result<Box<dyn Wrapped>> {
-        Ok(Box::new(Process::new(command)?))
+    fn wrap(&self) -> io::Result<Box<dyn Wrapped>> {
+        Ok(Box::new(Process::new()?))
     }
 }

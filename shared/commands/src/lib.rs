@@ -22,3 +22,4 @@ pub mod records;
 mod runner;
 pub mod scan;
 pub mod targets;
+mod tool;

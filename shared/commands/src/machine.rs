@@ -1,6 +1,5 @@
 //! The machine that a command runs on.
 
-use std::ffi::OsString;
 use std::io;
 use std::rc::Rc;
 
@@ -33,6 +32,6 @@ pub trait Machine {
 
     /// From now on Ctrl-C asks for a stop.
     fn catch_signals(&self) -> io::Result<Stop>;
-    /// A command for the guard to run. From now on signals are passed on to that.
-    fn wrap(&self, command: &[OsString]) -> io::Result<Box<dyn Wrapped>>;
+    /// For the command that the guard runs. From now on signals are passed on to that.
+    fn wrap(&self) -> io::Result<Box<dyn Wrapped>>;
 }

@@ -27,6 +27,10 @@ impl Context<'_> {
             .await?;
         running.jobs.borrow_mut().entry(key).and_modify(|job| {
             job.work.untold_page = 0;
+            // A guarded command comes to more resources of a VPC as it goes on.
+            if let Target::Resources { .. } = target {
+                job.target = target.clone();
+            }
             seen.iter().for_each(|it| job.work.memory.note_cluster(it));
             job.work.unshared.extend_from_slice(seen);
         });

@@ -68,7 +68,7 @@ impl Asked {
     }
 }
 
-fn remedy_for(pasted: &Output) -> Option<String> {
+pub(crate) fn remedy_for(pasted: &Output) -> Option<String> {
     match &pasted.importers.iter().collect_vec()[..] {
         [] => pasted.shows(Sign::Kubernetes).then(|| {
             "It looks like an error from inside Kubernetes, where an object may be waiting for its finalizer. If the \

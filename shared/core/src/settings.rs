@@ -52,7 +52,7 @@ pub struct Stated {
     pub with_groups: bool,
     /// A cluster that is given by name is looked for in this VPC only.
     pub in_vpc: Option<String>,
-    /// The ids of what the operator's own tool is deleting, going by its error or by Terraform's state.
+    /// The ids of what the operator's own tool is deleting, going by its output.
     pub by_tool: BTreeSet<String>,
 }
 

@@ -1,6 +1,7 @@
 //! The Kubernetes port of `janitor-commands`, on kube-rs. It reads no kubeconfig, and only the command links it.
 
 use std::collections::BTreeMap;
+use std::env;
 use std::error::Error;
 use std::time::Duration;
 
@@ -8,8 +9,9 @@ use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;
 use futures::stream::LocalBoxStream;
+use hyper_util::client::proxy::matcher::Matcher;
 use janitor_commands::drain::{
-    ApiServer, Change, Filter, KubeError, KubeResult, Kubernetes, Listing, ObjectKind, Verb,
+    ApiServer, Change, Filter, KubeError, KubeResult, Kubernetes, Listing, ListingVersion, ObjectKind, Verb,
 };
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchEvent, WatchParams};
 use kube::core::Request;
@@ -17,6 +19,7 @@ use kube::{Client, Config};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
+const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"];
 const PAGE_SIZE: u32 = 250;
 /// `preflight` and `guard` lose no more than this to a cluster that is out of reach.
 const FIRST_ANSWER_WITHIN: Duration = Duration::from_secs(4);
@@ -39,6 +42,12 @@ fn client(endpoint: &str, authority: &str, token: &str) -> Result<Client, Box<dy
         Config::new(Some(endpoint).filter(|it| it.starts_with("https://")).ok_or("that is not HTTPS")?.parse()?);
     config.root_cert = Some(certificates.into_iter().map(pem::Pem::into_contents).collect());
     config.auth_info.token = Some(token.to_owned().into());
+    // The matcher applies `NO_PROXY`. It takes the password out of the proxy's address, where kube-rs looks for that.
+    if Matcher::from_env().intercept(&config.cluster_url).is_some() {
+        let address = PROXY_VARIABLES.iter().find_map(|name| env::var(name).ok().filter(|it| !it.is_empty()));
+        let address = address.map(|it| if it.contains("://") { it } else { format!("http://{it}") });
+        config.proxy_url = address.map(|it| it.parse()).transpose()?;
+    }
     // A change whose answer was lost is on record as such, and the next reading shows what became of it.
     config.default_retry = false;
     Ok(Client::try_from(config)?)
@@ -82,7 +91,9 @@ impl Server {
                 object["metadata"].as_object_mut().map(|it| it.remove("managedFields"));
                 listing.objects.push(object);
             }
-            listing.version = page["metadata"]["resourceVersion"].as_str().unwrap_or_default().into();
+            let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+            listing.version =
+                ListingVersion { api: text(&page["apiVersion"]), resource: text(&page["metadata"]["resourceVersion"]) };
             match page["metadata"]["continue"].as_str().filter(|it| !it.is_empty()) {
                 Some(token) => params = params.continue_token(token),
                 None => return Ok(Some(listing)),
@@ -109,16 +120,18 @@ impl ApiServer for Server {
         Ok(None)
     }
 
-    async fn deletions(&self, kind: &ObjectKind, since: &str) -> KubeResult<LocalBoxStream<'static, String>> {
-        let mut events = Vec::new();
-        for version in self.versions_of(kind).await? {
-            let request = requests(version, kind, None).watch(&WatchParams::default(), since).map_err(malformed)?;
-            events.push(within(ANSWER_WITHIN, self.client.request_events::<Value>(request)).await?.boxed_local());
-        }
-        let events = futures::stream::select_all(events).filter_map(async |event| match event {
-            Ok(WatchEvent::Deleted(object)) => object["metadata"]["uid"].as_str().map(str::to_owned),
-            _ => None,
-        });
+    async fn deletions(
+        &self,
+        kind: &ObjectKind,
+        since: &ListingVersion,
+    ) -> KubeResult<LocalBoxStream<'static, String>> {
+        let request = requests(&since.api, kind, None).watch(&WatchParams::default(), &since.resource);
+        let events = within(ANSWER_WITHIN, self.client.request_events::<Value>(request.map_err(malformed)?)).await?;
+        let events =
+            events.take_while(|event| std::future::ready(event.is_ok())).filter_map(async |event| match event {
+                Ok(WatchEvent::Deleted(object)) => object["metadata"]["uid"].as_str().map(str::to_owned),
+                _ => None,
+            });
         Ok(events.boxed_local())
     }
 
@@ -161,7 +174,8 @@ async fn within<T>(limit: Duration, call: impl Future<Output = kube::Result<T>>)
             // An admission webhook or policy may also answer 403.
             (403, cause) if cause.contains(" cannot ") && cause.contains("User ") => KubeError::Forbidden(cause),
             (404 | 409, cause) => KubeError::Outdated(cause),
-            (429 | 500.., cause) if !cause.contains("webhook") => KubeError::Unreachable(cause),
+            (429, cause) => KubeError::Busy(cause),
+            (500.., cause) if !cause.contains("webhook") => KubeError::Unreachable(cause),
             (_, cause) => KubeError::Refused(cause),
         },
         error => {

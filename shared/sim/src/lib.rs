@@ -4,6 +4,7 @@
 //! - A [`World`] puts accounts behind the janitor's ports, and can make any call fail.
 //! - A [`Deployment`] runs the real intake and engine on a world's events.
 //! - A [`Laptop`] runs the real command, from its words to its exit status. A [`Script`] is what its `guard` runs.
+//! - A [`KubeCluster`] is what its `drain` finds inside a cluster.
 //!
 //! ```
 //! use janitor_sim::{Account, Deployment};
@@ -24,6 +25,7 @@ mod account;
 pub mod build;
 pub mod demo;
 mod deployment;
+mod kubernetes;
 mod laptop;
 mod stored;
 mod world;
@@ -31,7 +33,8 @@ mod world;
 pub use account::{ACCOUNT_ID, Account, Caller, Destroy, HOME_REGION, JANITOR_ROLE, Moment, Resources};
 use chrono::TimeDelta;
 pub use deployment::{Deployment, Limit, SWEEPER_TIMEOUT, Services};
-pub use laptop::{Laptop, Ran, Script};
+pub use kubernetes::{KubeCluster, KubeClusters};
+pub use laptop::{Laptop, Program, Ran, Script};
 pub use stored::assert_holds;
 pub use world::{Call, Change, Chaos, Fault, MemoryFiles, Operator, World};
 

@@ -6,6 +6,7 @@ mod guard;
 mod honouring;
 mod sign_in;
 mod stuck;
+mod terminal;
 
 use std::process::Command;
 

@@ -13,15 +13,17 @@ pub(super) const EXAMPLES: &str = "\
 Examples:
   eks-janitor guard -- terraform destroy -auto-approve
   eks-janitor guard -- eksctl delete cluster shop --wait
+  eks-janitor guard -- make destroy
   eks-janitor guard --drain --report guard.json -- tofu destroy
   eks-janitor guard --cluster shop --with-vpc -- ./teardown.sh
 
-The exit status is the command's last.";
+The guard reads what the command prints, to learn what it is deleting. The exit status is the command's last.
+For `eksctl delete cluster` it says whether the cluster's stacks have gone.";
 
 #[derive(Debug, Args)]
 #[command(mut_arg("being_deleted", |it| it.hide(true)), mut_arg("no_retry", |it| it.hide(true)))]
 pub struct Guard {
-    /// The cluster that the command deletes, by name or ARN. May be repeated [default: learnt from the command]
+    /// The cluster that the command deletes, by name or ARN. May be repeated [default: learnt from the command and its output]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub cluster: Vec<String>,
     /// Say what it would guard and clear, and run nothing
@@ -30,10 +32,10 @@ pub struct Guard {
     /// First take the cluster out of service, as `drain` does
     #[arg(long)]
     pub drain: bool,
-    /// Do not ask before the drain
+    /// Do not ask before the drain. This never stands in for Terraform's -auto-approve
     #[arg(long, short, requires = "drain")]
     pub yes: bool,
-    /// How often the command may be run again, once the guard has cleared its way
+    /// How often the command may be run again, if the reason for its failure is cured
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(..=10))]
     pub retries: u32,
     /// The longest that the guard goes on after the command has ended

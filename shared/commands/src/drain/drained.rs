@@ -8,8 +8,10 @@ use janitor_core::text::{Command, NextStep, count};
 use serde::Serialize;
 
 use super::connection::Connection;
+use super::fence::command_to_lift;
 use super::hangs::Hangs;
-use super::objects::{NAMESPACE, Object, POLICY, POLICY_BINDING};
+use super::objects::{POLICY, POLICY_BINDING};
+use super::plan::Plan;
 use super::rounds::Rounds;
 use crate::answer::{Answer, Exit};
 use crate::failure::Failure;
@@ -31,15 +33,18 @@ pub struct Drained {
     /// What ended it early, after it may have changed something.
     #[serde(skip)]
     pub(crate) failure: Option<Failure>,
-    /// Somebody said yes to it.
+    /// It had its permit.
     #[serde(skip)]
     pub(crate) was_begun: bool,
+    /// The steps that are for `drain` itself. Under `guard` the destroy follows, and the guard lifts the fence.
+    #[serde(skip)]
+    pub(super) own_steps: usize,
 }
 
 impl Drained {
     pub(super) fn new(Connection { context, cluster, .. }: &Connection<'_>) -> Self {
         let (cluster, account, region) = (cluster.name.clone(), context.account().into(), context.region.clone());
-        let (headline, fenced, items, orphans, next, failure, was_begun) = Default::default();
+        let (headline, fenced, items, orphans, next, failure, was_begun, own_steps) = Default::default();
         Self {
             version: JSON_VERSION,
             outcome: Outcome::Resolved,
@@ -53,28 +58,30 @@ impl Drained {
             next,
             failure,
             was_begun,
+            own_steps,
         }
     }
 
     pub(super) async fn of(rounds: &Rounds<'_>, was_begun: bool) -> Self {
         let Rounds { connection, view, plan, journal, stalls, .. } = rounds;
         let hangs = Hangs { connection, view };
-        let mut stuck = hangs.of_namespaces().await;
-        // These hang nothing until a namespace or an object is deleted.
-        let (extensions, is_anything_ending) = (hangs.of_extensions(), view.of(NAMESPACE).any(Object::is_ending));
-        stuck.extend(extensions.into_iter().map(|it| match is_anything_ending && it.code == "api-service-dead" {
-            true => it,
-            false => Item { follows: true, ..it },
-        }));
+        let mut items = [journal.made.clone(), plan.items.clone()].concat();
+        if !plan.is_refused {
+            for item in items.iter_mut().filter(|item| item.status == Status::Waiting && was_begun) {
+                let object = plan.awaited.iter().find(|it| it.path() == item.id && it.json["kind"] == item.what);
+                item.next = object.map(|object| hangs.step_for_slow(object));
+            }
+            items.extend(stalls.iter().cloned().chain(hangs.of_namespaces().await).chain(hangs.of_extensions()));
+        }
         let mut drained = Self {
             fenced: view.of(POLICY_BINDING).next().is_some() || journal.made.iter().any(|it| it.code == "fenced"),
-            items: [&journal.made, &plan.items, stalls, &stuck].into_iter().flatten().cloned().collect(),
+            items,
             orphans: plan.orphans.clone(),
             was_begun,
             ..Self::new(connection)
         };
-        drained.conclude(rounds.is_refused());
-        drained.advise(&hangs, rounds.is_refused());
+        drained.conclude(plan.is_refused);
+        drained.advise(&hangs, plan);
         drained.next.iter_mut().for_each(|it| connection.context.flags.complete_step(it));
         drained
     }
@@ -90,6 +97,7 @@ impl Drained {
     fn conclude(&mut self, is_refused: bool) {
         let is_unfinished = self.with(Status::Waiting) + self.with(Status::WouldRemove) > 0;
         let (outcome, words) = match (self.was_begun, is_unfinished, self.with(Status::Kept) > 0) {
+            _ if is_refused && self.with(Status::Removed) > 0 => (Outcome::Blocked, "a veto has stopped the drain"),
             _ if is_refused => (Outcome::Blocked, "the drain is refused"),
             (false, ..) => (Outcome::Planned, "plan only"),
             (true, true, _) => (Outcome::GaveUp, "stopped before it was drained"),
@@ -110,36 +118,49 @@ impl Drained {
             (outcome, self.heading(&[words.to_owned()].into_iter().chain(counts).join(", ")));
     }
 
-    fn advise(&mut self, hangs: &Hangs<'_>, is_refused: bool) {
-        let drain = || Command::new("eks-janitor drain").flag("cluster", &self.cluster).flag("region", &self.region);
+    fn advise(&mut self, hangs: &Hangs<'_>, plan: &Plan) {
+        let fix = || Target::named_cluster(&self.cluster).command("fix", &self.region);
+        let has_no_fence = !plan.is_refused && !hangs.view.versions.contains_key(&POLICY);
+        let no_fence = "Before Kubernetes 1.30 there is no fence, so suspend whatever could put these objects back";
         let orphans = format!(
             "No controller will delete these load balancers: {}. `guard` clears them once the cluster is gone, and so does",
             self.orphans.join(", ")
         );
-        let steps = [
+        let needed = format!(
+            "The nodes of NodePool {} will outlive the cluster. Give `guard` --terminate-orphan-nodes, or afterwards run",
+            plan.needed_pools.join(", ")
+        );
+        let remarks = [
             hangs.step_to_reach(&self.items),
-            (!is_refused && !hangs.view.versions.contains_key(&POLICY)).then(|| {
-                NextStep::new(
-                    "Before Kubernetes 1.30 there is no fence, so suspend whatever could put these objects back",
-                    None,
-                )
-            }),
-            (!self.orphans.is_empty())
-                .then(|| NextStep::new(orphans, Target::named_cluster(&self.cluster).command("fix", &self.region))),
-            self.fenced.then(|| {
-                NextStep::new(
-                    "The fence refuses new load balancers and nodes. If the cluster is to stay",
-                    Some(drain().switch("lift")),
-                )
-            }),
+            has_no_fence.then(|| NextStep::new(no_fence, None)),
+            (!self.orphans.is_empty()).then(|| NextStep::new(orphans, fix())),
+            (!plan.needed_pools.is_empty())
+                .then(|| NextStep::new(needed, fix().map(|it| it.switch("terminate-orphan-nodes")))),
+        ];
+
+        let drain =
+            || Some(Command::new("eks-janitor drain").flag("cluster", &self.cluster).flag("region", &self.region));
+        let lift = Some(command_to_lift(&self.cluster, &self.region));
+        let own_steps = [
+            self.fenced.then(|| NextStep::new("The cluster is out of service, and fenced. If it is to stay", lift)),
             match self.outcome {
                 Outcome::Resolved => Some(NextStep::new("Run the destroy now", None)),
-                Outcome::Planned => Some(NextStep::new("To take the cluster out of service", Some(drain()))),
-                _ if is_refused => None,
-                _ => Some(NextStep::new("Once what is named above has been dealt with", Some(drain()))),
+                Outcome::Planned => Some(NextStep::new("To take the cluster out of service", drain())),
+                _ if plan.is_refused => None,
+                _ => Some(NextStep::new("Once what is named above has been dealt with", drain())),
             },
         ];
-        self.next = steps.into_iter().flatten().collect();
+        self.own_steps = own_steps.iter().flatten().count();
+        self.next = remarks.into_iter().chain(own_steps).flatten().collect();
+    }
+
+    pub(crate) fn drop_own_steps(&mut self) {
+        self.next.truncate(self.next.len().saturating_sub(self.own_steps));
+    }
+
+    /// Whether this run has changed anything in the cluster, or may have.
+    pub(crate) fn has_changed(&self) -> bool {
+        self.items.iter().any(|item| matches!(item.status, Status::Removed | Status::Changed))
     }
 }
 

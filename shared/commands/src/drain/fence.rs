@@ -1,8 +1,10 @@
 //! The admission policy that keeps Argo CD, Flux or any operator from putting back what a drain deletes.
 
+use janitor_core::text::Command;
 use serde_json::json;
 
 use super::objects::{GATEWAY, INGRESS, NODE_CLAIM, NODE_POOL, Object, ObjectKind, POLICY, POLICY_BINDING, SERVICE};
+use super::permit::ClusterAddress;
 
 pub(super) const NAME: &str = "eks-janitor-drain";
 
@@ -10,8 +12,13 @@ pub(super) const NAME: &str = "eks-janitor-drain";
 const IS_ALLOWED: &str = "request.resource.resource == 'services' && \
     (object.spec.type != 'LoadBalancer' || (oldObject != null && oldObject.spec.type == 'LoadBalancer'))";
 
+pub(crate) fn command_to_lift(cluster: &str, region: &str) -> Command {
+    Command::new("eks-janitor drain").flag("cluster", cluster).flag("region", region).switch("lift")
+}
+
 /// In the order in which they are made.
-pub(super) fn parts() -> [Object; 2] {
+pub(super) fn parts(cluster: &ClusterAddress) -> [Object; 2] {
+    let lift = command_to_lift(&cluster.name, &cluster.region);
     let rule = |kind: ObjectKind| {
         let operations = if kind == SERVICE { json!(["CREATE", "UPDATE"]) } else { json!(["CREATE"]) };
         json!({"apiGroups": [kind.group], "apiVersions": ["*"], "resources": [kind.plural], "operations": operations})
@@ -21,7 +28,7 @@ pub(super) fn parts() -> [Object; 2] {
         "matchConstraints": {"resourceRules": ([INGRESS, SERVICE, GATEWAY, NODE_POOL, NODE_CLAIM].map(rule))},
         "validations": [{
             "expression": IS_ALLOWED,
-            "message": "this cluster has been drained for its deletion. `eks-janitor drain --lift` gives it back",
+            "message": format!("this cluster has been drained for its deletion. `{lift}` gives it back"),
         }],
     });
     let binding = json!({"policyName": NAME, "validationActions": ["Deny"]});

@@ -1,27 +1,21 @@
 //! The only code that can make a [`Change`], without which nothing in a cluster is changed.
+//!
+//! There is a gate only with a permit for this very cluster, and no veto anywhere in it. Half a drained cluster does not
+//! work, so no veto keeps just a part.
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
 use janitor_core::model::KEEP_TAG;
+use janitor_core::report::{Item, Status};
+use janitor_core::text::NextStep;
 
+use super::controller::is_clearable;
 use super::fence;
 use super::objects::*;
 use super::outside::Outside;
+use super::permit::Permit;
+use super::pools::needed_pools;
 use super::view::View;
-
-/// The load balancer controller's. What they guard, the janitor clears once the cluster is gone. Any other may guard data.
-const CLEARABLE: [&str; 5] = [
-    "ingress.k8s.aws/resources",
-    "service.k8s.aws/resources",
-    "gateway.k8s.aws/alb",
-    "gateway.k8s.aws/nlb",
-    "elbv2.k8s.aws/resources",
-];
-
-pub(super) fn is_controllers(finalizer: &str) -> bool {
-    CLEARABLE.contains(&finalizer) || finalizer.starts_with("group.ingress.k8s.aws/")
-}
 
 /// It must be made on the object's uid and version, so that one which has been replaced or marked since is not hit.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,108 +48,77 @@ impl Change {
     }
 }
 
-/// There is none for a cluster that has a veto.
+/// All that refuses the drain: the vetoes that AWS shows, and every keep mark in the cluster.
+pub(super) fn vetoes(view: &View, outside: &Outside) -> Vec<Item> {
+    let marked = view.objects.iter().filter(|object| object.says_keep()).map(|object| Item {
+        next: Some(NextStep::new("Only its owner should take that off", None)),
+        ..object.item(Status::Kept, "veto", format!("it is marked {KEEP_TAG}"))
+    });
+    outside.vetoes.iter().cloned().chain(marked).collect()
+}
+
 pub(super) struct Gate<'a> {
     view: &'a View,
     outside: &'a Outside,
-    /// By uid, why each object must stay.
-    pub staying: BTreeMap<&'a str, String>,
+    needed_pools: BTreeMap<&'a str, String>,
+    controller_is_dead: bool,
 }
 
 impl<'a> Gate<'a> {
-    /// `seen_shields` are the vetoes on balancers that this run has ever seen.
-    pub fn new(view: &'a View, outside: &'a Outside, seen_shields: &BTreeMap<String, String>) -> Option<Self> {
-        let kept_namespaces = view.of(NAMESPACE).filter(|it| it.says_keep()).map(Object::name).collect_vec();
-        let own_veto = |object: &Object| {
-            let shield = |name: &String| {
-                outside.shields.get(name).cloned().flatten().or_else(|| seen_shields.get(name).cloned())
-            };
-            let mut balancers = outside.balancers_of.get(object.uid()).into_iter().flatten();
-            match object {
-                it if it.says_keep() => Some(format!("it is marked {KEEP_TAG}")),
-                it if it.namespace().is_some_and(|it| kept_namespaces.contains(&it)) => {
-                    Some(format!("its namespace is marked {KEEP_TAG}"))
-                }
-                it if outside.kept_claims.contains(it.uid()) => Some(format!("its instance has the tag {KEEP_TAG}")),
-                _ => balancers.find_map(|name| Some(format!("its load balancer {name} must stay: {}", shield(name)?))),
-            }
-        };
-        let is_drained = |it: &&Object| it.is_front() || [TARGET_BINDING, NODE_POOL, NODE_CLAIM].contains(&it.kind);
-        let objects = view.objects.iter().filter(is_drained).collect_vec();
-        let mut staying: BTreeMap<_, _> = objects.iter().filter_map(|it| Some((it.uid(), own_veto(it)?))).collect();
-        let mut unvisited = objects.iter().filter(|it| staying.contains_key(it.uid())).collect_vec();
-        while let Some(kept) = unvisited.pop() {
-            for needed in objects.iter().filter(|it| !staying.contains_key(it.uid()) && needs(kept, it)).collect_vec() {
-                staying.insert(needed.uid(), format!("{} is kept, and needs it", kept.title()));
-                unvisited.push(needed);
-            }
-        }
-        outside.refusal.is_none().then_some(Self { view, outside, staying })
+    pub fn open(permit: &Permit, view: &'a View, outside: &'a Outside, controller_is_dead: bool) -> Option<Self> {
+        let (address, cluster) = outside.cluster.as_ref()?;
+        let is_open = permit.is_for(address, cluster) && vetoes(view, outside).is_empty();
+        is_open.then(|| Self { view, outside, needed_pools: needed_pools(view), controller_is_dead })
     }
 
     pub fn fence(&self) -> Vec<Change> {
         let is_missing = |part: &Object| {
             self.view.versions.contains_key(&part.kind) && self.view.of(part.kind.clone()).next().is_none()
         };
-        fence::parts().into_iter().filter(is_missing).map(|object| Change { object, verb: Verb::Create }).collect()
+        let parts = self.outside.cluster.iter().flat_map(|(address, _)| fence::parts(address));
+        parts.filter(is_missing).map(|object| Change { object, verb: Verb::Create }).collect()
     }
 
-    /// Nodes go only after every front, since the controller may run on them.
+    /// Nodes go only after every load balancer, since the controller may run on them.
     pub fn delete(&self, object: &Object) -> Option<Change> {
-        let is_drained = object.is_front() || (object.kind == NODE_POOL && self.view.fronts().next().is_none());
-        (is_drained && !object.is_ending() && self.is_clear(object))
-            .then(|| Change { object: object.clone(), verb: Verb::Delete })
+        let is_spare_pool = object.kind == NODE_POOL
+            && !object.is_built_in()
+            && !self.needed_pools.contains_key(object.uid())
+            && self.view.with_balancers().next().is_none();
+        let may = !object.is_ending() && (is_spare_pool || self.has_no_veto_in_aws(object));
+        may.then(|| Change { object: object.clone(), verb: Verb::Delete })
     }
 
     pub fn strip(&self, object: &Object) -> Option<Change> {
         let (stripped, left): (Vec<_>, Vec<_>) =
-            object.finalizers().map(str::to_owned).partition(|it| is_controllers(it));
-        let is_due = match &object.kind {
-            // The controller would have deleted one that it made, along with its front. Somebody else's is theirs to delete.
-            kind if *kind == TARGET_BINDING => {
-                self.staying.is_empty()
-                    && (object.is_ending() || (is_generated(object) && self.view.fronts().next().is_none()))
-            }
-            _ => object.is_front() && object.is_ending(),
+            object.finalizers().map(str::to_owned).partition(|it| is_clearable(it));
+        let is_due = if object.kind == TARGET_BINDING {
+            // The controller would have deleted one that it made. Somebody else's is theirs to delete.
+            object.is_ending() || (object.is_generated_binding() && self.view.with_balancers().next().is_none())
+        } else {
+            object.is_ending() && self.has_no_veto_in_aws(object)
         };
-        let may = is_due && !stripped.is_empty() && !self.view.controller_is_ready() && self.is_clear(object);
+        let may = is_due && !stripped.is_empty() && self.controller_is_dead;
         may.then(|| Change { object: object.clone(), verb: Verb::Strip(left) })
     }
 
-    /// Only the dead controller's own, and only one that has been seen to refuse a change.
+    /// Only the dead controller's own webhook may go, and only once it has been seen to refuse a change.
     pub fn delete_webhook(&self, configuration: &Object, refusal: &str) -> Option<Change> {
-        let is_controllers = each(&configuration.json, "/webhooks")
-            .all(|it| [".elbv2.k8s.aws", ".aga.k8s.aws"].iter().any(|end| text(it, "/name").ends_with(end)));
-        let has_refused =
-            self.view.dead_hooks(configuration).iter().any(|name| refusal.contains(&format!("\"{name}\"")));
-        let may = is_controllers
-            && has_refused
-            && !self.view.controller_is_ready()
-            && !configuration.says_keep()
-            && !configuration.is_ending();
+        let may = self.controller_is_dead && is_controllers_dead_webhook(self.view, configuration, refusal);
         may.then(|| Change { object: configuration.clone(), verb: Verb::Delete })
     }
 
-    /// Nothing keeps it, and the vetoes of all its balancers have just been read.
-    fn is_clear(&self, object: &Object) -> bool {
-        let are_read = |names: &Vec<String>| names.iter().all(|name| self.outside.shields.contains_key(name));
-        !self.staying.contains_key(object.uid())
-            && (!object.is_front() || self.outside.balancers_of.get(object.uid()).is_some_and(are_read))
+    /// Whether the object can have load balancers, and the vetoes of all that it has have just been read.
+    fn has_no_veto_in_aws(&self, object: &Object) -> bool {
+        let are_clear = |names: &Vec<String>| names.iter().all(|name| self.outside.clear_balancers.contains(name));
+        object.can_have_balancer() && self.outside.balancers_of.get(object.uid()).is_some_and(are_clear)
     }
 }
 
-/// Whether deleting `other` would delete `kept`, or cut it off. An ingress controller's Service has its Ingresses' address.
-fn needs(kept: &Object, other: &Object) -> bool {
-    let carries = other.kind != INGRESS && other.addresses().any(|it| kept.addresses().contains(&it));
-    let is_bound = kept.kind == TARGET_BINDING
-        && other.kind == SERVICE
-        && kept.namespace() == other.namespace()
-        && kept.json["spec"]["serviceRef"]["name"] == other.name();
-    kept.goes_with(other) || kept.routes_to(other) || carries || is_bound
-}
-
-fn is_generated(binding: &Object) -> bool {
-    binding.json["metadata"]["labels"]
-        .as_object()
-        .is_some_and(|it| it.keys().any(|key| key.contains(".k8s.aws") && key.contains("/stack")))
+/// Whether `refusal` came from this configuration, all of whose webhooks are the controller's and have no pod.
+pub(super) fn is_controllers_dead_webhook(view: &View, configuration: &Object, refusal: &str) -> bool {
+    let is_controllers = each(&configuration.json, "/webhooks")
+        .all(|hook| [".elbv2.k8s.aws", ".aga.k8s.aws"].iter().any(|end| text(hook, "/name").ends_with(end)));
+    let has_refused = view.dead_hooks(configuration).iter().any(|name| refusal.contains(&format!("\"{name}\"")));
+    is_controllers && has_refused && !configuration.is_ending()
 }

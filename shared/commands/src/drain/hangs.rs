@@ -1,15 +1,20 @@
 //! Names what holds a deletion up inside a cluster, and that no drain overrides. It only reads.
 
+use chrono::TimeDelta;
 use itertools::Itertools;
 use janitor_core::report::{Item, Status};
 use janitor_core::text::{Command, NextStep, shorten};
 use serde_json::Value;
 
-use super::connection::Connection;
-use super::gate::is_controllers;
+use super::connection::{Connection, Step};
+use super::controller::{Controller, is_clearable, is_scheduled};
+use super::fence::command_to_lift;
 use super::objects::*;
 use super::view::View;
 use crate::failure::Failure;
+
+/// A deletion whose controller is alive is no hang before it has taken this long.
+const HANGS_AFTER: TimeDelta = TimeDelta::minutes(5);
 
 /// By a part of the finalizer's name. The first match counts.
 const CONTROLLERS: [(&str, &str); 10] = [
@@ -25,15 +30,22 @@ const CONTROLLERS: [(&str, &str); 10] = [
     ("foregroundDeletion", "Kubernetes, until what it owns is gone"),
 ];
 
+/// The code of an object whose finalizer only a drain would get past.
+pub(super) const CONTROLLER_DEAD: &str = "controller-dead";
+
 pub(super) fn waiting_for_finalizers(object: &Object, status: Status) -> Item {
+    match finalizers_in_words(object).as_str() {
+        "" => object.item(status, "ending", "it is about to go"),
+        finalizers => object.item(status, "finalizer", format!("it waits for the finalizer {finalizers}")),
+    }
+}
+
+fn finalizers_in_words(object: &Object) -> String {
     let named = |finalizer: &str| match CONTROLLERS.iter().find(|(part, _)| finalizer.contains(part)) {
         Some((_, controller)) => format!("{finalizer} of {controller}"),
         None => format!("{finalizer} of the controller of {}", finalizer.split('/').next().unwrap_or_default()),
     };
-    match object.finalizers().map(named).join(", and ").as_str() {
-        "" => object.item(status, "ending", "it is about to go"),
-        finalizers => object.item(status, "finalizer", format!("it waits for the finalizer {finalizers}")),
-    }
+    object.finalizers().map(named).join(", and ")
 }
 
 /// Gives `kubectl` commands, which name their context so that none can go to another cluster.
@@ -43,24 +55,54 @@ pub(super) struct Hangs<'a> {
 }
 
 impl Hangs<'_> {
-    /// The fronts that would hang, or do. A drain has its own words for these.
-    pub fn of_fronts(&self) -> Vec<Item> {
-        let is_stranded = |it: &Object| !self.view.controller_is_ready() && it.finalizers().any(is_controllers);
-        let objects = self.view.objects.iter().filter(|it| it.kind != NAMESPACE && (is_stranded(it) || it.is_ending()));
-        objects
-            .map(|object| match (is_stranded(object), waiting_for_finalizers(object, Status::Waiting)) {
-                (true, item) => {
-                    let reason = format!(
-                        "{}, which has no ready pod",
-                        item.reason.replace("it waits", if object.is_ending() { "it waits" } else { "it would wait" })
-                    );
-                    let next =
-                        NextStep::new("Start the controller again, and leave it until these objects are gone", None);
-                    Item { status: Status::Kept, code: "controller-dead".into(), reason, next: Some(next), ..item }
-                }
-                (false, item) => item,
+    /// The objects whose deletion hangs on a finalizer, or would. A drain has its own words for these.
+    pub fn of_finalizers(&self) -> Vec<Item> {
+        let now = self.connection.context.now();
+        let controller_is_dead = Controller(self.view).looks_dead(now);
+        let hang = |object: &Object| {
+            if controller_is_dead && object.finalizers().any(is_clearable) {
+                let verb = if object.is_ending() { "waits" } else { "would wait" };
+                let reason =
+                    format!("it {verb} for the finalizer {}, which has no ready pod", finalizers_in_words(object));
+                let next = NextStep::new("Start the controller again, and leave it until these objects are gone", None);
+                return Some(Item { next: Some(next), ..object.item(Status::Kept, CONTROLLER_DEAD, reason) });
+            }
+            let is_overdue = object.ending_since().is_some_and(|since| now >= since + HANGS_AFTER);
+            is_overdue.then(|| Item {
+                next: Some(self.step_for_slow(object)),
+                ..waiting_for_finalizers(object, Status::Waiting)
             })
-            .collect()
+        };
+        self.view.objects.iter().filter(|object| object.kind != NAMESPACE).filter_map(hang).collect()
+    }
+
+    /// For an object whose controller is alive, and does not finish it.
+    pub fn step_for_slow(&self, object: &Object) -> NextStep {
+        match Controller(self.view).deployment().filter(|_| object.finalizers().any(is_clearable)) {
+            Some(controller) => {
+                let logs = Command::new("kubectl logs").words([&*format!("deployment/{}", controller.name())]);
+                let advice = "Its controller may have lost its IAM role or its way to AWS. To read that one's log";
+                NextStep::new(advice, Some(self.in_cluster(logs, controller)))
+            }
+            None => NextStep::new("To see why its controller has not finished", Some(self.kubectl("describe", object))),
+        }
+    }
+
+    pub fn of_routes(&self, routes: &[Object]) -> Vec<Item> {
+        let reason = "before version 3.0, the load balancer controller will not finish a Gateway that has routes";
+        let item = |route: &Object| route.item(Status::Kept, "holds-gateway", reason);
+        routes.iter().map(|route| self.kept(item(route), route, "If the route may go", "delete")).collect()
+    }
+
+    /// The fence of an earlier drain.
+    pub fn of_fence(&self) -> Option<Item> {
+        let Connection { context, cluster, .. } = self.connection;
+        let reason = "an earlier drain's fence is up, and refuses new load balancers and nodes";
+        let item = self.view.of(POLICY_BINDING).next()?.item(Status::Kept, "fenced", reason);
+        let mut next =
+            NextStep::new("If the cluster is to stay", Some(command_to_lift(&cluster.name, &context.region)));
+        context.flags.complete_step(&mut next);
+        Some(Item { next: Some(next), ..item })
     }
 
     /// A webhook or an APIService with no pod behind it.
@@ -74,7 +116,7 @@ impl Hangs<'_> {
         let reason = "it is not available, so no namespace can finish its deletion";
         let services = self
             .view
-            .of(API_SERVICE)
+            .dead_api_services()
             .map(|it| self.kept(it.item(Status::Kept, "api-service-dead", reason), it, advice, "delete"));
         webhooks.chain(services).collect()
     }
@@ -114,62 +156,65 @@ impl Hangs<'_> {
             return Err(Failure::new("the janitor reads no Secret", ""));
         }
         let has_finalizer = |it: &Value| each(it, "/metadata/finalizers").next().is_some();
-        let listed = self.connection.list(kind, Some(namespace.name()), &has_finalizer).await?;
-        let objects =
-            listed.into_iter().flat_map(|(_, all)| all).filter(|it| !it.is_front() && it.kind != TARGET_BINDING);
+        let listed = self.connection.objects(kind, Some(namespace.name()), &has_finalizer).await?;
+        let objects = listed.into_iter().filter(|it| !it.can_have_balancer() && it.kind != TARGET_BINDING);
         let advice = "It holds up its namespace. That finalizer may guard data, so let its controller finish. To see why it has not";
         Ok(objects.map(|it| self.kept(waiting_for_finalizers(&it, Status::Kept), &it, advice, "describe")).collect())
     }
 
-    /// What may keep Karpenter from emptying these claims' nodes.
-    pub async fn of_evictions(&self, claims: &[&Object]) -> Result<Vec<Item>, Failure> {
-        let nodes = claims.iter().map(|it| text(&it.json, "/status/nodeName")).collect_vec();
-        let is_pinned = |pod: &Value| {
-            pod["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"].as_str().is_some_and(|it| it != "false")
-                && !["Succeeded", "Failed"].contains(&text(pod, "/status/phase"))
-                && nodes.iter().any(|node| ["", text(pod, "/spec/nodeName")].contains(node))
+    /// What keeps Karpenter from emptying these claims' nodes.
+    pub async fn of_evictions(&self, claims: &[&Object]) -> Step<Vec<Item>> {
+        let nodes = claims.iter().filter_map(|claim| claim.node()).collect_vec();
+        if nodes.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut pods = self.connection.objects(&POD, None, &|pod| nodes.contains(&text(pod, "/spec/nodeName"))).await?;
+        pods.retain(is_scheduled);
+        let is_spent = |budget: &Value| budget["status"]["disruptionsAllowed"].as_u64().unwrap_or(0) == 0;
+        let budgets = self.connection.objects(&DISRUPTION_BUDGET, None, &is_spent).await?;
+
+        let is_pinned = |pod: &&Object| {
+            pod.json["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"].as_str().is_some_and(|it| it != "false")
         };
-        let covers_no_pod =
-            |it: &Value| it["status"]["expectedPods"] == 0 && !it["status"]["observedGeneration"].is_null();
-        let is_spent = |it: &Value| it["status"]["disruptionsAllowed"].as_u64().unwrap_or(0) == 0 && !covers_no_pod(it);
-        let pods = self.connection.list(&POD, None, &is_pinned).await?.into_iter().flat_map(|(_, all)| all);
-        let budgets =
-            self.connection.list(&DISRUPTION_BUDGET, None, &is_spent).await?.into_iter().flat_map(|(_, all)| all);
-        let pods = pods
-            .map(|it| (it, "do-not-disrupt", "it has the annotation karpenter.sh/do-not-disrupt, so its node waits"));
-        let budgets =
-            budgets.map(|it| (it, "disruption-budget", "it allows no eviction, so a node with one of its pods waits"));
-        Ok(pods
-            .chain(budgets)
-            .map(|(it, code, reason)| {
-                self.kept(it.item(Status::Kept, code, reason), &it, "If its work may end", "delete")
-            })
-            .collect())
+        let pinned = pods.iter().filter(is_pinned).map(|pod| {
+            (pod, "do-not-disrupt", "it has the annotation karpenter.sh/do-not-disrupt, so its node waits".to_owned())
+        });
+        let holding = budgets.iter().filter_map(|budget| {
+            let pod = pods.iter().find(|pod| budget.selects(pod))?;
+            Some((
+                budget,
+                "disruption-budget",
+                format!("it allows no eviction, so the node of pod {} waits", pod.name()),
+            ))
+        });
+        let item = |(object, code, reason): (&Object, _, String)| {
+            self.kept(object.item(Status::Kept, code, reason), object, "If its work may end", "delete")
+        };
+        Ok(pinned.chain(holding).map(item).collect())
     }
 
     /// For where any of these items has a `kubectl` command.
     pub fn step_to_reach(&self, items: &[Item]) -> Option<NextStep> {
-        items.iter().find(|it| it.next.as_ref().is_some_and(|it| it.command.is_some()))?;
-        let Connection { context, cluster, .. } = self.connection;
-        let command = Command::aws("eks update-kubeconfig", &context.region)
-            .flag("name", &cluster.name)
-            .flag("alias", &self.context_name());
-        Some(NextStep::new("The kubectl commands above need this first", Some(command)))
-    }
-
-    fn context_name(&self) -> String {
-        let Connection { context, cluster, .. } = self.connection;
-        format!("{}.{}.{}", cluster.name, context.region, context.account())
+        let mut commands = items.iter().filter_map(|item| item.next.as_ref()?.command.as_ref());
+        commands.any(|command| command.starts_with("kubectl ")).then(|| {
+            NextStep::new("The kubectl commands above need this first", Some(self.connection.command_to_reach()))
+        })
     }
 
     fn kept(&self, item: Item, object: &Object, advice: &str, verb: &str) -> Item {
-        let command = Command::new(&format!("kubectl {verb}")).words([&*object.kind.to_string(), object.name()]);
-        let command = object
-            .namespace()
-            .iter()
-            .fold(command, |it, name| it.flag("namespace", name))
-            .flag("context", &self.context_name());
-        Item { next: Some(NextStep::new(advice, Some(command))), ..item }
+        Item { next: Some(NextStep::new(advice, Some(self.kubectl(verb, object)))), ..item }
+    }
+
+    fn kubectl(&self, verb: &str, object: &Object) -> Command {
+        self.in_cluster(
+            Command::new(&format!("kubectl {verb}")).words([&*object.kind.to_string(), object.name()]),
+            object,
+        )
+    }
+
+    fn in_cluster(&self, command: Command, object: &Object) -> Command {
+        let command = object.namespace().iter().fold(command, |command, name| command.flag("namespace", name));
+        command.flag("context", &self.connection.kubectl_context())
     }
 }
 

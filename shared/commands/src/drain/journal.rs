@@ -15,6 +15,16 @@ use crate::failure::Failure;
 
 const CHANGES_AT_ONCE: usize = 16;
 
+/// The members of the family of a cluster's drains.
+pub(super) const DRAIN: &str = "drain";
+pub(super) const LIFT: &str = "lift";
+/// The code of an object that a drain has deleted.
+pub(super) const DRAINED: &str = "drained";
+
+pub(super) fn family_of_drains(region: &str, cluster: &str) -> String {
+    format!("{region}/drain/{cluster}")
+}
+
 pub(super) struct Journal<'a> {
     connection: &'a Connection<'a>,
     job: Job,
@@ -24,10 +34,10 @@ pub(super) struct Journal<'a> {
 }
 
 impl<'a> Journal<'a> {
-    /// `name` tells a drain from the lifting that may follow it in the same run.
+    /// `name` is [`DRAIN`] or [`LIFT`], since one run may do both.
     pub fn new(connection: &'a Connection<'a>, name: &str) -> Self {
         let (context, cluster) = (connection.context, &connection.cluster.name);
-        let key = JobKey { family: format!("{}/drain/{cluster}", context.region), member: name.into() };
+        let key = JobKey { family: family_of_drains(&context.region, cluster), member: name.into() };
         let job = Job { open: true, ..Job::new(&key, &context.region, &Target::named_cluster(cluster), context.now()) };
         Self { connection, job, pages: 0, made: Vec::new() }
     }
@@ -58,7 +68,7 @@ impl<'a> Journal<'a> {
                 Some(Err(KubeError::Refused(cause) | KubeError::Forbidden(cause) | KubeError::Unauthorised(cause))) => {
                     CallResult::Refused(cause.clone())
                 }
-                Some(Err(KubeError::Outdated(_))) | None => CallResult::NotMade,
+                Some(Err(KubeError::Outdated(_) | KubeError::Busy(_))) | None => CallResult::NotMade,
             };
         }
         self.made.extend(page.entries.iter().filter(|it| it.result.may_have_changed()).map(|it| it.item.clone()));
@@ -66,12 +76,12 @@ impl<'a> Journal<'a> {
         Ok(answers)
     }
 
-    /// A run that changed nothing leaves no record.
+    /// A drain that changed nothing leaves no record. A lifting does, because the next one begins after it.
     pub fn close(&mut self, outcome: Outcome, headline: &str) -> Result<(), Failure> {
         let context = self.connection.context;
         (self.job.open, self.job.updated_at) = (false, context.now());
         self.job.work.last_notice = Some(LastNotice { at: context.now(), outcome, headline: headline.into() });
-        if self.pages > 0 {
+        if self.pages > 0 || self.job.key.member == LIFT {
             context.records.own.write_job(&self.job)?;
         }
         Ok(())
@@ -82,7 +92,7 @@ impl<'a> Journal<'a> {
         let item = match change.verb() {
             Verb::Create => object.item(Status::Changed, "fenced", "added, so that nothing puts back what is drained"),
             Verb::Delete if object.name() == super::fence::NAME => object.item(Status::Removed, "fence-lifted", ""),
-            Verb::Delete => object.item(Status::Removed, "drained", ""),
+            Verb::Delete => object.item(Status::Removed, DRAINED, ""),
             Verb::Strip(left) => {
                 let stripped = object.finalizers().filter(|it| !left.iter().any(|left| left == it)).join(", ");
                 object.item(

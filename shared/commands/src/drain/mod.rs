@@ -1,17 +1,22 @@
 //! `drain`: has a live cluster's own controllers give back its load balancers and nodes, before its destroy.
 //!
-//! `view` reads the cluster and `outside` reads AWS. From those, `plan` says what is next, `gate` whether it may be
-//! done, and `journal` does it. `rounds` repeats that. `hangs` names what no drain overrides.
+//! `view` reads the cluster and `outside` reads AWS. From those, `plan` says what is next, and `journal` does it. Only
+//! the `gate` can allow a change, and it needs a `permit`. `rounds` repeats all that. `hangs` names what no drain
+//! overrides, and `lift` is the way back.
 
 mod connection;
+mod controller;
 mod drained;
 mod fence;
 mod gate;
 mod hangs;
 mod journal;
+mod lift;
 mod objects;
 mod outside;
+mod permit;
 mod plan;
+mod pools;
 mod port;
 mod rounds;
 #[cfg(test)]
@@ -21,15 +26,16 @@ mod view;
 use chrono::TimeDelta;
 use connection::Connection;
 pub use drained::Drained;
+pub(crate) use fence::command_to_lift;
 pub use gate::{Change, Verb};
-use hangs::Hangs;
+use hangs::{CONTROLLER_DEAD, Hangs};
 use janitor_core::report::{Item, Outcome, list_items};
 use janitor_core::target::TargetSpec;
-use janitor_core::text::{Command, NextStep, clean};
-use journal::Journal;
+use janitor_core::text::{NextStep, clean};
 pub use objects::{Object, ObjectKind};
-use objects::{POLICY, POLICY_BINDING};
-pub use port::{ApiServer, Filter, KubeError, KubeResult, Kubernetes, Listing};
+pub(crate) use permit::profile_in_doubt;
+pub use permit::{ClusterAddress, Grounds};
+pub use port::{ApiServer, Filter, KubeError, KubeResult, Kubernetes, Listing, ListingVersion};
 use rounds::Rounds;
 use view::View;
 
@@ -39,12 +45,13 @@ use crate::failure::Failure;
 
 pub const USUAL_TIMEOUT: TimeDelta = TimeDelta::minutes(20);
 
-#[derive(Clone, Copy, Debug)]
-pub struct Options {
-    pub yes: bool,
-    pub dry_run: bool,
-    /// Counted from the confirmation.
+pub struct Options<'a> {
+    pub grounds: &'a Grounds,
+    /// Counted from the permit.
     pub timeout: TimeDelta,
+    pub stop: &'a Stop,
+    /// Called once there is a permit, before the first change.
+    pub on_permit: &'a dyn Fn(),
 }
 
 async fn connect<'a>(
@@ -62,78 +69,73 @@ async fn connect<'a>(
     Connection::open(context, kubernetes, cluster.name()).await?.ok_or_else(missing)
 }
 
+/// What a drain would do. It only reads.
+pub async fn dry_run(
+    context: &Context<'_>,
+    kubernetes: &dyn Kubernetes,
+    cluster: &TargetSpec,
+    console: &dyn Console,
+) -> Result<Drained, Failure> {
+    let connection = connect(context, kubernetes, cluster).await?;
+    Ok(Drained::of(&Rounds::begin(&connection, console).await?, false).await)
+}
+
 /// An error means that nothing was changed.
 pub async fn run(
     context: &Context<'_>,
     kubernetes: &dyn Kubernetes,
     cluster: &TargetSpec,
-    options: Options,
+    options: Options<'_>,
     console: &dyn Console,
-    stop: &Stop,
 ) -> Result<Drained, Failure> {
     let connection = connect(context, kubernetes, cluster).await?;
     let mut rounds = Rounds::begin(&connection, console).await?;
     let shown = Drained::of(&rounds, false).await;
-    if options.dry_run || rounds.is_refused() {
+    if rounds.plan.is_refused {
         return Ok(shown);
     }
     context.records.own.prepare(context.now())?;
-    context.warning_for_clusters([cluster.name()]).inspect(|it| console.say(it));
-    if !options.yes && !is_confirmed(&shown, console)? {
-        return Ok(Drained {
-            outcome: Outcome::GaveUp,
-            headline: shown.heading("not drained, as that was not its name"),
-            items: Vec::new(),
-            next: Vec::new(),
-            ..shown
-        });
+    context.warning_for_clusters([cluster.name()]).inspect(|warning| console.say(warning));
+    let typed = (!options.grounds.has_yes).then(|| ask_for_name(&shown, options.grounds, console)).transpose()?;
+    let Some(permit) = options.grounds.permit(&connection.address(), &connection.cluster, typed.as_deref()) else {
+        let headline = shown.heading("not drained, as that was not its name");
+        return Ok(Drained { outcome: Outcome::GaveUp, headline, ..Drained::new(&connection) });
+    };
+    // A veto may have been put on while the question was open.
+    if typed.is_some() {
+        rounds.read_every_veto().await?;
+        if rounds.plan.is_refused {
+            return Ok(Drained::of(&rounds, false).await);
+        }
     }
-    let failure = rounds.run(stop, context.now() + options.timeout).await.err();
+    (options.on_permit)();
+    let failure = rounds.run(&permit, options.stop, context.now() + options.timeout).await.err();
     let mut drained = Drained::of(&rounds, true).await;
     if failure.is_some() {
         (drained.outcome, drained.headline) = (Outcome::GaveUp, drained.heading("the drain was broken off"));
     }
-    let unrecorded = rounds.journal.close(drained.outcome, &drained.headline).err();
-    Ok(Drained { failure: failure.or(unrecorded), ..drained })
+    drained.failure = failure.or(rounds.journal.close(drained.outcome, &drained.headline).err());
+    Ok(drained)
 }
 
-fn is_confirmed(shown: &Drained, console: &dyn Console) -> Result<bool, Failure> {
+fn ask_for_name(shown: &Drained, grounds: &Grounds, console: &dyn Console) -> Result<String, Failure> {
     let Drained { cluster, account, region, .. } = shown;
     console.tell(&list_items(&shown.items, console.layout()));
     if !console.can_ask() {
         let cause = format!("cluster {cluster} was not drained, because there is no terminal on which to confirm that");
-        return Err(Failure::new(cause, "Run it in a terminal, or add --yes."));
+        return Err(Failure::new(cause, format!("Run it in a terminal, or add {}.", grounds.yes_is)));
     }
     console.say(&format!("This takes cluster {cluster} in account {account}, {region}, out of service."));
-    Ok(clean(&console.ask("Type its name to go on", None)) == cluster)
+    Ok(clean(&console.ask("Type its name to go on", None)).to_owned())
 }
 
-/// Takes the fence away, so that whatever deploys to the cluster can put its objects back.
+/// Takes the fence away, and writes out the manifests that put back what was drained.
 pub async fn lift(
     context: &Context<'_>,
     kubernetes: &dyn Kubernetes,
     cluster: &TargetSpec,
 ) -> Result<Drained, Failure> {
-    let (connection, mut changes) = (connect(context, kubernetes, cluster).await?, Vec::new());
-    for kind in [POLICY_BINDING, POLICY] {
-        let listed = connection.list(&kind, None, &|it| it["metadata"]["name"] == fence::NAME).await?;
-        changes.extend(listed.into_iter().flat_map(|(_, parts)| parts).filter_map(Change::lifting));
-    }
-    let (mut journal, mut lifted) = (Journal::new(&connection, "lift"), Drained::new(&connection));
-    lifted.headline = lifted.heading(if changes.is_empty() { "it has no fence" } else { "the fence is lifted" });
-    if !changes.is_empty() {
-        for (change, answer) in changes.iter().zip(journal.apply(&changes, &|_| true).await?) {
-            answer
-                .transpose()
-                .map_err(|error| connection.failure(&format!("delete {}", change.object().kind), error))?;
-        }
-        journal.close(lifted.outcome, &lifted.headline)?;
-        let history =
-            Command::new("eks-janitor history").words([cluster.name()]).flag("region", &context.region).switch("json");
-        lifted.next.push(NextStep::new("Argo CD or Flux will now put back what was deleted. Otherwise deploy it again. Its manifests are on record", Some(history)));
-        lifted.next.iter_mut().for_each(|it| context.flags.complete_step(it));
-    }
-    Ok(Drained { items: journal.made, ..lifted })
+    lift::lift(&connect(context, kubernetes, cluster).await?).await
 }
 
 /// What hangs inside a cluster, or would in a destroy.
@@ -155,17 +157,15 @@ pub(crate) async fn look_inside(context: &Context<'_>, kubernetes: &dyn Kubernet
         else {
             return Ok(Inside::default());
         };
-        let hangs = Hangs { connection: &connection, view: &View::read(&connection).await? };
-        let items = [hangs.of_fronts(), hangs.of_namespaces().await, hangs.of_extensions()].concat();
+        let view = &connection.persist_briefly(async || View::read(&connection).await).await?;
+        let hangs = Hangs { connection: &connection, view };
+        let parts = [hangs.of_finalizers(), hangs.of_namespaces().await, hangs.of_extensions()];
+        let items: Vec<_> = parts.into_iter().flatten().chain(hangs.of_fence()).collect();
         let mut next = Vec::from_iter(hangs.step_to_reach(&items));
-        next.iter_mut().for_each(|it| context.flags.complete_step(it));
-        let has_deletions = hangs.view.objects.iter().any(Object::is_ending);
-        Ok::<_, Failure>(Inside {
-            has_deletions,
-            needs_drain: items.iter().any(|it| it.code == "controller-dead"),
-            items,
-            next,
-        })
+        next.iter_mut().for_each(|step| context.flags.complete_step(step));
+        let has_deletions = view.objects.iter().any(Object::is_ending);
+        let needs_drain = items.iter().any(|item| item.code == CONTROLLER_DEAD);
+        Ok::<_, Failure>(Inside { has_deletions, needs_drain, items, next })
     };
     let unread = |it: Failure| {
         NextStep::new(

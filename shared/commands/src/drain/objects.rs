@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use janitor_core::Time;
 use janitor_core::model::Tags;
 use janitor_core::plan::Kind;
 use janitor_core::report::{Item, Status};
@@ -19,13 +20,15 @@ const fn kind(group: &'static str, plural: &'static str) -> ObjectKind {
 }
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
+const GATEWAYS: &str = "gateway.networking.k8s.io";
 
 pub(super) const INGRESS: ObjectKind = kind("networking.k8s.io", "ingresses");
 pub(super) const SERVICE: ObjectKind = kind("", "services");
-pub(super) const GATEWAY: ObjectKind = kind("gateway.networking.k8s.io", "gateways");
+pub(super) const GATEWAY: ObjectKind = kind(GATEWAYS, "gateways");
 pub(super) const TARGET_BINDING: ObjectKind = kind("elbv2.k8s.aws", "targetgroupbindings");
 pub(super) const NODE_POOL: ObjectKind = kind("karpenter.sh", "nodepools");
 pub(super) const NODE_CLAIM: ObjectKind = kind("karpenter.sh", "nodeclaims");
+pub(super) const NODE: ObjectKind = kind("", "nodes");
 pub(super) const NAMESPACE: ObjectKind = kind("", "namespaces");
 pub(super) const DEPLOYMENT: ObjectKind = kind("apps", "deployments");
 pub(super) const POD: ObjectKind = kind("", "pods");
@@ -36,6 +39,22 @@ pub(super) const VALIDATING_WEBHOOK: ObjectKind = kind(ADMISSION, "validatingweb
 pub(super) const MUTATING_WEBHOOK: ObjectKind = kind(ADMISSION, "mutatingwebhookconfigurations");
 pub(super) const POLICY: ObjectKind = kind(ADMISSION, "validatingadmissionpolicies");
 pub(super) const POLICY_BINDING: ObjectKind = kind(ADMISSION, "validatingadmissionpolicybindings");
+/// What attaches itself to a Gateway.
+pub(super) const ROUTES: [ObjectKind; 5] = [
+    kind(GATEWAYS, "httproutes"),
+    kind(GATEWAYS, "grpcroutes"),
+    kind(GATEWAYS, "tcproutes"),
+    kind(GATEWAYS, "tlsroutes"),
+    kind(GATEWAYS, "udproutes"),
+];
+/// The other kinds on which the load balancer controller puts a finalizer.
+pub(super) const CONTROLLERS_OTHER_KINDS: [ObjectKind; 5] = [
+    kind(GATEWAYS, "gatewayclasses"),
+    kind("gateway.k8s.aws", "loadbalancerconfigurations"),
+    kind("gateway.k8s.aws", "targetgroupconfigurations"),
+    kind("gateway.k8s.aws", "listenerruleconfigurations"),
+    kind("aga.k8s.aws", "globalaccelerators"),
+];
 
 impl ObjectKind {
     /// From `dbinstances.rds.services.k8s.aws`, or `pods.`.
@@ -66,6 +85,12 @@ pub(super) fn text<'a>(json: &'a Value, pointer: &str) -> &'a str {
 /// The array at a JSON pointer. Empty if there is none.
 pub(super) fn each<'a>(json: &'a Value, pointer: &str) -> std::slice::Iter<'a, Value> {
     json.pointer(pointer).and_then(Value::as_array).map(|it| it.iter()).unwrap_or_default()
+}
+
+/// Whether an object has the keep tag's key as a label or an annotation.
+pub(super) fn has_keep_mark(json: &Value) -> bool {
+    let marks = ["labels", "annotations"].into_iter().filter_map(|it| json["metadata"][it].as_object()).flatten();
+    Tags(marks.map(|(key, _)| (key.clone(), String::new())).collect()).say_keep()
 }
 
 impl Object {
@@ -107,11 +132,23 @@ impl Object {
         self.json["metadata"]["labels"][key].as_str()
     }
 
-    /// By a label or an annotation.
     pub(super) fn says_keep(&self) -> bool {
-        let marks =
-            ["labels", "annotations"].into_iter().filter_map(|it| self.json["metadata"][it].as_object()).flatten();
-        Tags(marks.map(|(key, _)| (key.clone(), String::new())).collect()).say_keep()
+        has_keep_mark(&self.json)
+    }
+
+    /// When somebody asked for its deletion.
+    pub(super) fn ending_since(&self) -> Option<Time> {
+        text(&self.json, "/metadata/deletionTimestamp").parse().ok()
+    }
+
+    /// Auto Mode's built-in pools are switched off through EKS, which ends their nodes with the cluster.
+    pub(super) fn is_built_in(&self) -> bool {
+        self.label("app.kubernetes.io/managed-by") == Some("eks")
+    }
+
+    /// The name of the node that a pod runs on, or that a NodeClaim stands for.
+    pub(super) fn node(&self) -> Option<&str> {
+        self.json["spec"]["nodeName"].as_str().or(self.json["status"]["nodeName"].as_str())
     }
 
     /// Kubernetes deletes this with its owner, and Karpenter a claim with the pool that its label names.
@@ -122,9 +159,15 @@ impl Object {
                 && self.label("karpenter.sh/nodepool") == Some(owner.name()))
     }
 
-    /// It can have a load balancer.
-    pub(super) fn is_front(&self) -> bool {
-        [INGRESS, SERVICE, GATEWAY].contains(&self.kind)
+    /// Whether it is of a kind that can have a load balancer.
+    pub(super) fn can_have_balancer(&self) -> bool {
+        [INGRESS, GATEWAY].contains(&self.kind) || (self.kind == SERVICE && self.json["spec"]["type"] == "LoadBalancer")
+    }
+
+    /// Whether it is a TargetGroupBinding that the controller made, and so deletes with an Ingress or a Service.
+    pub(super) fn is_generated_binding(&self) -> bool {
+        let mut labels = self.json["metadata"]["labels"].as_object().into_iter().flatten();
+        self.kind == TARGET_BINDING && labels.any(|(key, _)| key.contains(".k8s.aws") && key.contains("/stack"))
     }
 
     /// The host names at which it is reached, in lower case.
@@ -141,13 +184,33 @@ impl Object {
         groups.map(str::to_owned).chain([self.path()])
     }
 
-    /// Whether this Ingress sends requests to that Service.
-    pub(super) fn routes_to(&self, service: &Self) -> bool {
-        let paths = each(&self.json, "/spec/rules").flat_map(|rule| each(rule, "/http/paths")).map(|it| &it["backend"]);
-        let mut backends = paths.chain([&self.json["spec"]["defaultBackend"]]);
-        service.kind == SERVICE
-            && service.namespace() == self.namespace()
-            && backends.any(|it| it["service"]["name"] == service.name())
+    /// Whether this route is attached to that Gateway.
+    pub(super) fn is_route_of(&self, gateway: &Self) -> bool {
+        each(&self.json, "/spec/parentRefs").any(|parent| {
+            parent["name"] == gateway.name()
+                && parent["namespace"].as_str().or(self.namespace()) == gateway.namespace()
+                && parent["kind"].as_str().is_none_or(|kind| kind == "Gateway")
+        })
+    }
+
+    /// Whether this disruption budget's selector picks that pod.
+    pub(super) fn selects(&self, pod: &Self) -> bool {
+        let selector = &self.json["spec"]["selector"];
+        let mut labels = selector["matchLabels"].as_object().into_iter().flatten();
+        let is_met = |rule: &Value| {
+            let label = pod.label(text(rule, "/key"));
+            let is_listed = each(rule, "/values").any(|value| value.as_str() == label);
+            match text(rule, "/operator") {
+                "In" => is_listed,
+                "NotIn" => !is_listed,
+                "Exists" => label.is_some(),
+                _ => label.is_none(),
+            }
+        };
+        selector.is_object()
+            && self.namespace() == pod.namespace()
+            && labels.all(|(key, value)| pod.label(key) == value.as_str())
+            && each(selector, "/matchExpressions").all(is_met)
     }
 
     /// Without what the server has added, so that `kubectl apply` takes it.
@@ -157,6 +220,10 @@ impl Object {
         let is_authored =
             |key: &String, _: &mut Value| ["name", "namespace", "labels", "annotations"].contains(&key.as_str());
         manifest["metadata"].as_object_mut().into_iter().for_each(|it| it.retain(is_authored));
+        if let Some(spec) = manifest.get_mut("spec").and_then(Value::as_object_mut).filter(|_| self.kind == SERVICE) {
+            // The cluster gave the Service these addresses, and may have given them to another since.
+            spec.retain(|key, _| !key.starts_with("clusterIP"));
+        }
         manifest
     }
 

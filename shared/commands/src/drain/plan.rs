@@ -1,9 +1,9 @@
 //! What a drain does next: a pure function of one reading and of what the run remembers.
 //!
-//! The order is the fence, the objects that have balancers, and then the nodes. Each step follows from what stands, so
-//! a drain that was broken off anywhere is finished by the next.
+//! The order is the fence, the objects that have load balancers, and then the nodes. Each step follows from what
+//! stands, so a drain that was broken off anywhere is finished by the next.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::TimeDelta;
 use itertools::Itertools;
@@ -12,38 +12,42 @@ use janitor_core::plan::Kind;
 use janitor_core::report::{Item, Status};
 use janitor_core::text::NextStep;
 
-use super::gate::{Change, Gate, is_controllers};
+use super::controller::{Controller, DEAD_WITHOUT_POD_AFTER, Outage, is_clearable};
+use super::gate::{Change, Gate, is_controllers_dead_webhook, vetoes};
 use super::hangs::waiting_for_finalizers;
+use super::journal::DRAINED;
 use super::objects::*;
 use super::outside::Outside;
+use super::permit::Permit;
+use super::pools::needed_pools;
 use super::view::View;
 
-/// A controller that is not known by any of its usual names has this long to show that it works.
-const DEAD_AFTER: TimeDelta = TimeDelta::seconds(10);
 /// With no fence, something may put an object back each time.
 const MAX_DELETIONS: u32 = 3;
+/// A controller of unknown version has this long to show that it finishes a Gateway that has routes.
+const GATEWAY_GOES_WITHIN: TimeDelta = TimeDelta::minutes(2);
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Memory {
-    /// By name, the veto on each balancer that has had one.
-    pub shields: BTreeMap<String, String>,
-    /// By uid, since when an object has been ending with no controller ready.
-    pub stranded_since: BTreeMap<String, Time>,
-    /// By title.
+    pub outage: Outage,
+    /// By uid, when this run first saw each object ending.
+    pub ending_since: BTreeMap<String, Time>,
+    /// By title, how often each object has been deleted.
     pub deletions: BTreeMap<String, u32>,
-    /// By uid, why the last change to an object was refused.
+    /// By uid, why the cluster refused the last change to an object.
     pub refusals: BTreeMap<String, String>,
-    /// By name, the balancers of objects that were ending, and whether a finalizer was stripped for one.
+    /// By name, the load balancers of objects that were ending, and whether a finalizer was stripped for one.
     pub balancers: BTreeMap<String, bool>,
 }
 
 impl Memory {
     pub fn note(&mut self, view: &View, outside: &Outside, now: Time) {
-        self.shields.extend(outside.shields.iter().filter_map(|(name, veto)| Some((name.clone(), veto.clone()?))));
-        let stranded = view.objects.iter().filter(|it| it.is_ending() && !view.controller_is_ready());
-        self.stranded_since =
-            stranded.map(|it| (it.uid().into(), *self.stranded_since.get(it.uid()).unwrap_or(&now))).collect();
-        view.fronts().filter(|it| it.is_ending()).for_each(|it| self.note_balancers(it, outside, false));
+        self.outage.note(Controller(view), now);
+        let ending = view.objects.iter().filter(|object| object.is_ending()).map(Object::uid);
+        self.ending_since = ending.map(|uid| (uid.into(), *self.ending_since.get(uid).unwrap_or(&now))).collect();
+        for object in view.with_balancers().filter(|object| object.is_ending()) {
+            self.note_balancers(object, outside, false);
+        }
     }
 
     pub fn note_balancers(&mut self, object: &Object, outside: &Outside, is_orphaned: bool) {
@@ -55,39 +59,42 @@ impl Memory {
 
 #[derive(Debug, Default)]
 pub(super) struct Plan {
-    /// To be made now.
+    /// A veto refuses the whole drain. The items are then the vetoes.
+    pub is_refused: bool,
+    /// The changes to make now.
     pub changes: Vec<Change>,
     /// All that is left: what is to be deleted now or later, what is waited for, and what stays.
     pub items: Vec<Item>,
     /// The objects that are waited for.
     pub awaited: Vec<Object>,
-    /// The balancers that no controller will delete.
+    /// The load balancers that no controller will delete.
     pub orphans: Vec<String>,
+    /// The NodePools that stay because the destroy needs them.
+    pub needed_pools: Vec<String>,
+    /// The routes that keep an old controller from finishing their Gateway.
+    pub blocking_routes: Vec<Object>,
 }
 
 impl Plan {
     pub fn has(&self, status: Status) -> bool {
-        self.items.iter().any(|it| it.status == status)
+        self.items.iter().any(|item| item.status == status)
     }
 }
 
-pub(super) fn plan(view: &View, outside: &Outside, memory: &Memory, now: Time) -> Plan {
-    let Some(gate) = Gate::new(view, outside, &memory.shields) else {
-        return Plan { items: outside.refusal.iter().cloned().collect(), ..Plan::default() };
-    };
-    let mut planner = Planner { view, outside, memory, now, gate, plan: Plan::default() };
-    view.fronts().for_each(|it| planner.object(it, true));
-    view.of(TARGET_BINDING).for_each(|it| planner.binding(it));
-    planner.balancers();
+/// With no permit, the plan only shows what a drain would do.
+pub(super) fn plan(permit: Option<&Permit>, view: &View, outside: &Outside, memory: &Memory, now: Time) -> Plan {
+    let vetoes = vetoes(view, outside);
+    if !vetoes.is_empty() {
+        return Plan { is_refused: true, items: vetoes, ..Plan::default() };
+    }
+    let gate = permit.and_then(|permit| Gate::open(permit, view, outside, memory.outage.shows_it_dead(now)));
+    let mut planner = Planner { view, outside, memory, now, gate: gate.as_ref(), plan: Plan::default() };
+    view.with_balancers().for_each(|object| planner.drain(object, true));
+    view.of(TARGET_BINDING).for_each(|binding| planner.binding(binding));
+    planner.balancers_without_object();
     planner.nodes();
-    let Planner { gate, mut plan, .. } = planner;
-    // A cluster in which all must stay is left as it is.
-    let fence = if plan.has(Status::Kept) && !plan.has(Status::WouldRemove) && !plan.has(Status::Waiting) {
-        Vec::new()
-    } else {
-        gate.fence()
-    };
-    if !fence.is_empty() {
+    let mut plan = planner.plan;
+    if let Some(fence) = gate.map(|gate| gate.fence()).filter(|fence| !fence.is_empty()) {
         plan.changes = fence;
     }
     plan
@@ -98,124 +105,132 @@ struct Planner<'a> {
     outside: &'a Outside,
     memory: &'a Memory,
     now: Time,
-    gate: Gate<'a>,
+    gate: Option<&'a Gate<'a>>,
     plan: Plan,
 }
 
 impl Planner<'_> {
-    /// A front or a pool.
-    fn object(&mut self, object: &Object, is_its_turn: bool) {
-        if let Some(veto) = self.gate.staying.get(object.uid()).cloned() {
-            self.keep(object, "veto", veto, "If it may go, its owner can lift that");
-        } else if self.is_refused(object) {
+    /// For an object that has load balancers, or a NodePool.
+    fn drain(&mut self, object: &Object, is_its_turn: bool) {
+        let is_held_by_routes = self.is_held_by_routes(object);
+        if let Some(refusal) = self.memory.refusals.get(object.uid()) {
+            self.after_refusal(object, refusal);
+        } else if object.is_ending() && is_held_by_routes {
+            let reason = "its controller will not finish it while it has routes";
+            self.plan.items.push(Item { follows: true, ..object.item(Status::Kept, "has-routes", reason) });
         } else if object.is_ending() {
             self.strip_or_wait(object);
-        } else if self.memory.deletions.get(&object.title()).is_some_and(|it| *it >= MAX_DELETIONS) {
-            self.keep(
-                object,
-                "comes-back",
-                "something puts it back each time that it is deleted".into(),
-                "Suspend whatever deploys it",
-            );
+        } else if self.memory.deletions.get(&object.title()).is_some_and(|times| *times >= MAX_DELETIONS) {
+            let reason = "something puts it back each time that it is deleted";
+            self.keep(object, "comes-back", reason.into(), "Suspend whatever deploys it");
         } else {
-            let reason = if object.is_front() {
-                "to give back any load balancer that it has"
-            } else {
-                "to end its nodes, once the load balancers are gone"
+            let reason = match object.can_have_balancer() {
+                true => "to give back any load balancer that it has",
+                false => "to end its nodes, once the load balancers are gone",
             };
-            self.plan.items.push(object.item(Status::WouldRemove, "drained", reason));
-            self.plan.changes.extend(self.gate.delete(object).filter(|_| is_its_turn));
+            self.plan.items.push(object.item(Status::WouldRemove, DRAINED, reason));
+            self.plan.changes.extend(self.gate.and_then(|gate| gate.delete(object)).filter(|_| is_its_turn));
         }
+    }
+
+    /// Notes the routes that the controller would wait for. Returns whether it is sure to.
+    fn is_held_by_routes(&mut self, object: &Object) -> bool {
+        let controller = Controller(self.view);
+        let is_controllers_gateway = object.kind == GATEWAY && object.finalizers().any(is_clearable);
+        let finishes = controller.finishes_gateways_with_routes();
+        if !is_controllers_gateway || !controller.is_ready() || finishes == Some(true) {
+            return false;
+        }
+        let routes = self.view.routes_of(object);
+        self.plan.blocking_routes.extend(routes.iter().copied().cloned());
+        !routes.is_empty() && (finishes == Some(false) || self.has_been_ending_for(object, GATEWAY_GOES_WITHIN))
+    }
+
+    fn has_been_ending_for(&self, object: &Object, time: TimeDelta) -> bool {
+        self.memory.ending_since.get(object.uid()).is_some_and(|since| self.now >= *since + time)
     }
 
     fn binding(&mut self, binding: &Object) {
-        if let Some(veto) = self.gate.staying.get(binding.uid()).cloned() {
-            self.keep(binding, "veto", veto, "If it may go, its owner can lift that");
-        } else if self.is_refused(binding) {
-        } else if binding.is_ending() && self.gate.staying.is_empty() {
+        if let Some(refusal) = self.memory.refusals.get(binding.uid()) {
+            self.after_refusal(binding, refusal);
+        } else if binding.is_ending() {
             self.strip_or_wait(binding);
         } else {
-            self.plan.changes.extend(self.gate.strip(binding));
+            self.plan.changes.extend(self.gate.and_then(|gate| gate.strip(binding)));
         }
     }
 
-    /// If so, plans what follows from that: the controller's dead webhook goes, and any other cause is for a person.
-    fn is_refused(&mut self, object: &Object) -> bool {
-        let Some(refusal) = self.memory.refusals.get(object.uid()) else { return false };
-        let unrefused = self.view.webhooks().filter(|it| !self.memory.refusals.contains_key(it.uid()));
-        match unrefused.filter_map(|it| self.gate.delete_webhook(it, refusal)).next() {
-            Some(change) => {
-                self.plan.changes.extend((!self.plan.changes.contains(&change)).then_some(change));
-                self.plan.items.push(object.item(
-                    Status::Waiting,
-                    "webhook-dead",
-                    "the webhook of its dead controller refuses changes",
-                ));
-            }
-            None => self.keep(
-                object,
-                "call-refused",
-                format!("the cluster refused the change: {refusal}"),
-                "Repair or remove what refuses it",
-            ),
-        }
-        true
+    /// If the controller's own webhook refused the change, that goes once the controller is dead. Any other cause is for
+    /// a person.
+    fn after_refusal(&mut self, object: &Object, refusal: &str) {
+        let mut webhooks = self.view.webhooks().filter(|it| !self.memory.refusals.contains_key(it.uid()));
+        let Some(webhook) = webhooks.find(|it| is_controllers_dead_webhook(self.view, it, refusal)) else {
+            let reason = format!("the cluster refused the change: {refusal}");
+            return self.keep(object, "call-refused", reason, "Repair or remove what refuses it");
+        };
+        let change = self.gate.and_then(|gate| gate.delete_webhook(webhook, refusal));
+        self.plan.changes.extend(change.filter(|change| !self.plan.changes.contains(change)));
+        let reason = "its controller has no ready pod, and that controller's webhook refuses changes";
+        self.plan.items.push(object.item(Status::Waiting, "webhook-dead", reason));
     }
 
     fn strip_or_wait(&mut self, object: &Object) {
-        let has_had_time =
-            self.memory.stranded_since.get(object.uid()).is_some_and(|since| self.now >= *since + DEAD_AFTER);
-        self.plan.changes.extend(self.gate.strip(object).filter(|_| has_had_time));
+        // A controller that none of the usual names finds may be at work on it.
+        let has_had_time = self.has_been_ending_for(object, DEAD_WITHOUT_POD_AFTER);
+        self.plan.changes.extend(self.gate.and_then(|gate| gate.strip(object)).filter(|_| has_had_time));
         let mut item = waiting_for_finalizers(object, Status::Waiting);
-        if !self.view.controller_is_ready() && object.finalizers().any(is_controllers) {
-            item.reason += ". That has no ready pod, so the drain takes its finalizer off";
+        if !Controller(self.view).is_ready() && object.finalizers().any(is_clearable) {
+            item.reason += ". That has no ready pod. Unless one starts, the drain takes the finalizer off";
         }
         self.plan.items.push(item);
         self.plan.awaited.push(object.clone());
     }
 
-    /// Those whose objects have gone.
-    fn balancers(&mut self) {
-        let in_use = self.outside.balancers_of.values().flatten().collect::<std::collections::BTreeSet<_>>();
-        for (name, is_orphaned) in self
-            .memory
-            .balancers
-            .iter()
-            .filter(|(name, _)| self.outside.standing.contains(*name) && !in_use.contains(name))
-        {
-            match is_orphaned {
-                true => self.plan.orphans.push(name.clone()),
-                false => self.plan.items.push(Item::new(
+    fn balancers_without_object(&mut self) {
+        let in_use: BTreeSet<_> = self.outside.balancers_of.values().flatten().collect();
+        for (name, is_orphaned) in &self.memory.balancers {
+            if !self.outside.standing.contains(name) || in_use.contains(name) {
+                continue;
+            }
+            if *is_orphaned {
+                self.plan.orphans.push(name.clone());
+            } else {
+                let reason = "its object has gone, and AWS still lists it";
+                self.plan.items.push(Item::new(
                     Kind::LoadBalancer,
                     name,
                     "load balancer",
                     Status::Waiting,
                     "balancer-ending",
-                    "its object has gone, and AWS still lists it",
-                )),
+                    reason,
+                ));
             }
         }
     }
 
     fn nodes(&mut self) {
-        let (serves, is_their_turn) =
-            (self.plan.has(Status::Kept), self.plan.items.is_empty() && self.plan.changes.is_empty());
-        // Auto Mode's built-in pools are switched off through EKS, which ends their nodes with the cluster.
-        let (built_in, pools): (Vec<_>, Vec<_>) =
-            self.view.of(NODE_POOL).partition(|it| it.label("app.kubernetes.io/managed-by") == Some("eks"));
-        for pool in &pools {
-            match serves && !pool.is_ending() {
-                true => self.plan.items.push(Item {
-                    follows: true,
-                    ..pool.item(Status::Kept, "serves-kept", "its nodes may serve what is kept")
-                }),
-                false => self.object(pool, is_their_turn),
+        let is_held_up = self.plan.has(Status::Kept);
+        let is_their_turn = self.plan.items.is_empty() && self.plan.changes.is_empty();
+        let (needed, pools) = (needed_pools(self.view), self.view.of(NODE_POOL).collect_vec());
+        for pool in pools.iter().filter(|pool| !pool.is_built_in()) {
+            let staying = |code, reason: String| Item { follows: true, ..pool.item(Status::Kept, code, reason) };
+            if let Some(what) = needed.get(pool.uid()) {
+                self.plan.items.push(staying("destroy-needs-it", format!("its nodes run the only pods of {what}")));
+                self.plan.needed_pools.push(pool.name().into());
+            } else if is_held_up && !pool.is_ending() {
+                self.plan.items.push(staying("serves-kept", "its nodes go only after every load balancer".into()));
+            } else {
+                self.drain(pool, is_their_turn);
             }
         }
-        for claim in self.view.of(NODE_CLAIM).filter(|claim| !built_in.iter().any(|pool| claim.goes_with(pool))) {
+        for claim in self.view.of(NODE_CLAIM) {
+            let pool = pools.iter().find(|pool| claim.goes_with(pool));
             let had_pool = claim.label("karpenter.sh/nodepool").is_some()
                 || each(&claim.json, "/metadata/ownerReferences").next().is_some();
-            if claim.is_ending() || (had_pool && !pools.iter().any(|pool| claim.goes_with(pool))) {
+            if pool.is_some_and(|pool| pool.is_built_in() || needed.contains_key(pool.uid())) {
+                continue;
+            }
+            if claim.is_ending() || (had_pool && pool.is_none()) {
                 self.plan.items.push(waiting_for_finalizers(claim, Status::Waiting));
                 self.plan.awaited.push(claim.clone());
             } else if !had_pool {
@@ -225,14 +240,13 @@ impl Planner<'_> {
     }
 
     fn keep(&mut self, object: &Object, code: &str, reason: String, advice: &str) {
-        self.plan
-            .items
-            .push(Item { next: Some(NextStep::new(advice, None)), ..object.item(Status::Kept, code, reason) });
+        let item = object.item(Status::Kept, code, reason);
+        self.plan.items.push(Item { next: Some(NextStep::new(advice, None)), ..item });
     }
 }
 
-/// `2 Ingress, 1 Service`, for a line of progress.
+/// `2 x Ingress, 1 x Service`, for a line of progress.
 pub(super) fn tally<'a>(objects: impl IntoIterator<Item = &'a Object>) -> String {
-    let counts = objects.into_iter().counts_by(|it| text(&it.json, "/kind")).into_iter().sorted();
-    counts.map(|(kind, n)| format!("{n} x {kind}")).join(", ")
+    let counts = objects.into_iter().counts_by(|object| text(&object.json, "/kind")).into_iter().sorted();
+    counts.map(|(kind, count)| format!("{count} x {kind}")).join(", ")
 }

@@ -18,7 +18,8 @@ pub trait ApiServer {
     async fn list(&self, kind: &ObjectKind, namespace: Option<&str>, wanted: Filter<'_>)
     -> KubeResult<Option<Listing>>;
     /// The uid of each object that goes after the listing which had this version. It may end at any time.
-    async fn deletions(&self, kind: &ObjectKind, version: &str) -> KubeResult<LocalBoxStream<'static, String>>;
+    async fn deletions(&self, kind: &ObjectKind, since: &ListingVersion)
+    -> KubeResult<LocalBoxStream<'static, String>>;
     /// The only way to change the cluster. Its argument can come from the gate alone.
     async fn apply(&self, change: &Change) -> KubeResult<()>;
 }
@@ -27,9 +28,17 @@ pub type Filter<'a> = &'a dyn Fn(&Value) -> bool;
 
 #[derive(Clone, Debug, Default)]
 pub struct Listing {
-    pub version: String,
+    pub version: ListingVersion,
     /// Each with its `apiVersion` and `kind`.
     pub objects: Vec<Value>,
+}
+
+/// Where a watch must begin, to go on from a listing.
+#[derive(Clone, Debug, Default)]
+pub struct ListingVersion {
+    /// Such as `karpenter.sh/v1`. The other versions of a group need not have the kind.
+    pub api: String,
+    pub resource: String,
 }
 
 /// Each holds the cause in words.
@@ -37,6 +46,8 @@ pub struct Listing {
 pub enum KubeError {
     /// No answer came, so a change may have been made.
     Unreachable(String),
+    /// The cluster asks for fewer calls, and has not acted on this one.
+    Busy(String),
     /// The cluster does not know the caller.
     Unauthorised(String),
     Forbidden(String),

@@ -10,156 +10,149 @@ use janitor_core::cluster::record::TAG_SHOWS_WITHIN;
 use janitor_core::plan::{Kind, Veto};
 use janitor_core::report::{Item, Status, list_items};
 
-use super::connection::Connection;
+use super::connection::{Connection, Setback, Step, TRY_AGAIN_AFTER};
+use super::controller::{Controller, is_clearable};
+use super::fence::command_to_lift;
 use super::gate::{Change, Verb};
 use super::hangs::Hangs;
-use super::journal::Journal;
+use super::journal::{DRAIN, Journal};
 use super::objects::{NODE_CLAIM, Object};
-use super::outside::Outside;
+use super::outside::{AtStake, Outside};
+use super::permit::Permit;
 use super::plan::{Memory, Plan, plan, tally};
 use super::port::KubeError;
 use super::view::View;
 use crate::console::{Console, Stop};
 use crate::failure::Failure;
 
-/// As for any plan: a veto may have been put on since.
+/// No change is made on a reading that is older than this, because a veto may have been put on since.
 const EVIDENCE_LASTS: TimeDelta = TimeDelta::seconds(30);
-/// ELB's limit allows the vetoes of so many to be read well within that.
+/// ELB's rate limit allows the vetoes of this many load balancers to be read well within that time.
 const BALANCERS_IN_A_ROUND: usize = 50;
-/// An API server takes a new admission policy up within a second or two. Objects that all changed under us get as long.
+/// An API server takes a new admission policy up within a second or two.
 const SETTLES_IN: TimeDelta = TimeDelta::seconds(2);
-/// No watch tells of a controller's death, or of what goes in AWS.
+/// No watch tells of a controller's death, so the cluster is read again this often.
 const READ_AGAIN_AFTER: TimeDelta = TimeDelta::seconds(10);
-const POLL_AWS_EVERY: TimeDelta = TimeDelta::seconds(3);
-/// So many rounds in a row may fail for a cause that could pass.
-const MAX_FAILED_ROUNDS: u32 = 3;
+/// For what no watch covers: load balancers in AWS, and objects whose watch has failed.
+const POLL_EVERY: TimeDelta = TimeDelta::seconds(3);
 
 pub(super) struct Rounds<'a> {
     pub connection: &'a Connection<'a>,
     console: &'a dyn Console,
     pub journal: Journal<'a>,
     memory: Memory,
-    /// The rest is from the last round.
+    /// This and the fields below are from the last round.
     pub view: View,
     outside: Outside,
     pub plan: Plan,
-    /// What may keep the nodes that are waited for from being emptied.
+    /// What keeps the awaited objects from going, and that only a person may override.
     pub stalls: Vec<Item>,
 }
 
 impl<'a> Rounds<'a> {
-    /// Makes the first reading, with every veto in it.
+    /// Makes the first reading, with every veto in it. It changes nothing.
     pub async fn begin(connection: &'a Connection<'a>, console: &'a dyn Console) -> Result<Self, Failure> {
         let (memory, view, outside, plan, stalls) = Default::default();
-        let mut rounds = Self {
-            connection,
-            console,
-            journal: Journal::new(connection, "drain"),
-            memory,
-            view,
-            outside,
-            plan,
-            stalls,
-        };
-        // A cluster with a veto is refused whether or not it can be reached.
-        rounds.judge(usize::MAX).await?;
-        let is_in_doubt = rounds.is_keep_tag_only_on_record();
-        if rounds.outside.refusal.is_none() || is_in_doubt {
-            rounds.view = View::read(connection).await?;
-            if is_in_doubt {
-                console.say("its keep tag was there a moment ago: waiting to be sure that it has been taken off");
-                connection.context.session.sleep(TAG_SHOWS_WITHIN + TimeDelta::seconds(1)).await;
-            }
-            rounds.judge(usize::MAX).await?;
+        let journal = Journal::new(connection, DRAIN);
+        let mut rounds = Self { connection, console, journal, memory, view, outside, plan, stalls };
+        // A cluster with a veto in AWS is refused whether or not it can be reached.
+        rounds.judge(None).await?;
+        if rounds.is_keep_tag_only_on_record() {
+            console.say("its keep tag was there a moment ago: waiting to be sure that it has been taken off");
+            connection.context.session.sleep(TAG_SHOWS_WITHIN + TimeDelta::seconds(1)).await;
+        } else if rounds.plan.is_refused {
+            return Ok(rounds);
         }
+        rounds.read_every_veto().await?;
         Ok(rounds)
     }
 
+    pub async fn read_every_veto(&mut self) -> Result<(), Failure> {
+        self.view = self.connection.persist_briefly(async || View::read(self.connection).await).await?;
+        self.judge(None).await?;
+        self.stalls = Hangs { connection: self.connection, view: &self.view }.of_routes(&self.plan.blocking_routes);
+        Ok(())
+    }
+
     fn is_keep_tag_only_on_record(&self) -> bool {
-        let is_for_tag = |it: &Item| it.kind == Kind::Cluster && it.code == Veto::KeepTag.wording().code;
-        self.outside.refusal.as_ref().is_some_and(is_for_tag) && !self.connection.cluster.tags.say_keep()
+        let is_for_tag = |veto: &Item| veto.kind == Kind::Cluster && veto.code == Veto::KeepTag.wording().code;
+        self.outside.vetoes.iter().any(is_for_tag) && !self.connection.cluster.tags.say_keep()
     }
 
-    pub fn is_refused(&self) -> bool {
-        self.outside.refusal.is_some()
-    }
-
-    pub async fn run(&mut self, stop: &Stop, deadline: Time) -> Result<(), Failure> {
-        let (session, mut failed_rounds) = (self.connection.context.session, 0);
+    /// A network that drops or a server that is busy is waited out, up to the deadline.
+    pub async fn run(&mut self, permit: &Permit, stop: &Stop, deadline: Time) -> Result<(), Failure> {
+        let session = self.connection.context.session;
         loop {
-            match self.round(stop, deadline).await {
-                Ok(true) => failed_rounds = 0,
+            match self.round(permit, stop, deadline).await {
+                Ok(true) => {}
                 Ok(false) => return Ok(()),
-                Err(failure) if failed_rounds + 1 >= MAX_FAILED_ROUNDS || stop.is_asked() => return Err(failure),
-                Err(failure) => {
-                    failed_rounds += 1;
-                    self.console.status(&format!("reading again, because {}", failure.cause));
-                    session.sleep(TimeDelta::seconds(1)).await;
+                Err(Setback { failure, may_pass: true }) if session.now() < deadline && !stop.is_asked() => {
+                    self.console.status(&format!("trying again, because {}", failure.cause));
+                    session.sleep(TRY_AGAIN_AFTER).await;
                 }
+                Err(setback) => return Err(setback.failure),
             }
         }
     }
 
-    /// Returns whether another is needed.
-    async fn round(&mut self, stop: &Stop, deadline: Time) -> Result<bool, Failure> {
+    /// Returns whether another round is needed.
+    async fn round(&mut self, permit: &Permit, stop: &Stop, deadline: Time) -> Step<bool> {
         let (session, read_at) = (self.connection.context.session, self.connection.context.now());
-        self.view = View::read(self.connection).await?;
-        self.judge(BALANCERS_IN_A_ROUND).await?;
+        self.view = tokio::select! {
+            biased;
+            () = stop.asked() => return Ok(false),
+            view = View::read(self.connection) => view?,
+        };
+        self.judge(Some(permit)).await?;
         self.name_stalls().await?;
-        if stop.is_asked()
-            || session.now() >= deadline
-            || (self.plan.changes.is_empty() && !self.plan.has(Status::Waiting) && !self.plan.has(Status::WouldRemove))
-        {
+        let is_over =
+            self.plan.changes.is_empty() && !self.plan.has(Status::Waiting) && !self.plan.has(Status::WouldRemove);
+        if is_over || stop.is_asked() || session.now() >= deadline {
             return Ok(false);
         }
         if !self.plan.changes.is_empty() {
-            return self
-                .act(&|now| !stop.is_asked() && now < deadline.min(read_at + EVIDENCE_LASTS))
-                .await
-                .map(|()| true);
+            self.act(&|now| !stop.is_asked() && now < deadline.min(read_at + EVIDENCE_LASTS)).await?;
+            return Ok(true);
         }
-        let pause = if self.plan.awaited.is_empty() { POLL_AWS_EVERY } else { READ_AGAIN_AFTER };
         tokio::select! {
             biased;
             () = stop.asked() => {}
-            outcome = self.until_awaited_are_gone() => outcome?,
-            () = session.sleep(pause.min(deadline - session.now())) => {}
+            () = self.until_awaited_are_gone() => {}
+            () = session.sleep(READ_AGAIN_AFTER.min(deadline - session.now())) => {}
         }
         Ok(true)
     }
 
-    async fn judge(&mut self, most_balancers: usize) -> Result<(), Failure> {
+    /// With no permit it reads the vetoes of every load balancer, and with one only those of the next to go.
+    async fn judge(&mut self, permit: Option<&Permit>) -> Step<()> {
         let (Connection { context, cluster, .. }, view) = (self.connection, &self.view);
-        let is_settled = |it: &Object| {
-            self.plan
-                .items
-                .iter()
-                .any(|item| item.status == Status::Kept && item.id == it.path() && item.what == it.json["kind"])
+        let may_be_stripped = |object: &Object| !Controller(view).is_ready() && object.finalizers().any(is_clearable);
+        let is_next = |object: &Object| {
+            !self.memory.refusals.contains_key(object.uid()) && (!object.is_ending() || may_be_stripped(object))
         };
-        let could_be_stripped =
-            |it: &Object| !view.controller_is_ready() && it.finalizers().any(super::gate::is_controllers);
-        let at_stake = |it: &Object| {
-            most_balancers == usize::MAX || (!is_settled(it) && (!it.is_ending() || could_be_stripped(it)))
+        let at_stake = match permit {
+            Some(_) => AtStake { objects: &is_next, most_balancers: BALANCERS_IN_A_ROUND },
+            None => AtStake { objects: &|_| true, most_balancers: usize::MAX },
         };
-
-        let (outside, _) = context
-            .look_fully(|it| Outside::of(it, &context.settings, cluster, view, &at_stake, most_balancers))
-            .await?;
+        let read = context.look(|inventory| Outside::of(inventory, &context.settings, cluster, view, &at_stake)).await;
+        let (outside, inventory) =
+            read.map_err(|error| Setback { may_pass: error.may_pass(), failure: error.into() })?;
+        Failure::of_calls(&inventory.failures)?;
         self.memory.note(&self.view, &outside, context.now());
-        self.plan = plan(&self.view, &outside, &self.memory, context.now());
+        // A webhook that had no pod may have one again.
+        if Controller(&self.view).is_ready() {
+            self.memory.refusals.retain(|_, refusal| !refusal.contains("no endpoints available"));
+        }
+        self.plan = plan(permit, &self.view, &outside, &self.memory, context.now());
         self.outside = outside;
         Ok(())
     }
 
-    async fn act(&mut self, may_go_on: &dyn Fn(Time) -> bool) -> Result<(), Failure> {
+    async fn act(&mut self, may_go_on: &dyn Fn(Time) -> bool) -> Step<()> {
         let changes = std::mem::take(&mut self.plan.changes);
-        for (doing, changes) in
-            changes.iter().into_group_map_by(|it| words_for(it).0).into_iter().sorted_by_key(|(doing, _)| *doing)
-        {
-            self.console.say(&format!("{doing} {}", tally(changes.iter().map(|it| it.object()))));
-        }
+        self.announce(&changes);
         let answers = self.journal.apply(&changes, may_go_on).await?;
-        let (mut failure, has_changed) = (None, answers.contains(&Some(Ok(()))));
+        let (mut setback, has_changed) = (None, answers.contains(&Some(Ok(()))));
         for (change, answer) in changes.iter().zip(answers) {
             let object = change.object();
             match (answer, change.verb()) {
@@ -171,59 +164,82 @@ impl<'a> Rounds<'a> {
                     self.memory.note_balancers(object, &self.outside, false);
                 }
                 (Some(Err(KubeError::Refused(cause))), Verb::Delete | Verb::Strip(_)) => {
-                    _ = self.memory.refusals.insert(object.uid().into(), cause)
+                    self.memory.refusals.insert(object.uid().into(), cause);
                 }
-                (Some(Err(error)), _) => {
-                    failure = Some(self.connection.failure(&format!("{} {}", words_for(change).1, object.kind), error))
+                (Some(Err(error)), verb) => {
+                    setback = Some(self.connection.setback(&format!("{} {}", role_verb(verb), object.kind), error));
                 }
             }
         }
-        if failure.is_none() && (!has_changed || changes.iter().any(|it| *it.verb() == Verb::Create)) {
+        if setback.is_none() && (!has_changed || changes.iter().any(|change| *change.verb() == Verb::Create)) {
             self.connection.context.session.sleep(SETTLES_IN).await;
         }
-        failure.map_or(Ok(()), Err)
+        setback.map_or(Ok(()), Err)
+    }
+
+    /// The way back is printed before the fence goes up, so that it has been said however the drain ends.
+    fn announce(&self, changes: &[Change]) {
+        let Connection { context, cluster, .. } = self.connection;
+        for alike in changes.chunk_by(|a, b| role_verb(a.verb()) == role_verb(b.verb())) {
+            let objects = tally(alike.iter().map(Change::object));
+            match alike[0].verb() {
+                Verb::Create => {
+                    let lift = context.flags.command(&command_to_lift(&cluster.name, &context.region).to_string());
+                    self.console.say("putting up a fence against new load balancers and nodes. This lifts it:");
+                    self.console.tell(&format!("  {lift}\n"));
+                }
+                Verb::Delete => self.console.say(&format!("deleting {objects}")),
+                Verb::Strip(_) => self.console.say(&format!("taking the dead controller's finalizer off {objects}")),
+            }
+        }
     }
 
     /// Each is said once, as soon as it is found.
-    async fn name_stalls(&mut self) -> Result<(), Failure> {
-        let claims = self.plan.awaited.iter().filter(|it| it.kind == NODE_CLAIM).collect_vec();
+    async fn name_stalls(&mut self) -> Step<()> {
+        let claims = self.plan.awaited.iter().filter(|object| object.kind == NODE_CLAIM).collect_vec();
         let hangs = Hangs { connection: self.connection, view: &self.view };
-        let stalls = if claims.is_empty() { Vec::new() } else { hangs.of_evictions(&claims).await? };
-        let new = stalls
-            .iter()
-            .filter(|it| !self.stalls.contains(it))
-            .map(|it| Item { status: Status::Waiting, ..it.clone() });
-        self.console.tell(&list_items(&new.collect_vec(), self.console.layout()));
+        let stalls = [hangs.of_routes(&self.plan.blocking_routes), hangs.of_evictions(&claims).await?].concat();
+        let is_first_round = self.journal.made.is_empty();
+        let new = stalls.iter().filter(|stall| is_first_round || !self.stalls.contains(stall));
+        let new = new.map(|stall| Item { status: Status::Waiting, ..stall.clone() }).collect_vec();
+        self.console.tell(&list_items(&new, self.console.layout()));
         self.stalls = stalls;
         Ok(())
     }
 
-    /// Never ends if there are none, or if the watches break off.
-    async fn until_awaited_are_gone(&self) -> Result<(), Failure> {
-        let mut left: BTreeMap<_, _> = self.plan.awaited.iter().map(|it| (it.uid().to_owned(), it)).collect();
-        let (server, mut watches) = (self.connection.server().await?, Vec::new());
-        for kind in self.plan.awaited.iter().map(|it| &it.kind).unique() {
-            let watch = server.deletions(kind, &self.view.versions[kind]).await;
-            watches.push(watch.map_err(|it| self.connection.failure(&format!("watch {kind}"), it))?);
+    /// Ends when the awaited objects have gone. Where it cannot watch them, it ends when it is time to poll.
+    async fn until_awaited_are_gone(&self) {
+        let waiting = self.plan.items.iter().find(|item| item.status == Status::Waiting);
+        waiting.inspect(|item| self.console.status(&format!("waiting for {} {}: {}", item.what, item.id, item.reason)));
+        if self.watch_awaited().await.is_none() {
+            self.connection.context.session.sleep(POLL_EVERY).await;
         }
-        let waiting = self.plan.items.iter().find(|it| it.status == Status::Waiting);
-        waiting.inspect(|it| self.console.status(&format!("waiting for {} {}: {}", it.what, it.id, it.reason)));
+    }
+
+    /// Returns `None` if there is nothing to watch, or if a watch fails or breaks off.
+    async fn watch_awaited(&self) -> Option<()> {
+        let mut left: BTreeMap<_, _> = self.plan.awaited.iter().map(|object| (object.uid(), object)).collect();
+        let (server, mut watches) = (self.connection.server().await.ok()?, Vec::new());
+        for kind in self.plan.awaited.iter().map(|object| &object.kind).unique() {
+            watches.push(server.deletions(kind, self.view.versions.get(kind)?).await.ok()?);
+        }
         let mut gone = stream::select_all(watches);
-        while let Some(uid) = gone.next().await {
-            left.remove(&uid).inspect(|it| self.console.say(&format!("{} is gone ({} to go)", it.title(), left.len())));
+        loop {
+            if let Some(object) = left.remove(gone.next().await?.as_str()) {
+                self.console.say(&format!("{} is gone ({} to go)", object.title(), left.len()));
+            }
             if left.is_empty() {
-                return Ok(());
+                return Some(());
             }
         }
-        std::future::pending().await
     }
 }
 
-/// For a line of progress, and as a ClusterRole has it.
-fn words_for(change: &Change) -> (&'static str, &'static str) {
-    match change.verb() {
-        Verb::Create => ("adding the fence:", "create"),
-        Verb::Delete => ("deleting", "delete"),
-        Verb::Strip(_) => ("taking the dead controller's finalizer off", "patch"),
+/// As a ClusterRole has it.
+fn role_verb(verb: &Verb) -> &'static str {
+    match verb {
+        Verb::Create => "create",
+        Verb::Delete => "delete",
+        Verb::Strip(_) => "patch",
     }
 }

@@ -1,93 +1,141 @@
-//! What the guard says when it has nothing to clear: after a failure that AWS had no part in, and for a dry run.
+//! The guard's last word: its reports, what may have caused a failure that AWS had no part in, and a dry run.
 
-use crate::drain::{Kubernetes, look_inside};
+use janitor_core::output::{Output, Sign};
 use janitor_core::plan::Naming;
 use janitor_core::report::{Destroy, diagnose, list_items, step_to_drain};
 use janitor_core::target::{Target, TargetSpec};
 use janitor_core::text::NextStep;
 
+use super::cluster::WatchedCluster;
+use super::followed::Followed;
+use super::jobs::GuardJobs;
 use super::log::{Guarded, Log};
-use super::watch::Watch;
+use super::runs::Options;
 use crate::answer::Answer;
 use crate::context::Context;
-use crate::explain;
+use crate::drain::{self, Kubernetes, look_inside};
 use crate::failure::Failure;
-use crate::preflight;
-use crate::targets::Asked;
+use crate::targets::{Asked, remedy_for};
+use crate::{explain, preflight};
 
-/// Only reads. A failed destroy never ends in silence.
-pub(super) async fn after_failure(
-    context: &Context<'_>,
-    kubernetes: &dyn Kubernetes,
-    watch: &Watch<'_>,
-    log: &Log<'_>,
-) -> Result<(), Failure> {
-    let mut has_causes = false;
-    for vpc in watch.vacated_vpcs() {
-        has_causes |= list_possible_causes(context, &vpc, log).await?;
-    }
-    if !has_causes {
-        let (mut steps, inventory) =
-            context.look(|inventory| diagnose(inventory, watch.name(), Destroy::Failed)).await?;
-        inventory.failures.iter().for_each(|error| log.call_failed(error));
-        let inside = look_inside(context, kubernetes, watch.name()).await;
-        // A command that deleted nothing may have been declined at its prompt.
-        let has_begun = watch.saw_deletion || inside.has_deletions;
-        let is_drain = |it: &NextStep| it.command.as_ref().is_some_and(|it| it.starts_with("eks-janitor drain "));
-        let mut last = steps
-            .pop_if(|it| it.command.is_some())
-            .filter(|it| inside.items.is_empty() && (has_begun || !is_drain(it)));
-        if has_begun && inside.needs_drain {
-            last = Some(step_to_drain(watch.name(), &context.region));
+pub(super) struct Closing<'a> {
+    pub context: &'a Context<'a>,
+    pub log: &'a Log<'a>,
+    pub jobs: &'a GuardJobs<'a>,
+    pub followed: &'a Followed<'a>,
+    pub kubernetes: &'a dyn Kubernetes,
+}
+
+impl Closing<'_> {
+    /// Only reads. A failed destroy never ends in silence.
+    pub async fn report(&self, output: &Output, status: i32, has_had_signal: bool) {
+        let Self { context, log, jobs, followed, .. } = self;
+        let named: Vec<_> = output.deleting.iter().chain(&output.failed).collect();
+        if !named.is_empty() && !named.iter().any(|spec| followed.has_seen(spec)) && followed.resources.is_empty() {
+            let place = format!("account {}, {}", context.account(), context.region);
+            log.say(&format!(
+                "the guard saw nothing in {place} of what the command was deleting, such as {}. The command may be \
+                 using another account or region: give the guard the same, with --profile and --region",
+                named[0].name()
+            ));
+            // What it knows of a namesake here says nothing about that destroy.
+            return log.print_reports(false, |report| report.has_blockers() || report.counts.removed > 0);
         }
-        last.iter_mut().for_each(|step| context.flags.complete_step(step));
+        log.print_reports(status == 0, |_| true);
+        if status == 0 || has_had_signal || jobs.is_blocked() {
+            return;
+        }
+        let clusters: Vec<_> = followed.clusters.iter().filter(|it| it.is_read() && !it.is_reused).collect();
+        for cluster in &clusters {
+            self.explain_failure(cluster, output).await.unwrap_or_else(|failure| log.fault(failure));
+        }
+        if clusters.is_empty() && output.failed.is_empty() {
+            let remedy = remedy_for(output).unwrap_or_else(|| {
+                "If it deletes a cluster without printing that, name the cluster with --cluster. `eks-janitor scan` \
+                 lists what is stuck."
+                    .into()
+            });
+            log.say(&format!("the command failed, and its output shows no deletion that AWS refused. {remedy}"));
+        }
+    }
+
+    async fn explain_failure(&self, cluster: &WatchedCluster<'_>, output: &Output) -> Result<(), Failure> {
+        let Self { context, log, .. } = self;
+        // An error that names its resource leaves nothing to guess at.
+        if !output.failed.is_empty() && !output.shows(Sign::OtherError) && !cluster.is_alive() {
+            return Ok(());
+        }
+        for vpc in cluster.vacated_vpcs() {
+            list_possible_causes(context, &vpc, log).await?;
+        }
+        let destroy = if self.jobs.run().is_eksctl { Destroy::FailedInEksctl } else { Destroy::Failed };
+        let (mut steps, inventory) = context.look(|inventory| diagnose(inventory, &cluster.name, destroy)).await?;
+        inventory.failures.iter().for_each(|error| log.call_failed(error));
+        let inside = look_inside(context, self.kubernetes, &cluster.name).await;
+        // A command that deleted nothing may have been declined at its prompt, and is then no reason to drain.
+        let has_begun = cluster.saw_deletion || inside.has_deletions;
+        let drain = step_to_drain(&cluster.name, &context.region);
+        let is_of_use = |step: &NextStep| inside.items.is_empty() && (has_begun || *step != drain);
+        let mut last = steps.pop_if(|step| step.command.is_some()).filter(is_of_use);
+        if has_begun && inside.needs_drain {
+            last = Some(drain.clone());
+        }
+        steps.iter_mut().chain(&mut last).for_each(|step| context.flags.complete_step(step));
         log.diagnose(steps);
         log.name_hangs(inside.items);
         log.diagnose(inside.next.into_iter().chain(last).collect());
+        Ok(())
     }
-    Ok(())
 }
 
 /// Nobody has said that these subnets are being deleted, and the command may have failed on something else.
-async fn list_possible_causes(context: &Context<'_>, vpc: &str, log: &Log<'_>) -> Result<bool, Failure> {
-    let settings = context.settings.stating(|it| it.by_tool.clear());
+async fn list_possible_causes(context: &Context<'_>, vpc: &str, log: &Log<'_>) -> Result<(), Failure> {
     let (report, inventory) = context
         .look(|inventory| {
             let subnets = inventory.subjects.subnets_in.get(vpc).ok().filter(|it| !it.is_empty())?;
             let target = Target::Resources { vpc: vpc.into(), ids: subnets.iter().map(|it| it.id.clone()).collect() };
-            Some(explain::report(inventory, &target, &settings, Naming::ByName))
+            Some(explain::report(inventory, &target, &context.settings, Naming::ByName))
         })
         .await?;
     inventory.failures.iter().for_each(|error| log.call_failed(error));
     let Some(report) = report.filter(|it| !it.items.is_empty()).map(|it| context.flags.complete(it)) else {
-        return Ok(false);
+        return Ok(());
     };
     log.say(&format!("if the command failed on {vpc} or its subnets, these are possible causes:"));
     log.console.tell(&list_items(&report.items, log.console.layout()));
     log.diagnose(report.next.last().filter(|it| it.command.is_some()).cloned().into_iter().collect());
     log.keep_report(report);
-    Ok(true)
+    Ok(())
 }
 
-/// Says what the guard would clear. It runs nothing, and changes nothing.
-pub async fn dry_run(
-    context: &Context<'_>,
-    kubernetes: &dyn Kubernetes,
-    clusters: &[TargetSpec],
-    log: &Log<'_>,
-) -> Guarded {
-    for cluster in clusters {
-        let text = async {
-            let (lives, _) = context.look_fully(|it| matches!(it.cluster(cluster.name()), Ok(Some(_)))).await?;
-            if lives {
-                return Ok(preflight::run(context, kubernetes, cluster).await?.text(log.console.layout()));
-            }
-            let saved = explain::read(context, &Asked::One(cluster.clone())).await?;
-            Ok::<_, Failure>(explain::explain(&saved, &context.flags, false)?.text(log.console.layout()))
-        };
-        text.await.map_or_else(|failure| log.fault(failure), |text| log.console.tell(&text));
+/// Says what the guard would drain and clear. It runs nothing, and changes nothing.
+pub async fn dry_run(context: &Context<'_>, options: &Options<'_>, log: &Log<'_>) -> Guarded {
+    for cluster in options.clusters {
+        show_what_would_happen(context, options, cluster, log).await.unwrap_or_else(|failure| log.fault(failure));
     }
     close_dry_run(None, log)
+}
+
+async fn show_what_would_happen(
+    context: &Context<'_>,
+    options: &Options<'_>,
+    cluster: &TargetSpec,
+    log: &Log<'_>,
+) -> Result<(), Failure> {
+    let (console, layout) = (log.console, log.console.layout());
+    let (lives, _) = context.look_fully(|inventory| matches!(inventory.cluster(cluster.name()), Ok(Some(_)))).await?;
+    if !lives {
+        let saved = explain::read(context, &Asked::One(cluster.clone())).await?;
+        console.tell(&explain::explain(&saved, &context.flags, false)?.text(layout));
+        return Ok(());
+    }
+    if options.drain.as_ref().is_some_and(|drain| drain.grounds_for(context, cluster, log).is_some()) {
+        log.say(&format!("before the command, the guard would drain cluster {}", cluster.name()));
+        let shown = drain::dry_run(context, options.kubernetes, cluster, console).await;
+        shown.map_or_else(|failure| log.fault(failure), |drained| log.keep_drain(drained));
+    }
+    console.tell(&preflight::run(context, options.kubernetes, cluster).await?.text(layout));
+    Ok(())
 }
 
 pub fn close_dry_run(fault: Option<Failure>, log: &Log<'_>) -> Guarded {

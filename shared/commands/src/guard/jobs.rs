@@ -10,12 +10,15 @@ use janitor_core::engine::Supervisor;
 use janitor_core::error::{CloudError, CloudResult};
 use janitor_core::inventory::Inventory;
 use janitor_core::model::MAX_IDS;
+use janitor_core::output::Sign;
 use janitor_core::plan::{Asker, Finding, GuardedRun, KeepReason, Phase, Plan, Verdict, WaitReason};
 use janitor_core::report::{Item, Report, Status};
-use janitor_core::target::{JobKey, Target};
+use janitor_core::settings::Settings;
+use janitor_core::target::{JobKey, Target, TargetSpec};
 use janitor_core::text::inline;
 
 use super::log::Log;
+use super::rerun::rules_out_rerun;
 use super::wrapped::Wrapped;
 use crate::context::{Context, gives_up};
 use crate::runner::{announcement, denied_changes, is_worth_waiting, waits_of, waits_only_for_proof};
@@ -30,16 +33,22 @@ pub(super) struct GuardJobs<'a> {
     context: &'a Context<'a>,
     log: &'a Log<'a>,
     command: &'a dyn Wrapped,
-    /// How often the command may be run again.
-    retries: u32,
+    /// How many more times the command may be run.
+    pub reruns_left: Cell<u32>,
+    /// The command's own words say that it is eksctl.
+    is_eksctl: bool,
     /// This run of the command has deleted something of a cluster's or its VPC's.
     pub has_deleted_something: Cell<bool>,
+    /// The ids that the command has said it is deleting, and that the guard has seen.
+    deleted_by_command: RefCell<BTreeSet<String>>,
     standings: RefCell<BTreeMap<JobKey, Standing>>,
     /// The ids of the kept things that have been named.
     told: RefCell<BTreeSet<String>>,
 
     /// During this run of the command, the guard removed something or waited for AWS to.
     pub has_helped: Cell<bool>,
+    /// During this run, or after it, the guard has deleted a failed stack again.
+    pub has_retried: Cell<bool>,
     failed_looks: Cell<u32>,
     /// The account cannot be read. That ends the guard once the command has ended.
     is_blind: Cell<bool>,
@@ -59,44 +68,73 @@ struct Standing {
 }
 
 impl<'a> GuardJobs<'a> {
-    pub fn new(context: &'a Context<'a>, log: &'a Log<'a>, command: &'a dyn Wrapped, retries: u32) -> Self {
-        let (has_deleted_something, standings, told, has_helped, failed_looks, is_blind, is_stopping) =
-            Default::default();
+    pub fn new(
+        context: &'a Context<'a>,
+        log: &'a Log<'a>,
+        command: &'a dyn Wrapped,
+        retries: u32,
+        is_eksctl: bool,
+    ) -> Self {
         Self {
             context,
             log,
             command,
-            retries,
-            has_deleted_something,
-            standings,
-            told,
-            has_helped,
-            failed_looks,
-            is_blind,
-            is_stopping,
+            reruns_left: Cell::new(retries),
+            is_eksctl,
+            has_deleted_something: Cell::default(),
+            deleted_by_command: RefCell::default(),
+            standings: RefCell::default(),
+            told: RefCell::default(),
+            has_helped: Cell::default(),
+            has_retried: Cell::default(),
+            failed_looks: Cell::default(),
+            is_blind: Cell::default(),
+            is_stopping: Cell::default(),
         }
+    }
+
+    pub fn begin_run(&self) {
+        [&self.has_helped, &self.has_retried, &self.has_deleted_something].iter().for_each(|it| it.set(false));
+        self.deleted_by_command.borrow_mut().clear();
+    }
+
+    pub fn note_deleted_by_command(&self, ids: &BTreeSet<String>) {
+        self.deleted_by_command.borrow_mut().extend(ids.iter().cloned());
     }
 
     /// The facts by which the planner judges what the command is meant to delete.
     pub fn run(&self) -> GuardedRun {
-        let state = self.command.state();
+        let (state, output) = (self.command.state(), self.command.output());
+        let is_eksctl = self.is_eksctl || output.shows(Sign::Eksctl);
         GuardedRun {
             status: (!state.is_running()).then(|| state.status()),
-            is_interrupted: state.interruption.is_some(),
-            has_reruns_left: state.runs <= self.retries,
+            is_interrupted: state.interruption.is_some() || output.shows(Sign::Interruption),
+            may_run_again: self.reruns_left.get() > 0 && rules_out_rerun(&output, is_eksctl).is_none(),
             has_deleted_something: self.has_deleted_something.get(),
+            is_eksctl,
         }
+    }
+
+    /// The settings, with the ids that the command is deleting now. It may since have said that it was denied one.
+    pub fn settings(&self) -> Settings {
+        let output = self.command.output();
+        let named: BTreeSet<_> = output.deleting.iter().chain(&output.failed).map(TargetSpec::name).collect();
+        let seen = self.deleted_by_command.borrow();
+        let ids = seen.iter().filter(|id| named.contains(id.as_str())).cloned();
+        self.context.settings.stating(|stated| stated.by_tool = ids.collect())
     }
 
     pub async fn wake(&self, target: &Target) {
         let now = self.context.now();
-        self.standings.borrow_mut().entry(target.key(&self.context.region)).or_insert_with(|| Standing {
+        let unknown = Standing {
             target: target.clone(),
             looked_at: now,
             is_blocked: true,
             has_waits: false,
             interfaces: BTreeMap::new(),
-        });
+        };
+        let key = target.key(&self.context.region);
+        self.standings.borrow_mut().entry(key).and_modify(|known| known.target = target.clone()).or_insert(unknown);
         self.unless_failed(self.context.wake(target, &[]).await);
     }
 
@@ -141,7 +179,8 @@ impl<'a> GuardJobs<'a> {
     }
 
     pub async fn take_turn(&self, target: &Target) {
-        let turn = self.context.take_turn(target, &Turn { jobs: self, target }, self.context.session).await;
+        let context = self.context.with(self.settings());
+        let turn = context.take_turn(target, &Turn { jobs: self, target }, self.context.session).await;
         let Some(report) = self.unless_failed(turn).flatten() else { return };
         if self.command.state().is_running() && !self.must_stop() {
             self.tell_of_keeps(&report);
@@ -224,8 +263,11 @@ impl Supervisor for Turn<'_> {
     }
 
     fn keeps_waiting(&self, plan: &Plan) -> bool {
-        match self.jobs.run().status {
+        let run = self.jobs.run();
+        match run.status {
             None => true,
+            // Without --wait, eksctl ends well while its stack has yet to go.
+            Some(_) if run.is_eksctl && self.target.retriable().is_some() => is_worth_waiting(self.target, plan),
             // Nothing depends on it any more, so a pipeline is not held up for what may never end.
             Some(0) if plan.phase != Phase::Running && !waits_of(plan).any(WaitReason::is_bound_to_end) => false,
             Some(_) => is_worth_waiting(self.target, plan),
@@ -238,6 +280,7 @@ impl Supervisor for Turn<'_> {
 
     fn about_to_change(&self, items: &[Item]) {
         self.jobs.has_helped.set(true);
+        self.jobs.has_retried.set(self.jobs.has_retried.get() || items.iter().any(|it| it.status == Status::Retried));
         let reason = items.iter().map(|it| &it.reason).all_equal_value().map(|it| format!(", as {it}"));
         let ids = items.iter().map(|it| &it.id).join(" ");
         self.jobs.log.say(&inline(&format!("{}: {ids}{}", announcement(items), reason.unwrap_or_default())));

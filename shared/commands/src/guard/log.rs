@@ -8,7 +8,6 @@ use crate::drain::Drained;
 use janitor_core::JSON_VERSION;
 use janitor_core::error::{CloudError, ErrorKind};
 use janitor_core::report::{Item, Layout, Outcome, Report, Status, list_items, paragraph, render_step};
-use janitor_core::target::Target;
 use janitor_core::text::{NextStep, plain};
 use serde::Serialize;
 
@@ -81,10 +80,7 @@ impl<'a> Log<'a> {
     }
 
     pub(super) fn keep_drain(&self, mut drained: Drained) {
-        // The destroy comes next in any case, and the guard lifts the fence itself.
-        drained.next.retain(|it| {
-            it.command.as_ref().map_or(drained.outcome != Outcome::Resolved, |it| !it.starts_with("eks-janitor drain "))
-        });
+        drained.drop_own_steps();
         self.console.tell(&format!("{LEAD}{}", drained.text(self.console.layout())));
         drained.failure.take().into_iter().for_each(|it| self.fault(it));
         self.drains.borrow_mut().push(drained);
@@ -117,18 +113,19 @@ impl<'a> Log<'a> {
         }
     }
 
-    /// It replaces any earlier report on its target. A stack or a nodegroup that had no trouble needs none.
+    /// It replaces any earlier report on its target. Only a cluster needs one when all went well.
     pub(super) fn keep_report(&self, report: Report) {
         let mut reports = self.reports.borrow_mut();
         reports.retain(|known| known.target.key("") != report.target.key(""));
-        if report.target.cluster().is_some() || !report.items.is_empty() {
+        if report.target.cluster().is_some() || !report.items.is_empty() || report.outcome != Outcome::Resolved {
             reports.push(report);
         }
     }
 
-    /// Prints the reports that there are so far.
-    pub(super) fn print_reports(&self, has_succeeded: bool) {
+    /// Prints those of the reports so far that are wanted, and forgets the others.
+    pub(super) fn print_reports(&self, has_succeeded: bool, is_wanted: impl Fn(&Report) -> bool) {
         let mut reports = self.reports.borrow_mut();
+        reports.retain(is_wanted);
         reports.sort_by_key(|report| report.target.cluster().is_some());
         name_leftovers_once(&mut reports);
         let cost = total_cost(&reports);
@@ -137,7 +134,7 @@ impl<'a> Log<'a> {
             report.items.retain(|it| !matches!(it.status, Status::Removed | Status::Detached) || it.restore.is_some());
             report.monthly_cost = None;
             report.account = None;
-            if has_succeeded && report.outcome == Outcome::Resolved && matches!(report.target, Target::Cluster { .. }) {
+            if has_succeeded && report.outcome == Outcome::Resolved && report.target.retriable().is_none() {
                 // It would say to run the destroy again.
                 report.next.clear();
             }

@@ -1,25 +1,23 @@
-//! `guard`: runs the command that deletes a cluster, and clears its way meanwhile.
+//! `guard`: runs a destroy, and clears its way meanwhile.
 //!
-//! It has no rule of its own. `learn` finds out what the command deletes, `watch` and `parts` poll in place of events,
-//! `jobs` runs the engine, `runs` ties that to the runs of the command, and `closing` has the last word.
+//! The guard has no rule of its own about AWS. `followed` turns what the command prints into targets, and polls them
+//! through `cluster` and `parts` in place of events. `jobs` runs the engine on those targets. `runs` ties all that to
+//! the runs of the command, `rerun` decides on another run, and `closing` has the last word.
 
 mod closing;
+mod cluster;
 mod draining;
+mod followed;
 mod jobs;
-mod learn;
 mod log;
 mod parts;
-mod prevent_destroy;
+mod rerun;
 mod runs;
-mod terraform;
-mod watch;
 mod wrapped;
 
 pub(crate) use closing::{close_dry_run, dry_run};
 pub(crate) use draining::Draining;
-pub(crate) use learn::{Learnt, learn};
 pub(crate) use log::{Guarded, Log};
-pub(crate) use runs::{Options, run, run_unguarded};
-pub(crate) use terraform::wrapper_warning;
-pub(crate) use wrapped::interrupted;
+pub(crate) use runs::{Options, not_started, run, run_unguarded};
 pub use wrapped::{RunState, Wrapped};
+pub(crate) use wrapped::{ended, interrupted};

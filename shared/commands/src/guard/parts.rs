@@ -1,4 +1,4 @@
-//! A cluster's nodegroups and stacks: which they are, and when their deletion would have sent an event.
+//! Nodegroups and stacks: which they are, and when their deletion would have sent an event.
 
 use std::collections::BTreeSet;
 
@@ -9,8 +9,9 @@ use janitor_core::inventory::{Inventory, Known};
 use janitor_core::model::resource_type::{NODEGROUP, TRIGGERS};
 use janitor_core::model::{DELETE_COMPLETE, DELETE_FAILED, DELETE_IN_PROGRESS, Nodegroup, Stack};
 use janitor_core::ports::Cloud;
-use janitor_core::recognise::Owner;
+use janitor_core::recognise::{self, Owner};
 use janitor_core::target::Target;
+use janitor_core::tree::Tree;
 
 /// What one poll of a nodegroup or a stack has shown.
 #[derive(Default)]
@@ -57,14 +58,31 @@ impl WatchedNodegroup {
 }
 
 pub(super) struct WatchedStack {
-    /// A root.
-    last: Stack,
+    /// The root stack, as the last poll showed it.
+    pub last: Stack,
+    /// The names of the clusters that it made, or made nodes for.
+    pub clusters: BTreeSet<String>,
+    /// The command's output says that this stack has failed, so a failure from before the first poll counts too.
+    pub is_named_as_failed: bool,
     /// The logical ids that CloudFormation was deleting at the last poll.
     busy: BTreeSet<String>,
-    has_job: bool,
+    /// AWS has shown that it is being deleted.
+    pub has_job: bool,
 }
 
 impl WatchedStack {
+    fn new(root: &Stack, clusters: BTreeSet<String>) -> Self {
+        Self { last: root.clone(), clusters, is_named_as_failed: false, busy: BTreeSet::new(), has_job: false }
+    }
+
+    /// The root above the stack that has this name or id. `None` if there is no such stack.
+    pub fn named(inventory: &Inventory, name_or_id: &str) -> Known<Option<Self>> {
+        let Some(root) = inventory.root_of(name_or_id)? else { return Ok(None) };
+        let made = Tree::read(inventory, root)?.clusters();
+        let clusters = made.into_iter().chain(recognise::eksctl_cluster(&root.tags)).map(str::to_owned);
+        Ok(Some(Self::new(root, clusters.collect())))
+    }
+
     /// The roots above the stacks that made the cluster and its nodes.
     pub fn all_of(inventory: &Inventory, name: &str) -> Known<Vec<Self>> {
         if inventory.subjects.all_stacks.get(&())?.is_empty() {
@@ -86,11 +104,7 @@ impl WatchedStack {
         for stack in of_nodes.into_iter().unique() {
             roots.extend(inventory.root_of(stack)?);
         }
-        Ok(roots
-            .into_iter()
-            .unique_by(|it| &it.id)
-            .map(|root| Self { last: root.clone(), busy: BTreeSet::new(), has_job: false })
-            .collect())
+        Ok(roots.into_iter().unique_by(|it| &it.id).map(|root| Self::new(root, [name.to_owned()].into())).collect())
     }
 
     /// A deletion that had failed before the guard began wakes nothing while the cluster lives.
@@ -115,7 +129,7 @@ impl WatchedStack {
         let has_changed = (&now.status, now.deletion_began) != (&before.status, before.deletion_began);
         let (is_deletion, wakes) = match now.status.as_str() {
             DELETE_IN_PROGRESS => (true, has_changed || !self.has_job),
-            DELETE_FAILED => (true, has_changed || (is_cluster_gone && !self.has_job)),
+            DELETE_FAILED => (true, has_changed || ((is_cluster_gone || self.is_named_as_failed) && !self.has_job)),
             DELETE_COMPLETE => (true, self.has_job),
             _ => (false, false),
         };

@@ -1,30 +1,39 @@
-//! Runs the command, attends to it, and decides whether to run it again.
+//! Runs the command, and attends to it and to AWS until both are done.
 
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::io;
 
 use chrono::TimeDelta;
 use janitor_core::Time;
-use janitor_core::settings::{Settings, Stated};
+use janitor_core::model::{DELETE_COMPLETE, DELETE_FAILED};
+use janitor_core::output::Sign;
 use janitor_core::target::TargetSpec;
 
-use super::closing;
+use super::closing::Closing;
+use super::cluster::Stage;
 use super::draining::{self, Draining};
+use super::followed::Followed;
 use super::jobs::GuardJobs;
 use super::log::{Guarded, Log};
-use super::watch::{Network, Stage, Watch};
+use super::rerun::{Decision, Rerun};
 use super::wrapped::{Wrapped, ended, interrupted};
 use crate::context::Context;
 use crate::drain::Kubernetes;
 use crate::failure::Failure;
+use crate::tool::{GuardedCommand, Tool};
 
 /// How often a cluster is polled. Its nodegroups and stacks are polled half as often.
 const POLL_EVERY: TimeDelta = TimeDelta::seconds(10);
-/// The command is not kept waiting for longer.
-const READING_TAKES_AT_MOST: TimeDelta = TimeDelta::minutes(3);
+/// The command's start does not wait longer than this for the first reading of its clusters.
+const READING_TAKES_AT_MOST: TimeDelta = TimeDelta::minutes(1);
 /// What an interrupted guard has for its last look, once the command has ended. CI kills it soon after.
 const LAST_LOOK_TAKES_AT_MOST: TimeDelta = TimeDelta::seconds(5);
 
 pub struct Options<'a> {
+    pub words: &'a [OsString],
+    pub(crate) command: &'a GuardedCommand,
+    /// The clusters that are known before the command starts.
     pub clusters: &'a [TargetSpec],
     /// How often the command may be run again.
     pub retries: u32,
@@ -34,25 +43,22 @@ pub struct Options<'a> {
     pub drain: Option<Draining<'a>>,
 }
 
+/// The command may have been started already.
 pub async fn run(context: &Context<'_>, options: &Options<'_>, command: &dyn Wrapped, log: &Log<'_>) -> Guarded {
     if let Err(error) = context.records.own.prepare(context.now()) {
-        return run_unguarded(Some(error.into()), command, log).await;
+        return run_unguarded(Some(error.into()), options.words, command, log).await;
     }
     context.records.deployed().inspect_err(|error| log.fault(error.clone())).ok();
-    context.warning_for_clusters(options.clusters.iter().map(TargetSpec::name)).inspect(|it| log.say(it));
-    // The command is the one that deletes.
-    let context = &context.with(Settings { retry: false, ..context.settings.clone() });
-    let jobs = GuardJobs::new(context, log, command, options.retries);
-    let watches = options.clusters.iter().map(|it| Watch::new(context, log, it)).collect();
+    context.warning_for_clusters(options.clusters.iter().map(TargetSpec::name)).inspect(|warning| log.say(warning));
+    let is_eksctl = matches!(options.command.tool, Tool::Eksctl(_));
     let mut guard = Guard {
         context,
         options,
         command,
         log,
-        jobs,
-        watches,
-        networks: Vec::new(),
-        fenced: Vec::new(),
+        jobs: GuardJobs::new(context, log, command, options.retries, is_eksctl),
+        followed: Followed::new(context, log, options.clusters),
+        network_before: BTreeSet::new(),
         is_up_to_date: false,
     };
     let cut_short = async {
@@ -64,45 +70,51 @@ pub async fn run(context: &Context<'_>, options: &Options<'_>, command: &dyn Wra
         biased;
         outcome = guard.runs() => outcome,
         () = cut_short => {
-            log.fault(Failure::new("the guard was stopped before its last check", "`eks-janitor history` lists every call that it may have made."));
+            let remedy = "`eks-janitor history` lists every call that it may have made.";
+            log.fault(Failure::new("the guard was stopped before its last check", remedy));
             Ok(())
         }
     };
-    for cluster in &guard.fenced {
-        let is_interrupted = command.state().interruption.is_some();
-        tokio::select! {
-            biased;
-            () = draining::lift(context, options, cluster, log) => {}
-            () = context.session.sleep(LAST_LOOK_TAKES_AT_MOST), if is_interrupted => log.fault(draining::still_fenced(context, cluster, "the guard was stopped")),
-        }
+    guard.lift_fences().await;
+    match outcome {
+        Ok(()) => log.close(guard.status(), command.state().runs),
+        Err(error) => not_started(&error, command, log),
     }
-    close(outcome, command, log)
 }
 
-/// For when the guard knows no cluster, or cannot work because of `fault`.
-pub async fn run_unguarded(fault: Option<Failure>, command: &dyn Wrapped, log: &Log<'_>) -> Guarded {
-    fault.into_iter().for_each(|it| log.fault(it));
-    log.say("nothing is guarded, and the command runs all the same");
-    let outcome = command.start();
+/// For when the guard cannot work because of `fault`, or has been interrupted.
+pub async fn run_unguarded(
+    fault: Option<Failure>,
+    words: &[OsString],
+    command: &dyn Wrapped,
+    log: &Log<'_>,
+) -> Guarded {
+    if let Some(fault) = fault {
+        log.fault(fault);
+        log.say("nothing is guarded, and the command runs all the same");
+    }
+    if command.state().runs == 0
+        && let Err(error) = command.start(words)
+    {
+        return not_started(&error, command, log);
+    }
     ended(command).await;
-    if command.state().status() != 0 && command.state().interruption.is_none() {
+    let state = command.state();
+    if state.status() != 0 && state.interruption.is_none() {
         log.say(
             "the command failed. If AWS refused a deletion, give its output to `eks-janitor fix --from-error FILE`",
         );
     }
-    close(outcome, command, log)
+    log.close(state.status(), state.runs)
 }
 
-/// An error is that of a command that could not be started.
-fn close(outcome: io::Result<()>, command: &dyn Wrapped, log: &Log<'_>) -> Guarded {
-    let state = command.state();
-    let Err(error) = outcome else { return log.close(state.status(), state.runs) };
+/// The status is the one that a shell would give.
+pub fn not_started(error: &io::Error, command: &dyn Wrapped, log: &Log<'_>) -> Guarded {
     log.fault(Failure::new(
         format!("the command could not be started: {error}"),
         "It is run without a shell: give the program, and then each argument as a word of its own.",
     ));
-    // As a shell would.
-    log.close(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }, state.runs)
+    log.close(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }, command.state().runs)
 }
 
 struct Guard<'a> {
@@ -111,75 +123,105 @@ struct Guard<'a> {
     command: &'a dyn Wrapped,
     log: &'a Log<'a>,
     jobs: GuardJobs<'a>,
-    watches: Vec<Watch<'a>>,
-    /// For each of those: what its VPC had before this run of the command, if the cluster was gone by then.
-    networks: Vec<Network>,
-    /// The clusters that it has drained.
-    fenced: Vec<&'a TargetSpec>,
-    /// Every cluster and its parts have been polled since the last run of the command and the last job's turn.
+    followed: Followed<'a>,
+    /// What was left in the VPCs of clusters that had gone, before this run of the command.
+    network_before: BTreeSet<String>,
+    /// All that is followed has been polled since the last run of the command and the last job's turn.
     is_up_to_date: bool,
 }
 
 impl Guard<'_> {
     async fn runs(&mut self) -> io::Result<()> {
-        self.read_clusters().await;
-        self.fenced = draining::drain(self.context, self.options, &self.watches, self.command, self.log).await;
-        loop {
-            self.before_it_runs().await;
-            self.command.start()?;
-            self.while_it_runs().await;
-            self.after_it_ends().await;
-            if !self.runs_again() {
-                break;
-            }
+        self.read_given_clusters().await;
+        let has_drained = self.drain().await;
+        if self.command.state().runs == 0 {
+            self.start(self.options.words).await?;
         }
-        let run = self.jobs.run();
-        self.log.print_reports(run.status == Some(0));
-        if run.has_failed() && !self.jobs.is_blocked() {
-            for watch in self.watches.iter().filter(|it| it.is_read() && !it.is_reused) {
-                closing::after_failure(self.context, self.options.kubernetes, watch, self.log)
-                    .await
-                    .unwrap_or_else(|failure| self.log.fault(failure));
-            }
+        self.attend().await;
+        let saved_plan = self.options.drain.as_ref().and_then(|drain| drain.apply_saved_plan);
+        if let Some(words) = saved_plan.filter(|_| has_drained && self.has_failed_before_deleting()) {
+            self.log.say("the command failed before it deleted anything: applying the plan from before the drain");
+            self.start(words).await?;
+            self.attend().await;
         }
+        while self.is_to_run_again().await {
+            self.jobs.reruns_left.set(self.jobs.reruns_left.get() - 1);
+            self.start(self.options.words).await?;
+            self.attend().await;
+        }
+        let Self { context, log, jobs, followed, options, command, .. } = &*self;
+        let closing = Closing { context, log, jobs, followed, kubernetes: options.kubernetes };
+        closing.report(&command.output(), self.status(), command.state().interruption.is_some()).await;
         Ok(())
     }
 
-    async fn before_it_runs(&mut self) {
-        self.jobs.has_helped.set(false);
-        self.jobs.has_deleted_something.set(false);
-        self.networks.clear();
-        for watch in &mut self.watches {
-            (watch.saw_deletion, watch.saw_failure) = (false, false);
-            self.networks.push(watch.network(true).await.map_err(|error| self.log.fault(error)).unwrap_or_default());
+    async fn read_given_clusters(&mut self) {
+        tokio::select! {
+            biased;
+            () = self.followed.read_given_clusters(self.options.drain.is_none()) => {}
+            () = interrupted(self.command) => return,
+            () = self.context.session.sleep(READING_TAKES_AT_MOST) => self.log.fault(Failure::too_slow()),
+        }
+        for cluster in self.followed.clusters.iter().filter(|cluster| !cluster.is_read()) {
+            self.log.say(&format!("cluster {} is not guarded, and the command runs all the same", cluster.name));
         }
     }
 
-    async fn read_clusters(&mut self) {
-        let Self { watches, log, context, command, .. } = self;
-        let readings = async {
-            for watch in watches.iter_mut() {
-                watch.read().await.unwrap_or_else(|failure| log.fault(failure));
+    /// Returns whether any cluster was changed.
+    async fn drain(&self) -> bool {
+        let Options { drain: Some(drain), kubernetes, timeout, clusters, .. } = self.options else { return false };
+        let mut has_drained = false;
+        for (cluster, watched) in clusters.iter().zip(&self.followed.clusters) {
+            if watched.is_alive() && self.command.state().interruption.is_none() {
+                has_drained |= drain.drain(self.context, *kubernetes, cluster, *timeout, self.command, self.log).await;
             }
-        };
-        tokio::select! {
-            biased;
-            () = readings => {}
-            () = interrupted(*command) => return,
-            () = context.session.sleep(READING_TAKES_AT_MOST) => log.fault(Failure::too_slow()),
         }
-        for watch in watches.iter().filter(|it| !it.is_read()) {
-            log.say(&format!("cluster {} is not guarded, and the command runs all the same", watch.name()));
+        has_drained
+    }
+
+    async fn lift_fences(&self) {
+        let Self { context, log, .. } = self;
+        for cluster in self.options.drain.iter().flat_map(|drain| drain.begun.take()) {
+            let cut_short = async {
+                interrupted(self.command).await;
+                context.session.sleep(LAST_LOOK_TAKES_AT_MOST).await;
+            };
+            tokio::select! {
+                biased;
+                () = draining::lift(context, self.options.kubernetes, &cluster, log) => {}
+                () = cut_short => log.fault(draining::still_fenced(context, &cluster, "the guard was stopped")),
+            }
         }
+    }
+
+    async fn start(&mut self, words: &[OsString]) -> io::Result<()> {
+        self.jobs.begin_run();
+        self.followed.begin_run();
+        if !self.is_terraform() {
+            let network = self.followed.rest_of_networks().await;
+            self.network_before = network.map_err(|error| self.log.fault(error)).unwrap_or_default();
+        }
+        self.command.start(words)
+    }
+
+    async fn attend(&mut self) {
+        self.while_it_runs().await;
+        self.after_it_ends().await;
     }
 
     async fn while_it_runs(&mut self) {
         let mut polls = Polls::from(self.now());
         while self.command.state().is_running() && !self.jobs.must_stop() {
+            let known = self.command.state();
             if self.poll_if_due(&mut polls).await {
                 self.jobs.wake_outdated().await;
+            } else if polls.output_version != known.output_version {
+                self.follow_output().await;
             }
-            self.take_turn_or_wait(polls.next).await;
+            polls.output_version = known.output_version;
+            if self.command.state() == known {
+                self.take_turn_or_wait(polls.next).await;
+            }
         }
         if self.command.state().is_running() {
             self.log.say("interrupted: changing nothing more, and waiting for the command to end");
@@ -198,20 +240,20 @@ impl Guard<'_> {
             self.jobs.wake_all().await;
             self.poll(true, true).await;
             // The command may have failed only because it did not wait for that.
-            let is_ending = self.watches.iter().any(|it| matches!(it.stage, Stage::Ending(_)));
+            let is_ending = self.followed.clusters.iter().any(|cluster| matches!(cluster.stage, Stage::Ending(_)));
             self.jobs.has_helped.set(self.jobs.has_helped.get() || is_ending);
         }
         let mut polls = Polls::from(self.now() + POLL_EVERY);
         while !self.jobs.must_stop() && self.now() < deadline {
-            let Some((due, _)) = self.jobs.next_turn() else {
+            if self.jobs.next_turn().is_none() && !self.awaits_eksctls_stack() {
                 // The end of a stack's deletion may be the first sign of its cluster's.
                 self.poll(true, true).await;
-                match self.jobs.next_turn() {
-                    Some(_) => continue,
-                    None => return,
+                if self.jobs.next_turn().is_none() && !self.awaits_eksctls_stack() {
+                    return;
                 }
-            };
-            if due > self.now() + TimeDelta::seconds(2) && !std::mem::replace(&mut has_told, true) {
+            }
+            let is_idle = self.jobs.next_turn().is_none_or(|(due, _)| due > self.now() + TimeDelta::seconds(2));
+            if is_idle && !std::mem::replace(&mut has_told, true) {
                 self.log.say("the command has ended, and AWS has not finished: waiting to clear what is left");
             }
             self.poll_if_due(&mut polls).await;
@@ -224,49 +266,59 @@ impl Guard<'_> {
         self.jobs.stop().await;
     }
 
+    /// eksctl does not wait for its last stack, so only the guard can tell how that one ends.
+    fn awaits_eksctls_stack(&self) -> bool {
+        self.followed.has_stack_in_progress() && self.jobs.run().is_eksctl
+    }
+
     async fn poll_if_due(&mut self, polls: &mut Polls) -> bool {
         let is_due = self.now() >= polls.next;
         if is_due {
             self.poll(polls.made.is_multiple_of(2), false).await;
-            *polls = Polls { next: self.now() + POLL_EVERY, made: polls.made + 1 };
+            (polls.next, polls.made) = (self.now() + POLL_EVERY, polls.made + 1);
         }
         is_due
     }
 
+    /// Returns whether AWS could be asked about all of it.
+    async fn follow_output(&mut self) -> bool {
+        let outcome = self.followed.follow(&self.command.output(), &self.jobs).await;
+        self.note_deletion(self.followed.has_deleted_something()).await;
+        outcome.map_err(|failure| self.log.fault(failure)).is_ok()
+    }
+
     /// A failure is a fault at once if `is_last_word`, since no further poll may come.
     async fn poll(&mut self, with_parts: bool, is_last_word: bool) {
-        self.is_up_to_date = is_last_word;
-        for watch in &mut self.watches {
-            let cluster = watch.poll_cluster(&self.jobs, is_last_word).await;
-            let parts = if with_parts { watch.poll_parts(&self.jobs).await } else { Ok(()) };
-            for error in [cluster, parts].into_iter().filter_map(Result::err) {
-                self.is_up_to_date = false;
-                if is_last_word { self.log.fault(error) } else { self.log.call_failed(&error) }
-            }
+        self.is_up_to_date = self.follow_output().await && is_last_word;
+        for error in self.followed.poll(&self.jobs, with_parts, is_last_word).await.into_iter().filter_map(Result::err)
+        {
+            self.is_up_to_date = false;
+            if is_last_word { self.log.fault(error) } else { self.log.call_failed(&error) }
         }
-        if !self.jobs.has_deleted_something.get() && self.has_deleted_something(with_parts, is_last_word).await {
-            self.jobs.has_deleted_something.set(true);
+        let stated = &self.context.settings.stated;
+        let matters = if is_last_word {
+            self.jobs.run().has_failed()
+        } else {
+            with_parts && (stated.with_vpc || stated.with_groups)
+        };
+        self.note_deletion(self.followed.has_deleted_something() || (matters && self.has_network_shrunk().await)).await;
+    }
+
+    /// From its first deletion on, the command's flags count, which any job may have been waiting for.
+    async fn note_deletion(&self, has_deleted: bool) {
+        if has_deleted && !self.jobs.has_deleted_something.replace(true) {
             self.jobs.wake_all().await;
         }
     }
 
-    /// With the cluster gone before this run, only its VPC can show that.
-    async fn has_deleted_something(&self, with_parts: bool, is_last_word: bool) -> bool {
-        let Stated { with_vpc, with_groups, by_tool, .. } = &self.context.settings.stated;
-        let dooms_anything = *with_vpc || *with_groups || !by_tool.is_empty();
-        let matters_now = if is_last_word { self.jobs.run().has_failed() } else { with_parts && dooms_anything };
-        let mut has_deleted = self.watches.iter().any(|it| it.saw_deletion);
-        for (watch, before) in self.watches.iter().zip(&self.networks) {
-            if has_deleted || !matters_now || before.groups_and_subnets.is_empty() {
-                continue;
-            }
-            let Ok(now) = watch.network(is_last_word).await.map_err(|error| self.log.call_failed(&error)) else {
-                continue;
-            };
-            has_deleted = !before.groups_and_subnets.is_subset(&now.groups_and_subnets)
-                || (is_last_word && !before.components.is_subset(&now.components));
+    /// With its cluster gone before this run, only the VPC can show that a command which prints nothing has deleted.
+    async fn has_network_shrunk(&self) -> bool {
+        let prints = self.command.output().shows(Sign::Terraform) || self.command.output().shows(Sign::Deletion);
+        if prints || self.network_before.is_empty() || self.jobs.has_deleted_something.get() {
+            return false;
         }
-        has_deleted
+        let now = self.followed.rest_of_networks().await.map_err(|error| self.log.call_failed(&error));
+        now.is_ok_and(|now| !self.network_before.is_subset(&now))
     }
 
     async fn take_turn_or_wait(&self, latest: Time) {
@@ -277,7 +329,7 @@ impl Guard<'_> {
         }
     }
 
-    /// Ends early if the command ends or a signal comes.
+    /// Ends early if the command ends or prints something new, or if a signal comes.
     async fn wait_until(&self, time: Time) {
         tokio::select! {
             biased;
@@ -286,27 +338,50 @@ impl Guard<'_> {
         }
     }
 
-    /// Says why, unless the command failed for a reason of its own or is still blocked.
-    fn runs_again(&self) -> bool {
-        let run = self.jobs.run();
-        if !run.has_failed() || !self.is_up_to_date || !self.jobs.has_helped.get() || self.jobs.is_blocked() {
+    fn has_failed_before_deleting(&self) -> bool {
+        let has_deleted = self.command.output().shows(Sign::Deletion) || self.followed.has_deleted_something();
+        self.jobs.run().has_failed() && !has_deleted
+    }
+
+    async fn is_to_run_again(&self) -> bool {
+        if !self.is_up_to_date {
             return false;
         }
-        if let Some(watch) = self.watches.iter().find(|it| it.is_reused || !it.is_read()) {
-            let name = watch.name();
-            self.log.say(&format!("the command is not run again: the name {name} may now belong to another cluster"));
-            return false;
-        }
-        let living = self.watches.iter().filter(|it| matches!(it.stage, Stage::Alive(_)));
-        let is_wanted = run.is_wanted_again(living.map(|it| it.saw_failure));
+        let Self { context, jobs, followed, .. } = self;
+        let rerun =
+            Rerun { context, jobs, followed, output: &self.command.output(), is_terraform: self.is_terraform() };
         let failed =
             format!("the command failed with status {}, and its way is now clear", self.command.state().status());
-        self.log.say(&match (is_wanted, run.has_reruns_left) {
-            (true, true) => format!("{failed}: running it again"),
-            (true, false) => format!("{failed}: run it again"),
-            (false, _) => format!("{failed}. Somebody may have stopped it, so it is for you to run it again"),
-        });
-        is_wanted && run.has_reruns_left
+        match rerun.decide().await {
+            // A signal may have come while AWS was being asked.
+            Ok(Decision::RunAgain) if self.command.state().interruption.is_none() => {
+                self.log.say(&format!("{failed}: running it again"));
+                return true;
+            }
+            Ok(Decision::LeftToPerson(reason)) => {
+                self.log.say(&format!("{failed}. As {reason}, it is for you to run it again"))
+            }
+            Ok(Decision::RunAgain | Decision::No) => {}
+            Err(failure) => self.log.fault(failure),
+        }
+        false
+    }
+
+    /// The command's last status. That of `eksctl delete cluster` says too little, so its stacks decide.
+    fn status(&self) -> i32 {
+        let status = self.command.state().status();
+        let Some(name) = self.options.command.eksctl_deletes() else { return status };
+        let is_gone = self.followed.clusters.iter().any(|cluster| cluster.name == name && cluster.is_gone());
+        let mut stacks = self.followed.stack_statuses(name);
+        match status {
+            0 => i32::from(stacks.any(|status| status == DELETE_FAILED)),
+            _ if self.jobs.has_retried.get() && is_gone && stacks.all(|status| status == DELETE_COMPLETE) => 0,
+            _ => status,
+        }
+    }
+
+    fn is_terraform(&self) -> bool {
+        matches!(self.options.command.tool, Tool::Terraform(_))
     }
 
     fn now(&self) -> Time {
@@ -317,10 +392,12 @@ impl Guard<'_> {
 struct Polls {
     next: Time,
     made: u32,
+    /// The version of the command's output that was last followed.
+    output_version: u64,
 }
 
 impl From<Time> for Polls {
     fn from(next: Time) -> Self {
-        Self { next, made: 0 }
+        Self { next, made: 0, output_version: 0 }
     }
 }

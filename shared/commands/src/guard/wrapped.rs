@@ -1,10 +1,12 @@
 //! The command that the guard runs, as the rest of the guard sees it.
 
+use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use async_trait::async_trait;
+use janitor_core::output::Output;
 
 /// What a shell adds to the number of the signal that ended a command.
 const BY_SIGNAL: i32 = 128;
@@ -12,7 +14,9 @@ const BY_SIGNAL: i32 = 128;
 #[async_trait(?Send)]
 pub trait Wrapped {
     /// Begins a run. Does nothing once the guard has been interrupted.
-    fn start(&self) -> io::Result<()>;
+    fn start(&self, words: &[OsString]) -> io::Result<()>;
+    /// What the latest run has printed so far. Once that run has ended, this is all of it.
+    fn output(&self) -> Output;
     fn state(&self) -> RunState;
     /// Ends when the state is no longer `known`.
     async fn changes_from(&self, known: RunState);
@@ -26,6 +30,8 @@ pub struct RunState {
     pub ending: Option<ExitStatus>,
     /// The signal with which somebody asked for a stop.
     pub interruption: Option<i32>,
+    /// Goes up each time that [`Wrapped::output`] changes.
+    pub output_version: u64,
 }
 
 impl RunState {
@@ -46,7 +52,7 @@ pub async fn interrupted(command: &dyn Wrapped) {
     }
 }
 
-pub(super) async fn ended(command: &dyn Wrapped) {
+pub async fn ended(command: &dyn Wrapped) {
     while let Some(state) = Some(command.state()).filter(|it| it.is_running()) {
         command.changes_from(state).await;
     }

@@ -76,21 +76,24 @@ impl Invocation<'_> {
     }
 
     async fn drain(self, flags: &args::Drain) -> Result<Exit, Failure> {
-        let (cluster, kubernetes) = (args::spec(SpecKind::Cluster, &flags.cluster)?, self.machine.kubernetes());
+        let cluster = args::spec(SpecKind::Cluster, &flags.cluster)?;
+        let (kubernetes, console) = (self.machine.kubernetes(), self.machine.console());
         let signed_in = self.sign_in(cluster.region()).await?;
         let context = self.open(&signed_in, &Permits::default()).await?;
-        let options = drain::Options {
-            yes: flags.yes,
-            dry_run: flags.dry_run,
-            timeout: flags.timeout.unwrap_or(drain::USUAL_TIMEOUT),
-        };
-        self.show(&match flags.lift {
-            true => drain::lift(&context, kubernetes, &cluster).await?,
-            false => {
-                drain::run(&context, kubernetes, &cluster, options, self.machine.console(), &self.catch_signals()?)
-                    .await?
-            }
-        })
+        if flags.lift {
+            return self.show(&drain::lift(&context, kubernetes, &cluster).await?);
+        }
+        if flags.dry_run {
+            return self.show(&drain::dry_run(&context, kubernetes, &cluster, console).await?);
+        }
+        // An ARN or --profile leaves no doubt about which account is meant.
+        let is_account_given = cluster.account().is_some() || context.flags.profile.is_some();
+        let doubt = drain::profile_in_doubt(None, &|name| self.machine.variable(name)).filter(|_| !is_account_given);
+        let refused = |cause| Failure::new(format!("cluster {} was not drained", cluster.name()), format!("{cause}."));
+        let grounds = &drain::Grounds::of_persons_word(flags.yes, doubt).map_err(refused)?;
+        let (timeout, stop) = (flags.timeout.unwrap_or(drain::USUAL_TIMEOUT), &self.catch_signals()?);
+        let options = drain::Options { grounds, timeout, stop, on_permit: &|| {} };
+        self.show(&drain::run(&context, kubernetes, &cluster, options, console).await?)
     }
 
     async fn preflight(self, flags: &args::Preflight) -> Result<Exit, Failure> {

@@ -4,6 +4,7 @@
 //! ACCOUNT/REGION/jobs/FAMILY@MEMBER@RUN.json
 //! ACCOUNT/REGION/journal/KEY@NUMBER@RUN.json
 //! ACCOUNT/REGION/gone/NAME.json
+//! ACCOUNT/REGION/restore/CLUSTER@RUN.json
 //! ```
 //!
 //! A run writes only the files that end in its own id, so runs at once need no lock. Families, keys and names are hashed.
@@ -25,6 +26,7 @@ use sha2::{Digest, Sha256};
 const JOBS: &str = "jobs";
 const JOURNAL: &str = "journal";
 const GONE: &str = "gone";
+const RESTORE: &str = "restore";
 
 pub(crate) struct OwnRecords<'a> {
     files: &'a dyn Files,
@@ -80,6 +82,19 @@ impl<'a> OwnRecords<'a> {
         self.write(GONE, &hash(name), timestamp)
     }
 
+    /// Writes the manifests that undo a drain. Returns the file's path.
+    pub fn write_manifests(&self, cluster: &str, text: &str) -> CloudResult<String> {
+        let file = self.directory.join(RESTORE).join(format!("{cluster}@{}.json", self.run));
+        self.files.write(&file, text).map_err(|error| self.failure("writing", &error))?;
+        Ok(self.files.show(&file))
+    }
+
+    /// The jobs of one family, in this run and in others, with their journals. What is damaged is left out.
+    pub fn runs_of(&self, family: &str) -> CloudResult<Vec<(Job, Vec<Page>)>> {
+        let runs = self.runs_in(&self.directory, |name| name.starts_with(&hash(family)))?.into_iter().flatten();
+        Ok(runs.map(|(job, pages)| (job, pages.into_iter().flatten().collect())).collect())
+    }
+
     pub fn timestamp(&self, name: &str) -> Option<SharedTimestamp> {
         self.read(&self.directory.join(GONE).join(hash(name) + ".json"))?.ok()
     }
@@ -97,24 +112,25 @@ impl<'a> OwnRecords<'a> {
 
     /// Of every region of the account.
     pub fn all_runs(&self) -> CloudResult<Vec<PastRun>> {
-        let (account, mut all) = (self.directory.parent().expect("it has the account's"), Vec::new());
-        for region in self.list(account)? {
-            let (jobs, journal) = (account.join(&region).join(JOBS), account.join(&region).join(JOURNAL));
-            let page_names = self.list(&journal)?;
-            let pages = page_names
-                .iter()
-                .filter_map(|name| parts(name).map(|[key, _, run]| ((key, run), name)))
-                .into_group_map();
-            for name in self.list(&jobs)? {
-                let Some(([.., run], job)) = parts(&name).zip(self.read::<Job>(&jobs.join(&name))) else { continue };
-                all.push(job.map(|job| {
-                    let key = hash(&job.key.to_string());
-                    let its_pages = pages.get(&(key.as_str(), run)).into_iter().flatten();
-                    (job, its_pages.filter_map(|name| self.read(&journal.join(name))).collect())
-                }));
-            }
-        }
-        Ok(all)
+        let account = self.directory.parent().expect("a region's folder is in its account's");
+        self.list(account)?.iter().map(|region| self.runs_in(&account.join(region), |_| true)).flatten_ok().collect()
+    }
+
+    /// `is_wanted` picks jobs by the names of their files.
+    fn runs_in(&self, region: &Path, is_wanted: impl Fn(&str) -> bool) -> CloudResult<Vec<PastRun>> {
+        let (jobs, journal) = (region.join(JOBS), region.join(JOURNAL));
+        let page_names = self.list(&journal)?;
+        let pages = page_names.iter().filter_map(|name| parts(name).map(|[key, _, run]| ((key, run), name)));
+        let pages = pages.into_group_map();
+        let past_run = |name: &String| {
+            let ([.., run], job) = parts(name).zip(self.read::<Job>(&jobs.join(name)))?;
+            Some(job.map(|job| {
+                let key = hash(&job.key.to_string());
+                let its_pages = pages.get(&(key.as_str(), run)).into_iter().flatten();
+                (job, its_pages.filter_map(|name| self.read(&journal.join(name))).collect())
+            }))
+        };
+        Ok(self.list(&jobs)?.iter().filter(|name| is_wanted(name)).filter_map(past_run).collect())
     }
 
     fn list(&self, directory: &Path) -> CloudResult<Vec<String>> {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::input::PlanInput;
 use super::ownership::Ownership;
-use super::users::EniOwner;
+use super::users::{EniOwner, Resource};
 use crate::Time;
 use crate::inventory::{Inventory, Known, all_known};
 use crate::model::resource_type::*;
@@ -67,6 +67,15 @@ impl<'a> NetworkPart<'a> {
     pub fn find_all<'i>(inventory: &'a Inventory, ids: impl IntoIterator<Item = &'i str>) -> Known<Vec<Self>> {
         let found = all_known(ids.into_iter().map(|id| Self::find(inventory, id)))?;
         Ok(found.into_iter().flatten().collect())
+    }
+
+    /// What must have no bystander before it is deleted. A gateway carries the traffic of its whole VPC.
+    pub fn resource(self) -> Resource<'a> {
+        match self.kind {
+            PartKind::Group(group) => Resource::Group(group),
+            PartKind::Subnet(subnet) => Resource::Subnet(subnet),
+            PartKind::Gateway | PartKind::Vpc => Resource::Vpc(self.vpc),
+        }
     }
 
     pub fn group(group: &'a SecurityGroup) -> Self {

@@ -44,19 +44,28 @@ pub enum Asker {
 }
 
 impl Asker {
-    fn counts_operators_word(&self) -> bool {
+    /// Whether what the operator's tool has printed dooms a resource now.
+    fn counts_output(&self) -> bool {
         match self {
             Self::Janitor | Self::Request => false,
             Self::Operator { .. } => true,
-            Self::Guard(run) => {
-                run.has_deleted_something && (run.is_running() || (run.has_failed() && run.has_reruns_left))
-            }
+            Self::Guard(run) => run.is_running() || (run.has_failed() && run.may_run_again),
         }
+    }
+
+    /// The same for the operator's flags. A guarded command may still be at its prompt, where the answer may be no.
+    fn counts_flags(&self) -> bool {
+        self.counts_output() && !matches!(self, Self::Guard(run) if !run.has_deleted_something)
+    }
+
+    /// A guarded command does its own deleting. Only eksctl never finishes a stack that has failed.
+    fn may_retry(&self) -> bool {
+        !matches!(self, Self::Guard(run) if !run.is_eksctl || run.was_stopped())
     }
 
     /// Whether a plan that was made for `earlier` may still be acted on.
     pub(crate) fn wants_as_much_as(&self, earlier: &Self) -> bool {
-        self.counts_operators_word() || !earlier.counts_operators_word()
+        [Self::counts_output, Self::counts_flags, Self::may_retry].iter().all(|wants| wants(self) || !wants(earlier))
     }
 }
 
@@ -111,9 +120,10 @@ impl Intent {
         match &self.asker {
             Asker::Operator { naming: Naming::ByName, .. } => Wanted::Everything,
             Asker::Operator { naming: Naming::ByScan, .. } => Wanted::WhatIsDead,
-            Asker::Guard(run) if run.is_interrupted => Wanted::Nothing,
+            Asker::Guard(run) if run.was_stopped() => Wanted::Nothing,
             _ if is_same_attempt => Wanted::SameAttempt,
             Asker::Operator { naming: Naming::ByError, .. } | Asker::Request => Wanted::WhatIsDead,
+            Asker::Guard(run) if run.is_eksctl => Wanted::WhatIsDead,
             Asker::Janitor | Asker::Guard(_) => Wanted::Nothing,
         }
     }
@@ -134,9 +144,16 @@ impl Intent {
         Self::may_be_teardown(refusals, cluster, now) && last > gone_at && last < before + REFUSAL_LASTS
     }
 
-    /// Whether what the operator's flags or tool say of a resource dooms it now.
-    pub(super) fn counts_operators_word(&self) -> bool {
-        self.asker.counts_operators_word()
+    pub(super) fn counts_output(&self) -> bool {
+        self.asker.counts_output()
+    }
+
+    pub(super) fn counts_flags(&self) -> bool {
+        self.asker.counts_flags()
+    }
+
+    pub(super) fn may_retry(&self) -> bool {
+        self.asker.may_retry()
     }
 
     /// Whether a person who is being asked has said yes to this.
@@ -175,26 +192,27 @@ impl Consent {
 pub struct GuardedRun {
     /// As a shell would give it. `None` while it runs.
     pub status: Option<i32>,
-    /// The guard has had a signal.
+    /// The guard has had a signal, or the command's output says that somebody stopped it.
     pub is_interrupted: bool,
-    pub has_reruns_left: bool,
-    /// This run of it has deleted something of a cluster's or its VPC's, so nobody answered no at its prompt.
+    /// Reruns are left, and the output shows nothing that rules one out.
+    pub may_run_again: bool,
+    /// This run has deleted something of a cluster's, so nobody answered no at its prompt.
     pub has_deleted_something: bool,
+    pub is_eksctl: bool,
 }
 
 impl GuardedRun {
-    /// It ended with an error of its own. A shell reports a signal as 128 and its number.
+    /// It ended with an error of its own.
     pub fn has_failed(self) -> bool {
-        !self.is_interrupted && self.status.is_some_and(|status| status != 0 && !(129..=160).contains(&status))
+        self.status.is_some_and(|status| status != 0) && !self.was_stopped()
+    }
+
+    /// A shell reports a signal as 128 and its number.
+    pub fn was_stopped(self) -> bool {
+        self.is_interrupted || self.status.is_some_and(|status| (129..=160).contains(&status))
     }
 
     fn is_running(self) -> bool {
         self.status.is_none() && !self.is_interrupted
-    }
-
-    /// Terraform also ends with status 1 when a person stops it. While a cluster lives, only a stack or a nodegroup of
-    /// its own that failed in this run shows that AWS stopped the command instead.
-    pub fn is_wanted_again(self, mut live_clusters_saw_failure: impl Iterator<Item = bool>) -> bool {
-        self.has_failed() && self.has_deleted_something && live_clusters_saw_failure.all(|saw_failure| saw_failure)
     }
 }

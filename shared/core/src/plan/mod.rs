@@ -82,6 +82,21 @@ fn plan_with(inventory: &Inventory, input: PlanInput<'_>) -> Plan {
     walk::Walk { inventory, input, scope: &scope, rules: &gate.rules, gate: &gate }.plan()
 }
 
+/// Whether a command that failed on this target may be run again: nothing is in its way, no veto covers it, and no
+/// bystander uses what its deletion takes.
+pub fn is_ready_for_rerun(inventory: &Inventory, target: &Target, settings: &Settings) -> bool {
+    let intent = &Intent::of_operator(Naming::ByName, inventory.read_at);
+    let input = PlanInput { target, settings, memory: &Memory::default(), intent, thorough: true };
+    // These two keep the janitor from retrying a stack, and are nothing to the tool that owns it.
+    let is_only_against_retry = |finding: &Finding| {
+        matches!(finding.verdict, Verdict::Keep(KeepReason::MayHoldData | KeepReason::RetriesSpent { .. }))
+    };
+    let is_clear = plan_with(inventory, input).findings.iter().all(is_only_against_retry);
+    let has_no_bystander =
+        |deletion: Deletion<'_>| Gate::new(inventory, input, &deletion).rerun_has_no_bystander().is_ok();
+    Deletion::of(inventory, input).is_ok_and(has_no_bystander) && is_clear
+}
+
 /// Whether anybody has said that a live cluster, or one of its balancers, must stay. For `drain`.
 pub fn veto_on(
     inventory: &Inventory,

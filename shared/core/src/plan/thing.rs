@@ -311,7 +311,7 @@ impl Thing {
         }
     }
 
-    pub(super) fn instance(instance: &Instance) -> Self {
+    pub fn instance(instance: &Instance) -> Self {
         let (nodegroup, scaling_group) = (recognise::nodegroup_of(instance), recognise::scaling_group_of(instance));
         let what = match (&nodegroup, scaling_group, &instance.operator) {
             _ if recognise::is_karpenter_node(instance) => "Karpenter node".to_owned(),

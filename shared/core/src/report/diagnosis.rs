@@ -4,9 +4,10 @@
 use itertools::Itertools;
 
 use crate::inventory::{Inventory, Known};
-use crate::model::Cluster;
+use crate::model::{Cluster, Instance};
 use crate::recognise::{self, Owner};
-use crate::text::{Command, NextStep, shorten};
+use crate::settings::Settings;
+use crate::text::{Command, NextStep, count, shorten};
 
 const MAX_NAMED: usize = 3;
 
@@ -16,6 +17,8 @@ pub enum Destroy {
     /// Only what would stop one is said, and never to drain the cluster.
     NotBegun,
     Failed,
+    /// eksctl has failed. It keeps no state, so nothing is said of Terraform's.
+    FailedInEksctl,
 }
 
 /// The last step has the command to run.
@@ -48,7 +51,7 @@ pub fn diagnose(inventory: &Inventory, name: &str, destroy: Destroy) -> Vec<Next
         );
         steps.push(NextStep::new(advice, None));
     }
-    if destroy == Destroy::Failed {
+    if destroy != Destroy::NotBegun {
         let hedge = if steps.is_empty() {
             ". The cause may be inside Kubernetes: an object that waits for its finalizer, or an access entry that was \
              deleted before the objects were"
@@ -63,6 +66,26 @@ pub fn diagnose(inventory: &Inventory, name: &str, destroy: Destroy) -> Vec<Next
         });
     }
     steps
+}
+
+/// What AWS shows, before a destroy begins, that will stop it.
+pub fn early_warnings(inventory: &Inventory, name: &str, settings: &Settings) -> Known<Vec<String>> {
+    let Some(cluster) = inventory.cluster(name)? else { return Ok(Vec::new()) };
+    let mut warnings = Vec::new();
+    let instances = inventory.owners.instances_in.get(&cluster.vpc)?.iter();
+    let is_orphan_to_be = |node: &&Instance| {
+        node.is_alive() && recognise::is_karpenter_node(node) && Owner::of(&node.tags).cluster() == Some(name)
+    };
+    let nodes = instances.filter(is_orphan_to_be).count();
+    if nodes > 0 && !settings.terminate_orphan_nodes {
+        warnings.push(format!(
+            "cluster {name} has {}. Unless the command deletes Karpenter's NodePools first, its nodes outlive the \
+             cluster and hold its subnets and security groups. To have them ended, stop now and add \
+             --terminate-orphan-nodes, or --drain",
+            count(nodes, "Karpenter node", "Karpenter nodes")
+        ));
+    }
+    Ok(warnings)
 }
 
 /// Only for a cluster whose destroy somebody has begun.

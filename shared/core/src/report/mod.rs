@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 pub(crate) use advice::Advisor;
 pub use compose::{Changes, CloseReason, Closing};
 pub use cost::{MonthlyCost, list_leftovers};
-pub use diagnosis::{Destroy, diagnose, step_to_drain};
+pub use diagnosis::{Destroy, diagnose, early_warnings, step_to_drain};
 pub use flags::RunFlags;
 pub use item::{Item, Status};
 pub use listing::{Layout, list_items, paragraph, render_step, tally};

@@ -5,6 +5,7 @@ mod cloudformation;
 mod deletion;
 mod ec2;
 mod eks;
+mod eksctl;
 mod elb;
 mod iam;
 mod resources;
@@ -47,6 +48,8 @@ pub struct Account {
     /// Sent, and not yet taken by a deployment.
     pub events: Vec<Envelope>,
     pub history: Vec<Moment>,
+    /// What Terraform and eksctl have printed, and no guard has read yet.
+    pub printed: String,
     /// The organisation denies every read in this region.
     pub is_forbidden: bool,
     /// Without one, no call becomes an event.
@@ -79,6 +82,7 @@ impl Account {
             has: Resources::default(),
             events: Vec::new(),
             history: Vec::new(),
+            printed: String::new(),
             is_forbidden: false,
             has_trail: true,
             cluster_deletions: Vec::new(),
@@ -117,6 +121,10 @@ impl Account {
     /// Adds to the history.
     pub fn note(&mut self, actor: &str, text: impl Into<String>) {
         self.history.push(Moment { seconds: (self.now - START).num_seconds(), actor: actor.into(), text: text.into() });
+    }
+
+    pub fn print(&mut self, line: &str) {
+        self.printed.extend([line, "\n"]);
     }
 
     pub(crate) fn next_step_at(&self) -> Option<Time> {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use janitor_core::Time;
 
 use chrono::TimeDelta;
-use janitor_core::model::resource_type::VPC;
+use janitor_core::model::resource_type::{CLUSTER, GROUP, NODEGROUP, SUBNET, VPC};
 
 use super::deletion::{Attempt, PATIENCE};
 use super::{Account, Caller};
@@ -45,6 +45,7 @@ impl Account {
     /// As by Ctrl-C. What AWS has begun goes on.
     pub fn cancel_destroy(&mut self, number: usize) {
         if self.destroys[number] == Destroy::Running {
+            self.print("Interrupt received.\nError: execution halted");
             self.note("Terraform", "the destroy is cancelled");
             self.destroys[number] = Destroy::Cancelled;
         }
@@ -56,8 +57,15 @@ impl Account {
         }
         while let Some((kind, id)) = run.left.front() {
             let patience = if kind == VPC { VPC_PATIENCE } else { PATIENCE };
+            let (resource_type, elapsed) = (words_for(kind).0, (self.now - run.since).num_seconds());
+            let (address, shown_id) = (format!("{resource_type}.this"), id.replace('/', ":"));
+            self.print(&match elapsed {
+                0 => format!("{address}: Destroying... [id={shown_id}]"),
+                _ => format!("{address}: Still destroying... [id={shown_id}, {elapsed}s elapsed]"),
+            });
             match self.attempt(kind, id, run.since == self.now, Caller::User) {
                 Attempt::Done => {
+                    self.print(&format!("{address}: Destruction complete after {elapsed}s"));
                     run.left.pop_front();
                     run.since = self.now;
                 }
@@ -73,7 +81,21 @@ impl Account {
     }
 
     fn fail_destroy(&mut self, run: &Run, message: &str) {
+        let (kind, id) = &run.left[0];
+        self.print(&format!("Error: deleting {} ({}): {message}", words_for(kind).1, id.replace('/', ":")));
         self.note("Terraform", format!("the destroy fails: {message}"));
         self.destroys[run.number] = Destroy::Failed;
+    }
+}
+
+/// Terraform's resource type for one of CloudFormation's, and its name in an error.
+fn words_for(kind: &str) -> (&'static str, &'static str) {
+    match kind {
+        CLUSTER => ("aws_eks_cluster", "EKS Cluster"),
+        NODEGROUP => ("aws_eks_node_group", "EKS Node Group"),
+        GROUP => ("aws_security_group", "Security Group"),
+        SUBNET => ("aws_subnet", "EC2 Subnet"),
+        VPC => ("aws_vpc", "EC2 VPC"),
+        _ => ("aws_other", "Other"),
     }
 }

@@ -1,10 +1,10 @@
 //! An operator's machine, on which the real command runs against a world.
 
+mod program;
 mod script;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
-use std::ffi::OsString;
 use std::io;
 use std::rc::Rc;
 
@@ -13,24 +13,25 @@ use clap::Parser;
 use itertools::Itertools;
 use janitor_commands::args::Cli;
 use janitor_commands::console::{Console, Stop};
-use janitor_commands::drain::{ApiServer, KubeError, KubeResult, Kubernetes};
+use janitor_commands::drain::Kubernetes;
 use janitor_commands::failure::Failure;
 use janitor_commands::guard::Wrapped;
 use janitor_commands::invoke::Invocation;
 use janitor_commands::machine::Machine;
 use janitor_core::ports::{Files, Session};
 use janitor_core::report::{Layout, Report, RunFlags};
+pub use program::Program;
 pub use script::Script;
 use serde_json::Value;
 
-use crate::{HOME_REGION, MemoryFiles, Operator, World};
+use crate::{HOME_REGION, KubeClusters, MemoryFiles, Operator, World};
 
 pub struct Laptop {
     pub operator: Operator,
     /// Any other profile is the same operator.
     pub profiles: BTreeMap<String, Operator>,
     pub files: Rc<MemoryFiles>,
-    pub kubernetes: Rc<dyn Kubernetes>,
+    pub clusters: KubeClusters,
     pub variables: BTreeMap<String, String>,
     pub standard_input: Vec<u8>,
     /// What will be typed at each question. `None` if there is no terminal.
@@ -58,20 +59,8 @@ impl Laptop {
     /// With no terminal, no records and no way to any cluster, in an account where no janitor is deployed.
     pub fn new(world: &World) -> Self {
         let (profiles, files, variables, standard_input, answers, meanwhile, stop, script, shown) = Default::default();
-        let (operator, kubernetes) = (Operator::new(world), Rc::new(NoRoute));
-        Self {
-            operator,
-            profiles,
-            files,
-            kubernetes,
-            variables,
-            standard_input,
-            answers,
-            meanwhile,
-            stop,
-            script,
-            shown,
-        }
+        let (operator, clusters) = (Operator::new(world), KubeClusters::default());
+        Self { operator, profiles, files, clusters, variables, standard_input, answers, meanwhile, stop, script, shown }
     }
 
     pub fn answering(&self, answers: &[&str]) -> &Self {
@@ -177,7 +166,7 @@ impl Machine for Laptop {
     }
 
     fn kubernetes(&self) -> &dyn Kubernetes {
-        &*self.kubernetes
+        &self.clusters
     }
 
     fn console(&self) -> &dyn Console {
@@ -201,7 +190,7 @@ impl Machine for Laptop {
         Ok(self.stop.clone())
     }
 
-    fn wrap(&self, _command: &[OsString]) -> io::Result<Box<dyn Wrapped>> {
+    fn wrap(&self) -> io::Result<Box<dyn Wrapped>> {
         Ok(Box::new(self.script.take().expect("a guard needs a script")))
     }
 }
@@ -232,13 +221,5 @@ impl Console for Laptop {
         self.shown.borrow_mut().questions.push(question.into());
         let answer = self.answers.borrow_mut().as_mut().and_then(VecDeque::pop_front);
         answer.unwrap_or_else(|| panic!("unexpected: {question}\n{}", self.shown.borrow().stderr))
-    }
-}
-
-struct NoRoute;
-
-impl Kubernetes for NoRoute {
-    fn client(&self, _endpoint: &str, _authority: &str, _token: &str) -> KubeResult<Box<dyn ApiServer>> {
-        Err(KubeError::Unreachable("no route".into()))
     }
 }

@@ -1,35 +1,15 @@
-//! What `guard` learns from the command itself. A shell script stands in for `terraform show -json`.
+//! What `guard` learns from the command's words, before it runs.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
-use janitor_core::model::resource_type::{CLUSTER, GROUP, SUBNET, VPC};
-use janitor_sim::{Laptop, Ran, Script, World};
+use janitor_sim::{Laptop, Program, Ran, Script, World};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::changed;
 use crate::guard::{impatient, shop};
 
-const ARN: &str = "arn:aws:eks:eu-west-1:111122223333:cluster/shop";
-
-/// A folder with a program of this name, which notes its arguments and prints `shown`.
-pub fn program(name: &str, shown: &Value) -> TempDir {
-    let folder = TempDir::new().unwrap();
-    // A file that this process has had open may not be run while another test forks, so a shell writes it.
-    let script = "cat > \"$0\" <<'END'\n#!/bin/sh\necho \"$@\" > \"$0.arguments\"; cat \"$0.json\"\nEND";
-    assert!(
-        std::process::Command::new("sh").args(["-c", script]).arg(folder.path().join(name)).status().unwrap().success()
-    );
-    fs::set_permissions(folder.path().join(name), fs::Permissions::from_mode(0o755)).unwrap();
-    fs::write(folder.path().join(format!("{name}.json")), shown.to_string()).unwrap();
-    folder
-}
-
-pub fn state(resources: &[(&str, &str, &str)]) -> Value {
-    let resource = |(mode, kind, id): &(&str, &str, &str)| json!({"mode": mode, "type": kind, "values": {"id": id, "arn": id, "password": "hunter2"}});
-    json!({"values": {"root_module": {"child_modules": [{"resources": resources.iter().map(resource).collect::<Value>()}]}}})
-}
+pub const ARN: &str = "arn:aws:eks:eu-west-1:111122223333:cluster/shop";
 
 fn dry_run(world: &World, command: &str) -> Ran {
     Laptop::new(world)
@@ -69,55 +49,40 @@ fn it_reads_the_arguments_and_the_config_file_of_eksctl_and_aws() {
     }
 }
 
-#[test]
-fn what_terraform_manages_goes_with_the_cluster_and_what_it_only_reads_does_not() {
-    for mode in ["managed", "data"] {
-        let (world, network, _) = shop();
-        let endpoint = world.account().guardduty(&network).endpoint;
-        let group = world.account().group(&network, "nodes").id();
-        let default = world.account().has.groups.values().find(|it| it.name == "default").unwrap().id.clone();
-        let rule = world.account().rule(&default, &group).id();
-        let resources = [
-            (mode, "aws_vpc", &*network.vpc),
-            (mode, "aws_subnet", &network.subnet),
-            (mode, "aws_security_group", &group),
-            ("managed", "aws_eks_cluster", ARN),
-        ];
-        let folder = program("tofu", &state(&resources));
-        let script = Script::terraform(
-            &world,
-            &[(CLUSTER, "shop"), (GROUP, &group), (SUBNET, &network.subnet), (VPC, &network.vpc)],
-        );
-        let laptop = Laptop::new(&world);
-        let ran = laptop
-            .guarding(script)
-            .run(&format!("guard --json -- {}/tofu -chdir=env destroy -auto-approve", folder.path().display()));
-        ran.assert(u8::from(mode == "data"), &["learnt from its state: cluster shop"]).assert_lacks(&["hunter2"]);
-        assert_eq!([&rule, &endpoint].map(|it| changed(&world).contains(it)), [mode == "managed"; 2]);
-        assert_eq!(fs::read_to_string(folder.path().join("tofu.arguments")).unwrap(), "-chdir=env show -json\n");
-        assert!(laptop.files.files.borrow().values().all(|it| !it.contains("hunter2")));
-    }
+fn the_state_names_the_cluster_and_dooms_nothing() {
+    let (world, network, ingress) = shop();
+    let endpoint = world.account().guardduty(&network).endpoint;
+    let resource = |kind, id: &str| json!({"mode": "managed", "type": kind, "values": {"id": id, "arn": id, "password": "hunter2"}});
+    let resources =
+        [resource("aws_eks_cluster", ARN), resource("aws_vpc", &network.vpc), resource("aws_subnet", &network.subnet)];
+    let tofu = Program::showing("tofu", &json!({"values": {"root_module": {"resources": resources}}}));
+    let laptop = Laptop::new(&world);
+    let ran = laptop.guarding(impatient(&world, 1)).run(&format!("guard --json -- {tofu} -chdir=env destroy"));
+    ran.assert(1, &["guarding cluster shop"]).assert_lacks(&["hunter2"]);
+    assert!(changed(&world).contains(&ingress.balancer) && !changed(&world).contains(&endpoint));
+    assert_eq!(tofu.calls(), ["-chdir=env show -json"]);
+    assert!(laptop.files.files.borrow().values().all(|it| !it.contains("hunter2")));
 }
 
 #[test]
-fn a_plan_counts_for_what_it_deletes_and_a_targeted_destroy_for_nothing() {
+fn a_plan_names_the_clusters_that_it_deletes_and_a_destroy_those_that_its_state_manages() {
     let (world, ..) = shop();
     let plan = |actions: Value| json!({"resource_changes": [{"mode": "managed", "type": "aws_eks_cluster", "change": {"actions": actions, "before": {"arn": ARN}}}]});
-    let whole = state(&[("managed", "aws_eks_cluster", ARN)]);
+    let state = |mode| json!({"values": {"root_module": {"resources": [{"mode": mode, "type": "aws_eks_cluster", "values": {"arn": ARN}}]}}});
+    let whole = state("managed");
     for (shown, arguments, is_learnt) in [
         (plan(json!(["delete"])), "apply -lock-timeout 5m destroy.plan", true),
         (plan(json!(["delete", "create"])), "apply replace.plan", false),
         (plan(json!(["update"])), "apply update.plan", false),
         (whole.clone(), "apply -destroy", true),
         (whole.clone(), "apply -var-file prod.tfvars", false),
-        (whole.clone(), "destroy -target module.addons", false),
-        (whole.clone(), "destroy -exclude=module.eks", false),
+        (state("data"), "destroy", false),
         (whole, "plan -destroy", false),
         (json!("not a state"), "destroy", false),
     ] {
-        let folder = program("terraform", &shown);
-        let ran = dry_run(&world, &format!("{}/terraform {arguments}", folder.path().display()));
-        assert_eq!(ran.stderr.contains("learnt from"), is_learnt, "{arguments}: {}", ran.words());
+        let terraform = Program::showing("terraform", &shown);
+        let ran = dry_run(&world, &format!("{terraform} {arguments}"));
+        assert_eq!(ran.stderr.contains("cluster shop"), is_learnt, "{arguments}: {}", ran.words());
     }
 }
 
@@ -129,22 +94,22 @@ fn an_empty_or_unknown_cluster_never_stops_the_command() {
     laptop
         .guarding(script)
         .run("guard --cluster '' -- ./teardown.sh")
-        .assert(5, &["runs all the same", "fix --from-error"]);
+        .assert(5, &["shows no deletion that AWS refused", "--cluster"]);
     laptop
         .guarding(impatient(&world, 0))
         .run("guard --cluster ' ' -- eksctl delete cluster shop")
-        .assert(0, &["learnt"]);
+        .assert(0, &["guarding cluster shop"]);
     assert!(!world.account().exists(&ingress.balancer));
 }
 
 #[test]
 fn the_wrapper_of_setup_terraform_is_named_and_never_shown_the_state() {
     let (world, ..) = shop();
-    let folder = program("terraform-bin", &state(&[("managed", "aws_eks_cluster", ARN)]));
+    let real = Program::with_cluster("terraform-bin", "managed", ARN);
     let laptop = Laptop {
-        variables: [("TERRAFORM_CLI_PATH".into(), folder.path().display().to_string())].into(),
+        variables: [("TERRAFORM_CLI_PATH".into(), real.path.parent().unwrap().display().to_string())].into(),
         ..Laptop::new(&world)
     };
     let ran = laptop.guarding(impatient(&world, 0)).run("guard --dry-run -- /nowhere/terraform destroy");
-    ran.assert(0, &["`terraform_wrapper: false`", "learnt from its state"]);
+    ran.assert(0, &["`terraform_wrapper: false`", "cluster shop"]);
 }

@@ -10,6 +10,7 @@ mod formats;
 mod from_error;
 mod guard;
 mod guard_learning;
+mod guard_output;
 mod history;
 mod last_step;
 mod operator;

@@ -9,7 +9,7 @@ use crate::{account, changed, named, words};
 
 async fn preflight(world: &World, with_vpc: bool) -> Preflight {
     let context = account(world, if with_vpc { &["--with-vpc"] } else { &[] });
-    preflight::run(&context, &*Laptop::new(world).kubernetes, &named("cluster", "shop")).await.unwrap()
+    preflight::run(&context, &Laptop::new(world).clusters, &named("cluster", "shop")).await.unwrap()
 }
 
 #[track_caller]
@@ -174,7 +174,7 @@ async fn its_commands_go_to_the_same_account() {
     aws.database(&shop.network);
     let world = World::new(aws);
     let laptop = Laptop::new(&world);
-    let answer = preflight::run(&account(&world, &["--profile", "ci"]), &*laptop.kubernetes, &named("cluster", "shop"))
+    let answer = preflight::run(&account(&world, &["--profile", "ci"]), &laptop.clusters, &named("cluster", "shop"))
         .await
         .unwrap();
     let commands: Vec<_> = answer.needs_person.iter().filter_map(|it| it.next.as_ref()?.command.as_ref()).collect();

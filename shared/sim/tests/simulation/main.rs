@@ -7,6 +7,7 @@
 //!
 //! The second replays one seed, and prints its history and its notices.
 
+mod drains;
 mod litter;
 mod noise;
 mod operator;
@@ -31,7 +32,7 @@ const DEFAULT_SEEDS: u64 = 2000;
 type Tally = BTreeMap<&'static str, usize>;
 
 /// A run that did none of these would pass without showing anything.
-const MUST_HAPPEN: [&str; 20] = [
+const MUST_HAPPEN: [&str; 23] = [
     "ec2:DeleteNetworkInterface",
     "ec2:DetachNetworkInterface",
     "elasticloadbalancing:DeleteLoadBalancer",
@@ -52,10 +53,20 @@ const MUST_HAPPEN: [&str; 20] = [
     properties::TENANTS,
     properties::VETOED,
     properties::SPENT_RETRIES,
+    drains::DRAINED,
+    drains::NO_PERMIT,
+    drains::VETOED,
 ];
 
 fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |text| text.trim().parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+/// Every tenth seed also has a drain, which may start real programs and so costs more than the rest.
+fn check(seed: u64, is_verbose: bool) -> Tally {
+    let mut tally = properties::check(seed, is_verbose);
+    tally.extend((seed % 10 == 5).then(|| drains::check(seed)).into_iter().flatten());
+    tally
 }
 
 #[test]
@@ -66,7 +77,7 @@ fn every_seed_keeps_the_promises() {
     let work = || {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for seed in seeds.take_while(|seed| *seed < first_failure.load(Ordering::Relaxed).min(first + count)) {
-            match panic::catch_unwind(|| properties::check(seed, count == 1)) {
+            match panic::catch_unwind(|| check(seed, count == 1)) {
                 Ok(counts) => counts.into_iter().for_each(|(it, n)| *tally.lock().unwrap().entry(it).or_default() += n),
                 Err(_) => drop(first_failure.fetch_min(seed, Ordering::Relaxed)),
             }

@@ -10,13 +10,13 @@ use janitor_sim::{Deployment, HOME_REGION, Script, minutes, seconds};
 use crate::site::{Fate, Site};
 
 /// Any command, at any time. The operator says only of what the site's tool does mean to delete that it is going.
-pub fn schedule(janitor: &Deployment, rng: &mut Rng, settings: &Settings, site: &Site) {
+pub fn schedule(janitor: &Deployment, rng: &mut Rng, settings: &Settings, site: &Site, all: &[Site]) {
     if rng.u8(..if site.veto.is_some() { 2 } else { 5 }) > 0 {
         return;
     }
     let delay = seconds(rng.i64(0..3000));
     if rng.u8(..4) == 0 {
-        return other_than_fix(janitor, rng, delay, settings, site);
+        return other_than_fix(janitor, rng, delay, settings, site, all);
     }
     let for_group = site.fate == Fate::Ends && rng.bool();
     let for_vpc = for_group && site.owns_vpc;
@@ -37,7 +37,14 @@ pub fn schedule(janitor: &Deployment, rng: &mut Rng, settings: &Settings, site: 
     );
 }
 
-fn other_than_fix(janitor: &Deployment, rng: &mut Rng, delay: TimeDelta, settings: &Settings, site: &Site) {
+fn other_than_fix(
+    janitor: &Deployment,
+    rng: &mut Rng,
+    delay: TimeDelta,
+    settings: &Settings,
+    site: &Site,
+    all: &[Site],
+) {
     let (laptop, name) = (janitor.laptop(), &site.cluster.name);
     let fix = settings.fix_command(&Target::named_cluster(name), HOME_REGION).unwrap().to_string();
     let (delay, line) = match rng.u8(..5) {
@@ -45,10 +52,13 @@ fn other_than_fix(janitor: &Deployment, rng: &mut Rng, delay: TimeDelta, setting
         1 => (delay, fix.replace(" fix ", " preflight ")),
         2 => (delay, fix.replace(&format!("--cluster {name} "), "--all --yes ")),
         _ => {
-            // It stands for a script that waits while the site's own tool runs.
+            // It stands for a script that waits while the site's own tool runs, and may pass on what every tool prints.
             let (world, site) = (janitor.world().clone(), site.clone());
             let ends = move |_, took| (site.is_torn_down(&world.account()) || took > minutes(30)).then_some(0);
-            laptop.guarding(Script::new(janitor.world(), |_, _| {}, ends));
+            let script = Script::new(janitor.world(), |_, _| {}, ends);
+            let is_printing = rng.bool();
+            all.iter().filter(|_| is_printing).for_each(|site| site.is_overheard.set(true));
+            laptop.guarding(if is_printing { script.printing() } else { script });
             (TimeDelta::zero(), fix.replace(" fix ", " guard ") + " -- ./teardown.sh")
         }
     };

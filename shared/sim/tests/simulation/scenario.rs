@@ -69,7 +69,7 @@ impl Scenario {
             site.shields
                 .attention
                 .get_or_init(|| Attention { is_full: is_calm, notices: janitor.services().reports.clone() });
-            operator::schedule(&janitor, &mut rng, &settings, site);
+            operator::schedule(&janitor, &mut rng, &settings, site, &all);
         }
         let spared = second_thoughts::add(&janitor, &mut rng, &truth);
         Self { janitor, settings, truth, tenants, sites, spared, missed, chaos, is_calm }

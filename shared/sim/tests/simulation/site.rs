@@ -28,6 +28,8 @@ pub struct Site {
     /// When an operator said that its cluster's group is going, and that its VPC is.
     pub group_stated: Since,
     pub vpc_stated: Since,
+    /// A guard reads what the site's tool prints, which is as good as an operator's word.
+    pub is_overheard: Rc<Cell<bool>>,
     /// With no stack, something is in the way that goes only once what it holds is doomed.
     pub needs_doom: Rc<Cell<bool>>,
     pub eks_group: String,
@@ -150,6 +152,7 @@ impl Site {
             cluster_began,
             group_stated,
             vpc_stated,
+            is_overheard: Rc::default(),
             needs_doom,
             eks_group,
             cluster_group,

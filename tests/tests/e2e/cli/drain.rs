@@ -1,11 +1,16 @@
 //! `drain` against a real API server, with no more rights than the manual's ClusterRole gives.
 
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use janitor_tests::{ApiServer, Moto, binary, repository};
 use serde_json::{Value, json};
 
-use super::run;
+use super::{Ran, janitor, run};
 
 const DRAIN: &[&str] = &["drain", "--cluster", "shop", "--yes", "--timeout", "2m"];
 
@@ -37,7 +42,7 @@ fn soon(condition: impl Fn() -> bool) {
     let began = Instant::now();
     while !condition() {
         assert!(began.elapsed() < Duration::from_secs(60));
-        std::thread::sleep(Duration::from_millis(200));
+        thread::sleep(Duration::from_millis(200));
     }
 }
 
@@ -77,14 +82,15 @@ fn a_dead_controllers_objects_go_the_fence_holds_and_all_can_be_given_back() {
     }
 
     for refused in &objects[..2] {
-        assert!(server.create(refused).unwrap_err().contains("drain --lift"));
+        assert!(server.create(refused).unwrap_err().contains("drain --cluster shop --region eu-west-1 --lift"));
     }
     assert!(server.try_kubectl(r#"patch service inner --patch {"spec":{"type":"LoadBalancer"}}"#, "").is_err());
     server.create(&service("another", "ClusterIP")).unwrap();
 
-    run(&moto, &["drain", "--cluster", "shop", "--lift"]).words(0);
-    let history = run(&moto, &["history", "default/front", "--json"]).json(0);
-    soon(|| server.create(&history["jobs"][0]["changes"][0]["definition"].to_string()).is_ok());
+    let lifted = run(&moto, &["drain", "--cluster", "shop", "--lift"]).words(0);
+    let manifests = std::fs::read_to_string(lifted.rsplit(' ').next().unwrap()).unwrap();
+    soon(|| server.try_kubectl("apply --filename -", &manifests).is_ok());
+    assert_eq!(server.kubectl("get ingresses --output name"), "ingress.networking.k8s.io/front\n");
     assert!(server.calls().iter().all(|it| it["objectRef"]["resource"] != "secrets") && moto.deletions().is_empty());
 
     server.kubectl(r#"patch clusterrole eks-janitor-drain --type json --patch [{"op":"remove","path":"/rules/0"}]"#);
@@ -104,7 +110,7 @@ fn it_pages_through_a_long_list_and_watches_a_finalizer_that_it_never_takes_off(
     let watches =
         || server.calls().iter().filter(|it| it["verb"] == "watch" && it["stage"] == "ResponseStarted").count();
     let before = watches();
-    std::thread::scope(|scope| {
+    thread::scope(|scope| {
         scope.spawn(|| {
             soon(|| watches() > before);
             server.kubectl(r#"patch ingress last --type merge --patch {"metadata":{"finalizers":null}}"#);
@@ -116,6 +122,37 @@ fn it_pages_through_a_long_list_and_watches_a_finalizer_that_it_never_takes_off(
             ran.stderr
         );
     });
+}
+
+/// Starts a proxy that tunnels to loopback only. Returns its address, and the number of tunnels so far.
+fn start_proxy() -> (String, Arc<AtomicUsize>) {
+    let (listener, tunnels) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<AtomicUsize>::default());
+    let (address, counted) = (format!("http://{}", listener.local_addr().unwrap()), tunnels.clone());
+    thread::spawn(move || {
+        for mut near in listener.incoming().map(Result::unwrap) {
+            let request: Vec<_> =
+                BufReader::new(&near).lines().map(Result::unwrap).take_while(|it| !it.is_empty()).collect();
+            let port: u16 = request[0].split([' ', ':']).nth(2).unwrap().parse().unwrap();
+            let far = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            near.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+            counted.fetch_add(1, Ordering::Relaxed);
+            for (mut from, mut to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
+                thread::spawn(move || io::copy(&mut from, &mut to));
+            }
+        }
+    });
+    (address, tunnels)
+}
+
+#[test]
+fn it_goes_through_the_proxy_unless_no_proxy_names_the_cluster() {
+    let (moto, _server) = shop();
+    for (exempt, is_proxied) in [("example.com", true), ("example.com, 127.0.0.0/8", false)] {
+        let (proxy, tunnels) = start_proxy();
+        let mut drain = janitor(&moto, &["drain", "--cluster", "shop", "--dry-run"]);
+        Ran::of(drain.env("HTTPS_PROXY", proxy).env("NO_PROXY", exempt)).words(0);
+        assert_eq!(tunnels.load(Ordering::Relaxed) > 0, is_proxied, "{exempt}");
+    }
 }
 
 /// `make benchmark` runs this.

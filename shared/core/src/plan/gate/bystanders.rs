@@ -9,6 +9,7 @@ use super::Gate;
 use crate::inventory::all_known;
 use crate::model::*;
 use crate::plan::candidate::{Candidate, Purpose};
+use crate::plan::deletion::Deletion;
 use crate::plan::objection::{Judged, Objection, all, stop_if};
 use crate::plan::reasons::{KeepReason, WaitReason};
 use crate::plan::retriable::Lookup;
@@ -38,6 +39,14 @@ impl<'a> Gate<'a> {
                 })
             }))
         })
+    }
+
+    /// Whether running a failed command again could hurt anybody, as far as this job's target goes.
+    pub fn rerun_has_no_bystander(&self) -> Judged {
+        match self.deletion {
+            Deletion::Named(parts) => all(parts.iter().map(|part| self.has_no_bystander(&self.rules, part.resource()))),
+            _ => all(self.further_obstacles(&Default::default()).into_iter().map(|(_, objection)| Err(objection))),
+        }
     }
 
     pub fn bystanders(&self, rules: &Rules<'a>, resource: Resource<'a>) -> Judged<Vec<Bystander<'a>>> {

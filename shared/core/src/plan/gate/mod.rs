@@ -157,7 +157,10 @@ impl<'a> Gate<'a> {
         for group in self.rules.target_groups_of(balancer)? {
             recognise::controller(&group.tags).map_or(Ok(()), |_| no_keep_tag(&group.tags))?;
         }
-        self.change(Change::DeleteBalancer(balancer))
+        let is_controllers = recognise::controller(&balancer.tags).is_some();
+        let owner = Owner::of(&balancer.tags);
+        let is_not_adopted = if is_controllers { self.rules.made_by_its_controller(balancer, &owner) } else { Ok(()) };
+        all([self.change(Change::DeleteBalancer(balancer)), is_not_adopted])
     }
 
     /// A veto on what the job helps to delete stops the whole job, over and above each thing's own.

@@ -58,7 +58,8 @@ fn obstacle(thing: impl FnOnce() -> Thing, check: Judged) -> Option<Obstacle> {
 }
 
 impl<'a> Gate<'a> {
-    /// Returns `None` if nothing prevents the retry but the settings, which leave it to a person.
+    /// Returns `None` if nothing prevents the retry but the settings, which leave it to a person, or a guarded
+    /// command, which does its own deleting.
     pub fn admit_retry(&self) -> Judged<Option<Retry>> {
         self.nothing_prevents_retry()?;
         let settings = self.input.settings;
@@ -71,6 +72,7 @@ impl<'a> Gate<'a> {
                 return Err(KeepReason::RetryNotReady.into());
             }
         };
+        let is_allowed = is_allowed && self.input.intent.may_retry();
         let thing = self.failed_thing().ok_or(KeepReason::RetryNotReady)?;
         stop_if(is_allowed && !self.input.intent.has_consent(ChangeKind::Retry, &thing), WaitReason::RetryNeedsYes)?;
         Ok(is_allowed.then_some(Retry { subject, thing }))

@@ -66,7 +66,7 @@ impl<'a> Rules<'a> {
     }
 
     /// A controller adopts any balancer that has its tags. People make one beforehand, so that it outlives the cluster.
-    fn made_by_its_controller(&self, balancer: &Balancer, owner: &Owner) -> Judged {
+    pub fn made_by_its_controller(&self, balancer: &Balancer, owner: &Owner) -> Judged {
         let Some(name) = owner.cluster().filter(|_| !recognise::has_generated_name(balancer)) else { return Ok(()) };
         let clusters = self.owners.clusters;
         let born = match clusters.living(name, Some(&balancer.vpc))? {

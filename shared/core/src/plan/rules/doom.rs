@@ -30,12 +30,10 @@ pub(in crate::plan) enum Teardown<'a> {
 
 impl<'a> Rules<'a> {
     pub fn doom_of(&self, part: NetworkPart<'a>) -> Judged<Option<Doom<'a>>> {
-        let forecast = match part.kind {
-            PartKind::Group(group) => return self.doom_of_group(group),
-            PartKind::Subnet(subnet) => Resource::Subnet(subnet),
-            PartKind::Gateway | PartKind::Vpc => Resource::Vpc(part.vpc),
-        };
-        Ok(self.deleter_of_network(part)?.map(|by| Doom { by, forecast }))
+        match part.kind {
+            PartKind::Group(group) => self.doom_of_group(group),
+            _ => Ok(self.deleter_of_network(part)?.map(|by| Doom { by, forecast: part.resource() })),
+        }
     }
 
     /// Who is deleting a subnet, a VPC or the attachment of a gateway.
@@ -51,13 +49,10 @@ impl<'a> Rules<'a> {
         if part.tags.stack().is_some() {
             return Ok(None);
         }
-        let stated = &self.input.settings.stated;
-        let is_claimed = stated.by_tool.contains(part.id) || self.goes_with_cluster(part)?;
+        let is_claimed = self.is_in_output(part.id) || self.goes_with_cluster(part)?;
         // An old log, or a flag that was meant for one cluster, must not reach another cluster that lives there.
         let has_no_cluster = || self.owners.clusters.living_in(part.vpc).map(|living| living.is_empty());
-        if self.input.intent.counts_operators_word()
-            && (self.is_vouched_for(part.id) || (is_claimed && has_no_cluster()?))
-        {
+        if self.is_vouched_for(part.id) || (is_claimed && has_no_cluster()?) {
             return Ok(Some(Deleter::Operator));
         }
         Ok(self.is_refused_in_teardown(part)?.then_some(Deleter::RefusedCalls))
@@ -75,20 +70,15 @@ impl<'a> Rules<'a> {
         if group.tags.stack().is_some() {
             return Ok(None);
         }
-        if self.input.intent.counts_operators_word() {
-            let is_in_output = self.input.settings.stated.by_tool.contains(&group.id);
-            // An `apply` also deletes groups, and a log may be old. So output counts only where a cluster has died.
-            let is_dead_clusters = is_in_output && self.is_any_dead(Owner::of(&group.tags).cluster(), &group.vpc)?;
-            if self.is_vouched_for(&group.id)
-                || is_dead_clusters
-                || self.goes_with_cluster(NetworkPart::group(group))?
-            {
-                return alone(Deleter::Operator);
-            }
-            let is_in_dead_vpc = is_in_output && self.has_dead_cluster(&group.vpc)?;
-            if is_in_dead_vpc || (self.is_a_persons(group) && self.operator_deletes_vpc(&group.vpc)?) {
-                return with_its_vpc;
-            }
+        let is_in_output = self.is_in_output(&group.id);
+        // An `apply` also deletes groups, and a log may be old. So output counts only where a cluster has died.
+        let is_dead_clusters = is_in_output && self.is_any_dead(Owner::of(&group.tags).cluster(), &group.vpc)?;
+        if self.is_vouched_for(&group.id) || is_dead_clusters || self.goes_with_cluster(NetworkPart::group(group))? {
+            return alone(Deleter::Operator);
+        }
+        let is_in_dead_vpc = is_in_output && self.has_dead_cluster(&group.vpc)?;
+        if is_in_dead_vpc || (self.is_a_persons(group) && self.operator_deletes_vpc(&group.vpc)?) {
+            return with_its_vpc;
         }
         if self.is_refused_in_teardown(NetworkPart::group(group))? { alone(Deleter::RefusedCalls) } else { Ok(None) }
     }
@@ -123,7 +113,13 @@ impl<'a> Rules<'a> {
 
     /// Whether `--being-deleted` was given for this resource.
     fn is_vouched_for(&self, id: &str) -> bool {
-        self.input.settings.stated.being_deleted && self.input.target.network_resources().contains(&id)
+        let (stated, intent) = (&self.input.settings.stated, self.input.intent);
+        stated.being_deleted && intent.counts_flags() && self.input.target.network_resources().contains(&id)
+    }
+
+    /// Whether the operator's own tool has printed that it is deleting this resource.
+    pub fn is_in_output(&self, id: &str) -> bool {
+        self.input.intent.counts_output() && self.input.settings.stated.by_tool.contains(id)
     }
 
     /// Whether `--with-vpc` or `--with-groups` covers this resource. Both take effect once the job's cluster is dead.
@@ -135,7 +131,7 @@ impl<'a> Rules<'a> {
             PartKind::Vpc => stated.with_vpc && (vpcs.len() == 1 || self.was_read_in(name, part.vpc)),
             PartKind::Subnet(_) | PartKind::Gateway => false,
         };
-        if !is_covered || !vpcs.contains(&part.vpc) {
+        if !is_covered || !self.input.intent.counts_flags() || !vpcs.contains(&part.vpc) {
             return Ok(false);
         }
         // The VPC's own doom is what is being asked, so it cannot be the proof that the cluster is dead.
@@ -167,8 +163,7 @@ impl<'a> Rules<'a> {
 
     /// Whether the operator says that the VPC goes. Its subnets, gateways, route tables and people's groups then do.
     pub fn operator_deletes_vpc(&self, vpc: &str) -> Judged<bool> {
-        let stated = &self.input.settings.stated;
-        if !(self.is_vouched_for(vpc) || stated.by_tool.contains(vpc) || stated.with_vpc) {
+        if !(self.is_vouched_for(vpc) || self.is_in_output(vpc) || self.input.settings.stated.with_vpc) {
             return Ok(false);
         }
         Ok(self.doom_of_vpc(vpc)?.is_some_and(|doom| doom.by == Deleter::Operator))

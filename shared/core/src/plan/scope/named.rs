@@ -13,24 +13,36 @@ use crate::target::Target;
 impl<'a> Scope<'a> {
     pub(super) fn add_named(&mut self) {
         let Deletion::Named(parts) = self.deletion() else { return };
-        let Some(vpc) = parts.last().map(|part| part.vpc) else {
-            self.phase = Phase::Finished;
-            return;
-        };
         for part in parts {
             self.add_part(*part);
             self.await_teardowns(*part);
-            if !matches!(part.kind, PartKind::Group(_)) && self.input.settings.stated.by_tool.contains(part.id) {
-                self.await_ending_clusters(vpc);
+            if !matches!(part.kind, PartKind::Group(_)) && self.gate.rules.is_in_output(part.id) {
+                self.await_ending_clusters(part.vpc);
             }
         }
-        if let Target::Resources { .. } = self.input.target {
-            for cluster in &self.input.memory.dead_clusters {
-                let subject = Subject::Leftovers { cluster, vpc, ending: false };
-                self.add_root(&format!("Cluster {cluster} in"), vpc, cluster, subject);
+        if let Target::Resources { vpc, .. } = self.input.target {
+            self.add_dead_clusters(vpc);
+        }
+        match parts.last() {
+            Some(part) => self.add_or_name_failure(part.vpc, |scope| scope.add_rest_of_vpc(part.vpc)),
+            None if self.roots.is_empty() => self.phase = Phase::Finished,
+            None => {}
+        }
+    }
+
+    /// A destroy that got past these resources would fail next on what else a dead cluster left in their VPC.
+    fn add_dead_clusters(&mut self, vpc: &'a str) {
+        let rules = &self.gate.rules;
+        if !self.input.settings.stated.by_tool.is_empty() {
+            // Asking about a name puts it among the job's dead clusters, if it is one.
+            for name in rules.owners.clusters.names_in(vpc).iter().flatten() {
+                let _ = rules.dead(vpc, name);
             }
         }
-        self.add_or_name_failure(vpc, |scope| scope.add_rest_of_vpc(vpc));
+        for cluster in &self.input.memory.dead_clusters {
+            let subject = Subject::Leftovers { cluster, vpc, ending: false };
+            self.add_root(&format!("Cluster {cluster} in"), vpc, cluster, subject);
+        }
     }
 
     /// Refused calls doom a resource only once its cluster has gone and AWS has refused again.
@@ -52,7 +64,7 @@ impl<'a> Scope<'a> {
     /// What an operator says of a network counts once no cluster lives in it, so the job waits if all are ending.
     fn await_ending_clusters(&mut self, vpc: &str) {
         let living = self.gate.rules.owners.clusters.living_in(vpc).unwrap_or_default();
-        if self.input.intent.counts_operators_word() && !living.is_empty() && living.iter().all(|it| it.is_ending()) {
+        if !living.is_empty() && living.iter().all(|it| it.is_ending()) {
             self.phase = Phase::Running;
             for cluster in living {
                 self.watch_cluster(cluster);
@@ -63,27 +75,23 @@ impl<'a> Scope<'a> {
     /// Adds what an operator says will go with the job's cluster, once that is dead in this VPC.
     pub(super) fn add_what_goes_with_cluster(&mut self, cluster: &str, vpc: &'a str) {
         let (stated, rules) = (&self.input.settings.stated, &self.gate.rules);
-        let says_more = stated.with_vpc || stated.with_groups || !stated.by_tool.is_empty();
-        if !says_more || !self.input.intent.counts_operators_word() || rules.dead(vpc, cluster).is_err() {
+        let says_more = (stated.with_vpc || stated.with_groups) && self.input.intent.counts_flags();
+        if !says_more || rules.dead(vpc, cluster).is_err() {
             return;
         }
         self.add_or_name_failure(vpc, |scope| {
             let groups = stated.with_groups.then(|| scope.inventory.candidates.groups_in.get(vpc)).transpose();
             let whole_vpc = stated.with_vpc.then(|| NetworkPart::find(scope.inventory, vpc)).transpose();
-            let claimed = rules.claimed_parts()?.into_iter().filter(|part| part.vpc == vpc);
-            let groups = groups?.into_iter().flatten().map(NetworkPart::group);
-            for part in groups.chain(claimed).chain(whole_vpc?.flatten()) {
-                if !matches!(part.kind, PartKind::Group(_)) {
-                    scope.await_ending_clusters(vpc);
-                }
+            for group in groups?.into_iter().flatten() {
                 // The groups that go only with the VPC are added below.
-                let goes_by_itself = |forecast| {
-                    matches!((part.kind, forecast), (PartKind::Group(_), Resource::Group(_)))
-                        || !matches!(part.kind, PartKind::Group(_))
-                        || stated.by_tool.contains(part.id)
-                };
-                if rules.doom_of(part)?.is_some_and(|doom| goes_by_itself(doom.forecast)) {
-                    scope.add_part(part);
+                if rules.doom_of_group(group)?.is_some_and(|doom| matches!(doom.forecast, Resource::Group(_))) {
+                    scope.add_part(NetworkPart::group(group));
+                }
+            }
+            if let Some(whole_vpc) = whole_vpc?.flatten() {
+                scope.await_ending_clusters(vpc);
+                if rules.doom_of(whole_vpc)?.is_some() {
+                    scope.add_part(whole_vpc);
                 }
             }
             scope.add_rest_of_vpc(vpc)
@@ -108,9 +116,7 @@ impl<'a> Scope<'a> {
                     self.add_part(NetworkPart::group(group));
                 }
             }
-        } else if self.input.intent.counts_operators_word()
-            && rules.deleter_of_whole_vpc(vpc) == Ok(Some(Deleter::Operator))
-        {
+        } else if rules.deleter_of_whole_vpc(vpc) == Ok(Some(Deleter::Operator)) {
             self.add_root("VPC", vpc, vpc, Subject::NextVpc(vpc));
         }
         Ok(())

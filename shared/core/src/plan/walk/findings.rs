@@ -284,7 +284,7 @@ impl<'a> Findings<'a> {
         Plan {
             phase: scope.phase.clone(),
             stuck: scope.roots.iter().map(|root| root.stuck.clone()).collect(),
-            retry_follows: retriable && scope.phase == Phase::Stopped && !self.has_keeps(),
+            retry_follows: retriable && input.intent.may_retry() && scope.phase == Phase::Stopped && !self.has_keeps(),
             retry_is_off: matches!(retry, RetryDecision::TurnedOff),
             retry: if let RetryDecision::Yes(retry) = retry { Some(*retry) } else { None },
             as_command: self.settings_of_command(&dead),
@@ -326,15 +326,8 @@ impl<'a> Findings<'a> {
         let stated = &mut settings.stated;
         let rules = self.walk.rules;
         let is_doomed = |part: NetworkPart<'a>| rules.doom_of(part).is_ok_and(|doom| doom.is_some());
-        match scope.deletion() {
-            Deletion::Named(parts) => stated.being_deleted |= !parts.is_empty() && parts.iter().copied().all(is_doomed),
-            Deletion::Cluster { vpcs, .. } if !stated.by_tool.is_empty() => {
-                let is_doomed_group =
-                    |subject: &Subject<'a>| matches!(subject, Subject::Group(it) if is_doomed(NetworkPart::group(it)));
-                stated.with_vpc |= vpcs.iter().any(|vpc| rules.operator_deletes_vpc(vpc) == Ok(true));
-                stated.with_groups |= !stated.with_vpc && scope.subjects().any(is_doomed_group);
-            }
-            _ => {}
+        if let Deletion::Named(parts) = scope.deletion() {
+            stated.being_deleted |= !parts.is_empty() && parts.iter().copied().all(is_doomed);
         }
         if input.intent.is_operators() {
             return settings;

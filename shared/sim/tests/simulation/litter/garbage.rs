@@ -155,7 +155,7 @@ impl<'a> Litter<'a> {
 fn is_ending(aws: &Account, site: &Site) -> bool {
     match site.cluster_stack() {
         Some(stack) => is_condemned(aws, stack),
-        None => site.group_stated.is_over(TimeDelta::zero(), aws),
+        None => site.group_stated.is_over(TimeDelta::zero(), aws) || is_destroyed_aloud(aws, site),
     }
 }
 
@@ -163,11 +163,15 @@ fn is_ending(aws: &Account, site: &Site) -> bool {
 fn is_network_ending(aws: &Account, owner: &Site) -> bool {
     match owner.cluster_stack() {
         Some(stack) => is_condemned(aws, stack),
-        None => owner.vpc_stated.is_over(TimeDelta::zero(), aws),
+        None => owner.vpc_stated.is_over(TimeDelta::zero(), aws) || is_destroyed_aloud(aws, owner),
     }
 }
 
 /// Terraform has deleted the cluster, and means to go on with the rest.
 fn is_destroyed(aws: &Account, site: &Site) -> bool {
     site.is_terraforms() && site.fate == Fate::Ends && site.cluster.is_over(aws)
+}
+
+fn is_destroyed_aloud(aws: &Account, site: &Site) -> bool {
+    site.is_overheard.get() && is_destroyed(aws, site)
 }

@@ -1,4 +1,4 @@
-//! Polls one cluster, and turns what it sees into the triggers that EventBridge would have sent.
+//! Polls one cluster and its nodegroups, and turns what it sees into the triggers that EventBridge would have sent.
 
 use std::collections::BTreeSet;
 
@@ -6,8 +6,9 @@ use janitor_core::cluster::record::ClusterRecord;
 use janitor_core::error::CloudResult;
 use janitor_core::model::{Cluster, is_another_incarnation, is_cluster_name};
 use janitor_core::plan::Naming;
-use janitor_core::recognise::{self, GroupMaker};
-use janitor_core::target::{Target, TargetSpec};
+use janitor_core::recognise::{self, GroupMaker, Owner};
+use janitor_core::report::early_warnings;
+use janitor_core::target::{SpecKind, Target, TargetSpec};
 
 use super::jobs::GuardJobs;
 use super::log::Log;
@@ -16,15 +17,15 @@ use crate::context::Context;
 use crate::explain;
 use crate::failure::Failure;
 
-pub(super) struct Watch<'a> {
+pub(super) struct WatchedCluster<'a> {
     context: &'a Context<'a>,
     log: &'a Log<'a>,
-    pub spec: &'a TargetSpec,
+    pub name: String,
     pub stage: Stage,
     nodegroups: Vec<WatchedNodegroup>,
-    stacks: Vec<WatchedStack>,
-    /// During this run of the command it has seen a deletion begin, and one fail.
+    /// During this run of the command, the guard has seen the deletion of the cluster or of a part of it begin.
     pub saw_deletion: bool,
+    /// During this run, a stack or a nodegroup of the cluster's has failed to delete.
     pub saw_failure: bool,
     /// The name has come to belong to another cluster than the one that was first read.
     pub is_reused: bool,
@@ -42,14 +43,26 @@ pub(super) enum Stage {
     },
 }
 
-impl<'a> Watch<'a> {
-    pub fn new(context: &'a Context<'a>, log: &'a Log<'a>, spec: &'a TargetSpec) -> Self {
-        let (nodegroups, stacks, saw_deletion, saw_failure, is_reused) = Default::default();
-        Self { context, log, spec, stage: Stage::Unread, nodegroups, stacks, saw_deletion, saw_failure, is_reused }
+impl<'a> WatchedCluster<'a> {
+    pub fn new(context: &'a Context<'a>, log: &'a Log<'a>, name: &str) -> Self {
+        let (nodegroups, saw_deletion, saw_failure, is_reused) = Default::default();
+        Self { context, log, name: name.into(), stage: Stage::Unread, nodegroups, saw_deletion, saw_failure, is_reused }
     }
 
-    pub fn name(&self) -> &'a str {
-        self.spec.name()
+    pub fn is_alive(&self) -> bool {
+        matches!(self.stage, Stage::Alive(_))
+    }
+
+    pub fn is_gone(&self) -> bool {
+        matches!(self.stage, Stage::Gone { .. })
+    }
+
+    /// Whether the cluster is in this VPC, or was.
+    pub fn has_vpc(&self, vpc: &str) -> bool {
+        match &self.stage {
+            Stage::Alive(reading) | Stage::Ending(reading) => reading.vpc == vpc,
+            Stage::Unread | Stage::Gone { .. } => self.vacated_vpcs().iter().any(|vacated| vacated == vpc),
+        }
     }
 
     pub fn is_read(&self) -> bool {
@@ -67,39 +80,50 @@ impl<'a> Watch<'a> {
 
     /// EKS is not asked about a name that it would reject.
     async fn cluster(&self) -> CloudResult<Option<Cluster>> {
-        if is_cluster_name(self.name()) { self.context.cloud().cluster(self.name()).await } else { Ok(None) }
+        if is_cluster_name(&self.name) { self.context.cloud().cluster(&self.name).await } else { Ok(None) }
     }
 
     /// The reading that stands in for the `DeleteCluster` record. It wakes no job.
-    pub async fn read(&mut self) -> Result<(), Failure> {
-        let (name, context) = (self.name(), self.context);
-        let (cluster, _) = context.look_fully(|it| it.cluster(name).ok().flatten().cloned()).await?;
+    ///
+    /// A name that only the output gives may be another account's, so that cluster stays unread unless EKS has it.
+    pub async fn read(&mut self, was_given: bool) -> Result<(), Failure> {
+        let (name, context) = (self.name.as_str(), self.context);
+        let (cluster, _) = context.look_fully(|inventory| inventory.cluster(name).ok().flatten().cloned()).await?;
         self.stage = match &cluster {
-            None => Stage::Gone { target: self.leftovers().await?, has_job: false },
+            None if was_given => Stage::Gone { target: self.leftovers().await?, has_job: false },
+            None => Stage::Unread,
             Some(cluster) => {
                 let no_vpc = || Failure::new(format!("cluster {name} is in no VPC"), "It has nothing to clear.");
                 let reading = ClusterRecord::of(cluster, context.now()).ok_or_else(no_vpc)?;
-                self.log.say(&format!(
-                    "guarding cluster {name} in {} (account {}, {})",
-                    reading.vpc,
-                    context.account(),
-                    context.region
-                ));
+                let place = format!("{} (account {}, {})", reading.vpc, context.account(), context.region);
+                self.log.say(&format!("guarding cluster {name} in {place}"));
+                self.saw_deletion |= cluster.is_ending() && !was_given;
                 if cluster.is_ending() { Stage::Ending(reading) } else { Stage::Alive(reading) }
             }
         };
-        // The cluster itself is still guarded without these.
-        let ((nodegroups, stacks), inventory) =
-            context.look(|it| (WatchedNodegroup::all_of(it, name), WatchedStack::all_of(it, name))).await?;
-        (self.nodegroups, self.stacks) = (nodegroups.unwrap_or_default(), stacks.unwrap_or_default());
-        Failure::of_calls(&inventory.failures)
+        Ok(())
+    }
+
+    /// Finds the cluster's nodegroups, and warns of what will stop its destroy. Returns its stacks.
+    pub async fn read_parts(&mut self, gives_warnings: bool) -> CloudResult<Vec<WatchedStack>> {
+        let (name, settings) = (self.name.as_str(), &self.context.settings);
+        let read = |inventory: &_| {
+            let warnings = gives_warnings.then(|| early_warnings(inventory, name, settings).ok()).flatten();
+            (WatchedNodegroup::all_of(inventory, name), WatchedStack::all_of(inventory, name), warnings)
+        };
+        let ((nodegroups, stacks, warnings), inventory) = self.context.look(read).await?;
+        inventory.failures.into_iter().for_each(|error| self.log.fault(error));
+        warnings.iter().flatten().for_each(|warning| self.log.say(&format!("warning: {warning}")));
+        self.nodegroups = nodegroups.unwrap_or_default();
+        Ok(stacks.unwrap_or_default())
     }
 
     /// For a cluster that is gone already: its target, if anything bears its name.
     async fn leftovers(&self) -> Result<Option<Target>, Failure> {
-        let (name, context) = (self.name(), self.context);
-        let target =
-            context.resolve_one(self.spec, Naming::ByName).await?.map_err(|cause| context.nothing_to_help(&cause))?;
+        let (name, context) = (self.name.as_str(), self.context);
+        let refused = |cause: String| context.nothing_to_help(&cause);
+        let spec = TargetSpec::parse(SpecKind::Cluster, name).map_err(refused)?;
+        let target = context.resolve_one(&spec, Naming::ByName).await?.map_err(refused)?;
         let (report, inventory) =
             context.look(|inventory| explain::report(inventory, &target, &context.settings, Naming::ByName)).await?;
         inventory.failures.iter().for_each(|error| self.log.call_failed(error));
@@ -116,8 +140,8 @@ impl<'a> Watch<'a> {
     }
 
     /// With `is_last_word`, it also asks about a cluster that is gone.
-    pub async fn poll_cluster(&mut self, jobs: &GuardJobs<'_>, is_last_word: bool) -> CloudResult<()> {
-        let name = self.name();
+    pub async fn poll(&mut self, jobs: &GuardJobs<'_>, is_last_word: bool) -> CloudResult<()> {
+        let name = self.name.clone();
         let (mut reading, was_alive) = match &mut self.stage {
             Stage::Unread => return Ok(()),
             Stage::Alive(reading) => (reading.clone(), true),
@@ -165,47 +189,40 @@ impl<'a> Watch<'a> {
         Ok(())
     }
 
-    /// One that cannot be read keeps no other from its poll. Returns the first failure.
-    pub async fn poll_parts(&mut self, jobs: &GuardJobs<'_>) -> CloudResult<()> {
-        let (cloud, is_gone) = (self.context.cloud(), matches!(self.stage, Stage::Gone { .. }));
-        let mut polls = Vec::new();
+    /// A nodegroup that cannot be read keeps no other from its poll. Returns the first failure.
+    pub async fn poll_nodegroups(&mut self, jobs: &GuardJobs<'_>) -> CloudResult<()> {
+        let (cloud, mut polls) = (self.context.cloud(), Vec::new());
         for nodegroup in &mut self.nodegroups {
             polls.push(nodegroup.poll(&*cloud).await);
         }
-        for stack in &mut self.stacks {
-            polls.push(stack.poll(&*cloud, is_gone && !self.is_reused).await);
-        }
-        for Poll { wakes, deletion_began, has_failed } in polls.iter().flatten() {
-            self.saw_deletion |= deletion_began;
-            self.saw_failure |= has_failed;
-            if let Some(target) = wakes {
+        for poll in polls.iter().flatten() {
+            self.note(poll);
+            if let Some(target) = &poll.wakes {
                 jobs.wake(target).await;
             }
         }
         polls.into_iter().try_for_each(|poll| poll.map(drop))
     }
 
-    /// The ids of what a command could still delete in the VPCs that the cluster has left. Route tables and gateways
-    /// take many calls, and are read only `in_full`.
-    pub async fn network(&self, in_full: bool) -> CloudResult<Network> {
-        let (cloud, mut network) = (self.context.cloud(), Network::default());
-        for vpc in self.vacated_vpcs() {
-            // Any other group goes by the janitor's hand, or AWS's.
-            let groups = cloud.groups_in(std::slice::from_ref(&vpc)).await?.into_iter();
-            network
-                .groups_and_subnets
-                .extend(groups.filter(|it| recognise::of_group(it) == GroupMaker::Unknown).map(|it| it.id));
-            network.groups_and_subnets.extend(cloud.subnets_in(&vpc).await?.into_iter().map(|it| it.id));
-            if in_full {
-                network.components.extend(cloud.components_in(&vpc).await?.into_iter().map(|it| it.id));
-            }
-        }
-        Ok(network)
+    /// Notes what the poll of one of its nodegroups or stacks has shown.
+    pub fn note(&mut self, poll: &Poll) {
+        self.saw_deletion |= poll.deletion_began;
+        self.saw_failure |= poll.has_failed;
     }
-}
 
-#[derive(Clone, Default)]
-pub(super) struct Network {
-    pub groups_and_subnets: BTreeSet<String>,
-    pub components: BTreeSet<String>,
+    /// The ids of what a command could still delete where the cluster was. Only a change in these can show that a
+    /// command which prints nothing has deleted something.
+    pub async fn rest_of_network(&self) -> CloudResult<BTreeSet<String>> {
+        let (cloud, mut ids) = (self.context.cloud(), BTreeSet::new());
+        for vpc in self.vacated_vpcs() {
+            // EKS's and the controllers' groups go by the janitor's hand, and an untagged one may be a neighbour's.
+            let groups = cloud.groups_in(std::slice::from_ref(&vpc)).await?.into_iter();
+            let groups = groups.filter(|group| {
+                recognise::of_group(group) == GroupMaker::Unknown && Owner::of(&group.tags).mentions(&self.name)
+            });
+            ids.extend(groups.map(|group| group.id));
+            ids.extend(cloud.subnets_in(&vpc).await?.into_iter().map(|subnet| subnet.id));
+        }
+        Ok(ids)
+    }
 }

@@ -1,0 +1,237 @@
+//! All that the guard follows: the clusters that it was given, and what the command's output says it is deleting.
+//!
+//! The output names no account. So an id counts only once the guard has seen that it exists, and a stack only once AWS
+//! shows that it is being deleted.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use janitor_core::error::CloudResult;
+use janitor_core::model::DELETE_IN_PROGRESS;
+use janitor_core::output::{Output, Sign};
+use janitor_core::plan::Naming;
+use janitor_core::target::{SpecKind, Target, TargetSpec};
+
+use super::cluster::WatchedCluster;
+use super::jobs::GuardJobs;
+use super::log::Log;
+use super::parts::WatchedStack;
+use crate::context::Context;
+use crate::failure::Failure;
+
+pub(super) struct Followed<'a> {
+    context: &'a Context<'a>,
+    log: &'a Log<'a>,
+    pub clusters: Vec<WatchedCluster<'a>>,
+    pub stacks: Vec<WatchedStack>,
+    /// By VPC, the EC2 resources that the output has named and that the guard has seen.
+    pub resources: BTreeMap<String, BTreeSet<String>>,
+    /// What the output has named in this run, and AWS has been asked about.
+    looked_up: BTreeSet<TargetSpec>,
+}
+
+impl<'a> Followed<'a> {
+    pub fn new(context: &'a Context<'a>, log: &'a Log<'a>, given: &[TargetSpec]) -> Self {
+        let clusters = given.iter().map(|cluster| WatchedCluster::new(context, log, cluster.name())).collect();
+        Self { context, log, clusters, stacks: Vec::new(), resources: BTreeMap::new(), looked_up: BTreeSet::new() }
+    }
+
+    pub async fn read_given_clusters(&mut self, gives_warnings: bool) {
+        for position in 0..self.clusters.len() {
+            self.read_cluster(position, true, gives_warnings).await.unwrap_or_else(|failure| self.log.fault(failure));
+        }
+    }
+
+    async fn read_cluster(&mut self, position: usize, was_given: bool, gives_warnings: bool) -> Result<(), Failure> {
+        let cluster = &mut self.clusters[position];
+        cluster.read(was_given).await?;
+        if cluster.is_read() {
+            // The cluster itself is still guarded without these.
+            let stacks = cluster.read_parts(gives_warnings).await.map_err(|error| self.log.fault(error));
+            stacks.into_iter().flatten().for_each(|stack| self.add_stack(stack));
+        }
+        Ok(())
+    }
+
+    fn add_stack(&mut self, stack: WatchedStack) {
+        match self.stacks.iter_mut().find(|known| known.last.id == stack.last.id) {
+            Some(known) => {
+                known.clusters.extend(stack.clusters);
+                known.is_named_as_failed |= stack.is_named_as_failed;
+            }
+            None => self.stacks.push(stack),
+        }
+    }
+
+    /// Each run says afresh what it is deleting.
+    pub fn begin_run(&mut self) {
+        self.looked_up.clear();
+        for cluster in &mut self.clusters {
+            (cluster.saw_deletion, cluster.saw_failure) = (false, false);
+        }
+    }
+
+    /// Takes up what is new in the output. What cannot be looked up now is tried again the next time.
+    pub async fn follow(&mut self, output: &Output, jobs: &GuardJobs<'_>) -> Result<(), Failure> {
+        let eksctls_cluster =
+            output.hints.iter().filter(|it| it.kind == SpecKind::Cluster && output.shows(Sign::Eksctl));
+        let named = output.deleting.iter().chain(&output.failed).chain(eksctls_cluster);
+        let named = named.filter(|spec| self.is_here(spec));
+        let (ids, others): (Vec<_>, Vec<_>) =
+            named.filter(|spec| !self.looked_up.contains(spec)).unique().partition(|spec| spec.kind.is_network());
+        for spec in others {
+            match spec.kind {
+                SpecKind::Stack => self.follow_stack(spec).await?,
+                _ => self.follow_cluster(cluster_of(spec)).await?,
+            }
+            self.looked_up.insert(spec.clone());
+        }
+        for stack in &mut self.stacks {
+            stack.is_named_as_failed |= output.failed.iter().any(|spec| names_stack(spec, stack));
+        }
+        if !ids.is_empty() {
+            self.follow_resources(&ids, jobs).await?;
+            self.looked_up.extend(ids.into_iter().cloned());
+        }
+        Ok(())
+    }
+
+    /// An ARN may show that it is another account's or another region's.
+    fn is_here(&self, spec: &TargetSpec) -> bool {
+        spec.of_another_account(self.context.account()).is_none()
+            && spec.region().is_none_or(|region| region == self.context.region)
+    }
+
+    async fn follow_cluster(&mut self, name: &str) -> Result<(), Failure> {
+        match self.clusters.iter().position(|cluster| cluster.name == name) {
+            Some(position) if self.clusters[position].is_read() => Ok(()),
+            Some(position) => self.read_cluster(position, false, true).await,
+            None => {
+                self.clusters.push(WatchedCluster::new(self.context, self.log, name));
+                let read = self.read_cluster(self.clusters.len() - 1, false, true).await;
+                if self.clusters.pop_if(|cluster| !cluster.is_read()).is_none() {
+                    self.context.warning_for_clusters([name]).inspect(|warning| self.log.say(warning));
+                }
+                read
+            }
+        }
+    }
+
+    async fn follow_stack(&mut self, spec: &TargetSpec) -> Result<(), Failure> {
+        if !self.stacks.iter().any(|stack| names_stack(spec, stack)) {
+            let (stack, _) =
+                self.context.look_fully(|inventory| WatchedStack::named(inventory, spec.as_given())).await?;
+            stack.into_iter().flatten().for_each(|stack| self.add_stack(stack));
+        }
+        Ok(())
+    }
+
+    async fn follow_resources(&mut self, ids: &[&TargetSpec], jobs: &GuardJobs<'_>) -> Result<(), Failure> {
+        for target in self.context.resolve_all(ids.iter().copied(), Naming::ByError).await?.0 {
+            match target {
+                Target::Resources { vpc, ids } => {
+                    jobs.note_deleted_by_command(&ids);
+                    let all = self.resources.entry(vpc.clone()).or_default();
+                    all.extend(ids);
+                    jobs.wake(&Target::Resources { vpc, ids: all.clone() }).await;
+                }
+                // A resource of a stack that is being deleted is that stack's business.
+                Target::Stack { id } => {
+                    if let Ok(stack) = TargetSpec::parse(SpecKind::Stack, &id) {
+                        self.follow_stack(&stack).await?;
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the guard has seen, in its own account and region, this thing that the output names.
+    pub fn has_seen(&self, spec: &TargetSpec) -> bool {
+        self.is_here(spec)
+            && match spec.kind {
+                SpecKind::Stack => self.stacks.iter().any(|stack| stack.has_job && names_stack(spec, stack)),
+                SpecKind::Cluster | SpecKind::Nodegroup => self.clusters.iter().any(|cluster| {
+                    cluster.name == cluster_of(spec)
+                        && (cluster.saw_deletion || (cluster.is_read() && !cluster.is_alive()))
+                }),
+                _ => self.resources.values().any(|ids| ids.contains(spec.name())),
+            }
+    }
+
+    /// Returns how each poll went. `is_last_word` if no further poll may come.
+    pub async fn poll(&mut self, jobs: &GuardJobs<'_>, with_parts: bool, is_last_word: bool) -> Vec<CloudResult<()>> {
+        let mut outcomes = Vec::new();
+        for cluster in &mut self.clusters {
+            outcomes.push(cluster.poll(jobs, is_last_word).await);
+            if with_parts {
+                outcomes.push(cluster.poll_nodegroups(jobs).await);
+            }
+        }
+        // Following a stack's cluster can add that cluster's other stacks.
+        let mut position = 0;
+        while position < self.stacks.len() {
+            if with_parts || !self.has_cluster_of(&self.stacks[position]) {
+                outcomes.push(self.poll_stack(position, jobs).await);
+            }
+            position += 1;
+        }
+        outcomes
+    }
+
+    fn has_cluster_of(&self, stack: &WatchedStack) -> bool {
+        self.clusters.iter().any(|cluster| stack.clusters.contains(&cluster.name))
+    }
+
+    async fn poll_stack(&mut self, position: usize, jobs: &GuardJobs<'_>) -> CloudResult<()> {
+        let stack = &mut self.stacks[position];
+        let (had_job, names) = (stack.has_job, stack.clusters.clone());
+        let is_cluster_gone = self.clusters.iter().any(|it| names.contains(&it.name) && it.is_gone() && !it.is_reused);
+        let poll = stack.poll(&*self.context.cloud(), is_cluster_gone).await?;
+        let has_begun = poll.wakes.is_some() && !had_job;
+        // A cluster stays a target for what it leaves, and its keep tag must be read before it goes.
+        for name in names.iter().filter(|_| has_begun) {
+            self.follow_cluster(name).await.unwrap_or_else(|failure| self.log.fault(failure));
+        }
+        self.clusters.iter_mut().filter(|cluster| names.contains(&cluster.name)).for_each(|it| it.note(&poll));
+        if let Some(target) = &poll.wakes {
+            jobs.wake(target).await;
+        }
+        Ok(())
+    }
+
+    pub fn has_stack_in_progress(&self) -> bool {
+        self.stacks.iter().any(|stack| stack.has_job && stack.last.status == DELETE_IN_PROGRESS)
+    }
+
+    /// The statuses of a cluster's stacks.
+    pub fn stack_statuses<'s>(&'s self, cluster: &'s str) -> impl Iterator<Item = &'s str> {
+        self.stacks.iter().filter(move |stack| stack.clusters.contains(cluster)).map(|stack| stack.last.status.as_str())
+    }
+
+    /// Whether this run has been seen to delete a cluster, a part of one, or something in its VPC.
+    pub fn has_deleted_something(&self) -> bool {
+        let is_of_this_run = |id: &String| self.looked_up.iter().any(|spec| spec.name() == id);
+        let mut vpcs = self.resources.iter().filter(|(_, ids)| ids.iter().any(is_of_this_run)).map(|(vpc, _)| vpc);
+        self.clusters.iter().any(|cluster| cluster.saw_deletion)
+            || vpcs.any(|vpc| self.clusters.iter().any(|cluster| cluster.has_vpc(vpc)))
+    }
+
+    pub async fn rest_of_networks(&self) -> CloudResult<BTreeSet<String>> {
+        let mut ids = BTreeSet::new();
+        for cluster in &self.clusters {
+            ids.extend(cluster.rest_of_network().await?);
+        }
+        Ok(ids)
+    }
+}
+
+/// The cluster that a spec names, or that has the nodegroup which it names.
+fn cluster_of(spec: &TargetSpec) -> &str {
+    spec.name().split('/').next().unwrap_or_default()
+}
+
+fn names_stack(spec: &TargetSpec, stack: &WatchedStack) -> bool {
+    spec.kind == SpecKind::Stack && (spec.as_given() == stack.last.id || spec.as_given() == stack.last.name)
+}
