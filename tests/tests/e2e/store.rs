@@ -13,7 +13,7 @@ use crate::plumbing::{Plumbing, TABLE};
 fn job(family: &str, member: &str, revision: u64) -> Job {
     let now = Utc::now();
     let record = json!({
-        "version": 2, "key": {"family": family, "member": member}, "region": "r", "target": {"kind": "vpc", "id": "v"},
+        "version": 3, "key": {"family": family, "member": member}, "region": "r", "target": {"kind": "vpc", "id": "v"},
         "dry_run": false, "revision": revision, "generation": 1, "open": true, "opened_at": now, "updated_at": now,
         "requests": [], "answered": [], "work": {},
     });

@@ -65,7 +65,7 @@ impl Listener {
         for (position, stream) in streams.into_iter().enumerate() {
             let (sender, receiver) = mpsc::sync_channel(MAX_WAITING_PIECES);
             let (relaying, reading) = (listener.clone(), listener.clone());
-            thread::Builder::new().spawn(move || relaying.relay(&stream, sender))?;
+            thread::Builder::new().spawn(move || relaying.relay(&stream, &sender))?;
             thread::Builder::new().spawn(move || reading.read(position, &receiver))?;
         }
         Ok(listener)
@@ -90,7 +90,7 @@ impl Listener {
         waited.map_or(true, |(_, wait)| !wait.timed_out())
     }
 
-    fn relay(&self, stream: &Stream, reader: SyncSender<Vec<u8>>) {
+    fn relay(&self, stream: &Stream, reader: &SyncSender<Vec<u8>>) {
         let (mut buffer, mut bytes_after_exit) = (vec![0; PIECE_BYTES], 0);
         while bytes_after_exit <= MAX_BYTES_AFTER_EXIT {
             let had_exited = self.has_command_exited.load(Ordering::Relaxed);
@@ -105,9 +105,9 @@ impl Listener {
                 Relayed::Closed => return,
             }
         }
-        // The command has left a process running. What that prints is passed on, and is no part of this run.
-        drop(reader);
-        while !matches!(stream.relay(&mut buffer), Relayed::Closed) {}
+        // The command has left a process running, such as a Terraform that is still unlocking its state. If nothing can
+        // take that one's output, nothing can be done about it either.
+        let _ = stream.hand_over();
     }
 
     fn read(&self, position: usize, pieces: &Receiver<Vec<u8>>) {

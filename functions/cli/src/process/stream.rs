@@ -2,6 +2,8 @@
 
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, read, retry_on_intr, write};
@@ -60,6 +62,13 @@ impl Stream {
             // After any other error, such as a full disk, a closed stream would kill a command that could have gone on.
             _ => Relayed::Bytes(&buffer[..length]),
         }
+    }
+
+    /// Leaves the copying to a `cat`, which can outlive the guard. A process that wrote to a closed stream would be killed.
+    pub fn hand_over(&self) -> io::Result<Child> {
+        let mut cat = Command::new("/bin/sh");
+        cat.args(["-c", "exec cat"]).current_dir("/").process_group(0);
+        cat.stdin(self.source.try_clone()?).stdout(self.destination.try_clone()?).stderr(Stdio::null()).spawn()
     }
 
     fn write_all(&self, mut bytes: &[u8]) -> Result<(), Errno> {
