@@ -240,7 +240,7 @@ Resources:
         - |
           {"start": "-P90D", "widgets": [
             {"type": "log", "width": 24, "height": 9, "properties": {
-              "title": "Stuck now: targets whose latest report is blocked or gave-up",
+              "title": "Stuck now: targets whose latest report leaves something in the way",
               "region": "${AWS::Region}", "view": "table",
               "query": "SOURCE '${ReportLog}' | ${NameTargets} | ${Stuck}"}},
             {"type": "log", "width": 8, "height": 9, "properties": {
@@ -261,10 +261,13 @@ Resources:
             fields concat(detail.region, ' ', detail.target.kind, ' ',
             coalesce(detail.target.id, detail.target.name, concat(detail.target.id.cluster, '/', detail.target.id.name)),
             ' ', coalesce(detail.target.vpc, '')) as target
+          # In report mode every outcome is `planned`, so there the counts say whether anything is in the way.
           Stuck: >-
-            stats latest(detail.outcome) as outcome, latest(detail.finishedAt) as reported,
+            fields detail.counts.wouldRemove + detail.counts.waiting + detail.counts.kept
+            + ispresent(detail.stillFailed) as found
+            | stats latest(detail.outcome) as outcome, latest(found) as inTheWay, latest(detail.finishedAt) as reported,
             latest(detail.headline) as headline by account, target
-            | filter outcome in ['blocked', 'gave-up']
+            | filter outcome in ['blocked', 'gave-up'] or (outcome = 'planned' and inTheWay > 0)
             | sort reported desc
           Outcomes: >-
             stats count(*) as reports by account, detail.outcome

@@ -263,7 +263,7 @@ Resources:
                 Resource: !GetAtt IntakeLogs.Arn
               - Sid: OpenJobs
                 Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:PutItem]
+                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:Query]
                 Resource: !GetAtt Table.Arn
               - Sid: SendJobsAndDeadLetters
                 Effect: Allow
@@ -402,6 +402,7 @@ Resources:
                   - elasticloadbalancing:DescribeListeners
                   - elasticloadbalancing:DescribeLoadBalancerAttributes
                   - elasticloadbalancing:DescribeLoadBalancers
+                  - elasticloadbalancing:DescribeRules
                   - elasticloadbalancing:DescribeTags
                   - elasticloadbalancing:DescribeTargetGroups
                   - elasticloadbalancing:DescribeTargetHealth

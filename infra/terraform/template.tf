@@ -156,7 +156,7 @@ locals {
                 {
                   Sid      = "OpenJobs"
                   Effect   = "Allow"
-                  Action   = ["dynamodb:GetItem", "dynamodb:PutItem"]
+                  Action   = ["dynamodb:GetItem", "dynamodb:PutItem", "dynamodb:Query"]
                   Resource = "arn:${local.partition}:dynamodb:${local.region}:${local.account}:table/${var.name}-jobs"
                 },
                 {
@@ -343,6 +343,7 @@ locals {
                     "elasticloadbalancing:DescribeListeners",
                     "elasticloadbalancing:DescribeLoadBalancerAttributes",
                     "elasticloadbalancing:DescribeLoadBalancers",
+                    "elasticloadbalancing:DescribeRules",
                     "elasticloadbalancing:DescribeTags",
                     "elasticloadbalancing:DescribeTargetGroups",
                     "elasticloadbalancing:DescribeTargetHealth",

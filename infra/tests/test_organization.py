@@ -4,7 +4,6 @@ import json
 import re
 from fnmatch import fnmatchcase
 
-import jmespath
 import pytest
 from boto3 import Session
 
@@ -155,14 +154,10 @@ def test_the_dashboard_takes_the_account_from_the_envelope(widgets: list[Json]) 
     assert re.findall(r"\.account|as account", " ".join(queries)) == []
 
 
-def test_the_dashboard_reads_only_fields_that_a_report_has(widgets: list[Json]) -> None:
-    page = source.INFRA.parent / "shared/sim/tests/scenarios/format-2/report-page.json"
-    report = json.loads(page.read_text())["report"]
-    paths = set(re.findall(r"detail\.([\w.]+)", json.dumps(widgets)))
-    assert {"outcome", "counts.wouldRemove", "monthlyCost.stoppedUsd"} <= paths
-    # Each kind of target has its own fields.
-    targets = [report["target"], {"id": "a stack's"}, {"id": {"cluster": "a nodegroup's", "name": "workers"}}]
-    assert [it for it in paths if all(jmespath.search(it, report | {"target": t}) is None for t in targets)] == []
+def test_the_dashboard_lists_a_target_by_its_latest_report_in_either_mode(widgets: list[Json]) -> None:
+    stuck = widgets[0]["properties"]["query"]
+    assert "latest(detail.outcome) as outcome" in stuck
+    assert re.findall(r"'([a-z-]+)'", stuck.split("| filter ")[1]) == ["blocked", "gave-up", "planned"]
 
 
 def test_another_region_forwards_to_what_its_own_account_makes(member: Deployed, forwarder: Deployed) -> None:

@@ -118,17 +118,22 @@ impl Notifier for Publisher {
     /// than a person does, and the copies go last and return none.
     async fn publish(&self, report: &Report) -> CloudResult<()> {
         let report = report.fitted();
-        match put_event(&self.aws, DETAIL_TYPE, to_json(&report)).await {
-            Err(error) if error.kind == ErrorKind::Transient => return Err(error),
-            // Trying again would not help, and people must still hear of what was removed.
-            Err(error) => self.give_up(DETAIL_TYPE, &error),
-            Ok(_) => {}
-        }
+        self.send_event(&report).await?;
         self.send(&report, &self.own).await?;
         for audience in &self.copies {
             if let Err(error) = self.send(&report, audience).await {
                 self.give_up(&audience.topic_arn, &error);
             }
+        }
+        Ok(())
+    }
+
+    async fn send_event(&self, report: &Report) -> CloudResult<()> {
+        match put_event(&self.aws, DETAIL_TYPE, to_json(report)).await {
+            Err(error) if error.kind == ErrorKind::Transient => return Err(error),
+            // Trying again would not help, and people must still hear of what was removed.
+            Err(error) => self.give_up(DETAIL_TYPE, &error),
+            Ok(_) => {}
         }
         Ok(())
     }

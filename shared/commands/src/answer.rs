@@ -46,8 +46,12 @@ pub fn json(value: &impl Serialize) -> String {
 
 /// One report in full. Of several, each in short, and then one total.
 pub fn render_reports(reports: &[Report], layout: Layout) -> String {
+    render_with_cost(reports, total_cost(reports).as_ref(), layout)
+}
+
+pub(crate) fn render_with_cost(reports: &[Report], cost: Option<&MonthlyCost>, layout: Layout) -> String {
     if let [only] = reports {
-        return only.render(layout);
+        return Report { monthly_cost: cost.cloned(), ..only.clone() }.render(layout);
     }
     let each = reports.iter().map(|report| {
         match report.has_blockers() || !report.leftovers.is_empty() || layout.is_verbose() {
@@ -61,10 +65,10 @@ pub fn render_reports(reports: &[Report], layout: Layout) -> String {
         .flat_map(|it| &it.next);
     let steps =
         steps.unique_by(|it| (&it.advice, &it.command)).map(|it| janitor_core::report::render_step("", it, layout));
-    each.chain([total(reports, layout)]).chain(steps).join("\n")
+    each.chain([total(reports, cost, layout)]).chain(steps).join("\n")
 }
 
-fn total(reports: &[Report], layout: Layout) -> String {
+fn total(reports: &[Report], cost: Option<&MonthlyCost>, layout: Layout) -> String {
     let items = reports.iter().flat_map(|it| &it.items).unique_by(|it| (it.status, it.kind, &it.id)).collect_vec();
     let with = |status| items.iter().filter(|it| it.status == status && !it.follows).count();
     let parts = [
@@ -76,7 +80,6 @@ fn total(reports: &[Report], layout: Layout) -> String {
     ];
     let parts = parts.into_iter().filter(|(n, ..)| *n > 0).map(|(n, one, many)| count(n, one, many));
     let parts = [count(reports.len(), "target", "targets")].into_iter().chain(parts).join(", ");
-    let cost = total_cost(reports);
     let account =
         reports.iter().find_map(|it| it.account.as_ref()).map(|it| format!(" in account {it}")).unwrap_or_default();
     paragraph("", &format!("Total{account}: {parts}. {}", cost.map(|it| it.sentence()).unwrap_or_default()), layout)

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use janitor_core::error::{CloudError, ErrorKind, Trouble};
+use janitor_core::text::NextStep;
 
 const SIGN_IN: &str =
     "Sign in with `aws sso login`, `aws login` or `aws configure`, and choose the profile with --profile.";
@@ -13,6 +14,16 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// Where there are steps, they take the place of the remedy, on one line.
+    #[must_use]
+    pub(crate) fn with_steps(self, steps: &[NextStep]) -> Self {
+        let sentence = |step: &NextStep| match &step.command {
+            Some(command) => format!("{}: `{command}`.", step.advice),
+            None => format!("{}.", step.advice),
+        };
+        if steps.is_empty() { self } else { Self { remedy: steps.iter().map(sentence).join(" "), ..self } }
+    }
+
     pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { cause: cause.into(), remedy: remedy.into() }
     }

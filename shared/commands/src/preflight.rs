@@ -39,7 +39,7 @@ pub struct Preflight {
     pub monthly_cost: Option<MonthlyCost>,
     /// The Kubernetes objects that hang, or would in a destroy.
     pub hangs: Vec<Item>,
-    /// What else may stop the destroy inside Kubernetes.
+    /// What else may stop the destroy, most of it inside Kubernetes.
     pub inside: Vec<NextStep>,
 }
 
@@ -158,13 +158,11 @@ impl Answer for Preflight {
             text += &report::list_leftovers(&self.leftovers.things, layout);
         }
         if !self.inside.is_empty() || !self.hangs.is_empty() {
-            text += &format!("\nInside the cluster\n{}", report::list_items(&self.hangs, layout));
+            text += &format!("\nWhat else may stop the destroy\n{}", report::list_items(&self.hangs, layout));
             text.extend(self.inside.iter().map(|step| report::render_step("  ", step, layout)));
         }
-        let cost = self
-            .monthly_cost
-            .as_ref()
-            .map(|it| format!("All this costs {}, going by {}.", it.billed_usd.a_month(), it.basis));
+        let cost =
+            self.monthly_cost.as_ref().map(|it| format!("All this costs {}, going by {}.", it.billed(), it.basis));
         let remarks = [gaps(&self.leftovers.not_looked_at), cost, Some(self.assumption())];
         text + &remarks.iter().flatten().map(|it| format!("\n{}", paragraph("", it, layout))).join("")
     }

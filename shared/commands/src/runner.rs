@@ -79,6 +79,10 @@ impl Notifier for Context<'_> {
     async fn publish(&self, _report: &Report) -> CloudResult<()> {
         Ok(())
     }
+
+    async fn send_event(&self, _report: &Report) -> CloudResult<()> {
+        Ok(())
+    }
 }
 
 /// `false` once a keep rules out success, and no wait could end in a removal.

@@ -5,10 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use janitor_core::intake;
 use janitor_core::inventory::{Inventory, Known};
-use janitor_core::model::{ROLLBACK_FAILED, Stack, Tags, resource_type};
+use janitor_core::model::{DELETE_COMPLETE, ROLLBACK_FAILED, Stack, Tags, resource_type};
 use janitor_core::output::{MAX_TARGETS, Output, Sign};
 use janitor_core::plan::{Naming, traces};
+use janitor_core::report::{Destroy, Diagnosis};
+use janitor_core::settings::Settings;
 use janitor_core::target::{SpecKind, Target, TargetSpec};
+use janitor_core::text::NextStep;
 use janitor_core::tree::Tree;
 
 use crate::context::Context;
@@ -68,16 +71,32 @@ impl Asked {
     }
 }
 
-pub(crate) fn remedy_for(pasted: &Output) -> Option<String> {
-    match &pasted.importers.iter().collect_vec()[..] {
-        [] => pasted.shows(Sign::Kubernetes).then(|| {
+/// What to do about a cause that the output states, and that names no target.
+pub(crate) fn remedy_for(output: &Output) -> Option<String> {
+    if !output.importers.is_empty() {
+        let importers = output.importers.iter().join(" and ");
+        return Some(format!("The stack exports a value that {importers} imports. Delete or change that first."));
+    }
+    let remedies = [
+        (
+            Sign::UnevictablePods,
+            "A pod cannot be evicted, most likely because of a PodDisruptionBudget. If its work may end, delete that \
+             budget, or give `eksctl delete cluster` --disable-nodegroup-eviction, or `eksctl delete nodegroup` \
+             --disable-eviction.",
+        ),
+        (
+            Sign::RoleCannotBeAssumed,
+            "The stack's service role may have been deleted. Make it again, which `cdk bootstrap` does for the CDK's, or \
+             give `aws cloudformation delete-stack` another with --role-arn.",
+        ),
+        (
+            Sign::Kubernetes,
             "It looks like an error from inside Kubernetes, where an object may be waiting for its finalizer. If the \
              cluster is still up, `eks-janitor preflight --cluster NAME` names what hangs there. If it is gone, take its \
-             Kubernetes objects out of the state with `terraform state rm`."
-                .into()
-        }),
-        stacks => Some(format!("The stack exports a value that {} imports. Delete or change that first.", stacks.iter().join(" and "))),
-    }
+             Kubernetes objects out of the state with `terraform state rm`.",
+        ),
+    ];
+    remedies.into_iter().find(|(sign, _)| output.shows(*sign)).map(|(_, remedy)| remedy.into())
 }
 
 pub(crate) struct Resolved {
@@ -86,11 +105,20 @@ pub(crate) struct Resolved {
     pub naming: Naming,
     /// The ids whose deletion the error shows to have been refused.
     pub by_tool: BTreeSet<String>,
+    pub signs: BTreeSet<Sign>,
+}
+
+impl Resolved {
+    /// The settings, with what the error has shown.
+    pub fn settings(&self, given: &Settings) -> Settings {
+        given.stating(|stated| (stated.by_tool, stated.signs) = (self.by_tool.clone(), self.signs.clone()))
+    }
 }
 
 impl Context<'_> {
     pub(crate) async fn resolve(&self, asked: &Asked) -> Result<Resolved, Failure> {
-        let named = |targets| Resolved { targets, naming: Naming::ByName, by_tool: BTreeSet::new() };
+        let named =
+            |targets| Resolved { targets, naming: Naming::ByName, by_tool: BTreeSet::new(), signs: BTreeSet::new() };
         match asked {
             Asked::One(spec) => Ok(named(vec![self.resolve_flag(spec).await?])),
             Asked::Several(specs) => match self.resolve_all(specs, Naming::ByName).await? {
@@ -109,17 +137,26 @@ impl Context<'_> {
                         "nothing that the text names is stuck here: {}",
                         missing.iter().take(5).join("; ")
                     ));
-                    return Err(Failure { remedy: remedy_for(pasted).unwrap_or(failure.remedy), ..failure });
+                    let causes = self.why_stacks_stand(pasted.stuck(), &pasted.signs).await?;
+                    let failure = Failure { remedy: remedy_for(pasted).unwrap_or(failure.remedy), ..failure };
+                    return Err(failure.with_steps(&causes));
                 }
                 let by_tool = pasted.stuck().filter(|it| it.kind.is_network()).map(|it| it.name().to_owned()).collect();
-                Ok(Resolved { targets, naming: Naming::ByError, by_tool })
+                Ok(Resolved { targets, naming: Naming::ByError, by_tool, signs: pasted.signs.clone() })
             }
         }
     }
 
     /// `--vpc` takes a gateway's id for its VPC.
     async fn resolve_flag(&self, spec: &TargetSpec) -> Result<Target, Failure> {
-        match self.resolve_one(spec, Naming::ByName).await?.map_err(|cause| self.nothing_to_help(&cause))? {
+        let target = match self.resolve_one(spec, Naming::ByName).await? {
+            Ok(target) => target,
+            Err(cause) => {
+                let causes = self.why_stacks_stand([spec], &BTreeSet::new()).await?;
+                return Err(self.nothing_to_help(&cause).with_steps(&causes));
+            }
+        };
+        match target {
             Target::Gateway { id } => {
                 match self.cloud().gateways(std::slice::from_ref(&id)).await?.pop().map(|it| it.attached_to) {
                     Some(Some(vpc)) => Ok(Target::Vpc { id: vpc }),
@@ -132,6 +169,26 @@ impl Context<'_> {
             }
             target => Ok(target),
         }
+    }
+
+    /// What CloudFormation would refuse the deletion of these stacks for, where nobody is deleting them.
+    pub(crate) async fn why_stacks_stand(
+        &self,
+        specs: impl IntoIterator<Item = &TargetSpec>,
+        signs: &BTreeSet<Sign>,
+    ) -> Result<Vec<NextStep>, Failure> {
+        let is_stack_here =
+            |spec: &&TargetSpec| spec.kind == SpecKind::Stack && spec.of_another_account(self.account()).is_none();
+        let stacks = specs.into_iter().filter(is_stack_here).collect_vec();
+        let judge = |inventory: &Inventory| {
+            let roots = stacks.iter().filter_map(|spec| inventory.root_of(spec.as_given()).ok()?);
+            let standing = roots.filter(|root| !root.is_being_deleted() && root.status != DELETE_COMPLETE);
+            let diagnosis = Diagnosis { inventory, destroy: Destroy::FailedEarlier, signs };
+            standing.unique_by(|root| &root.id).flat_map(|root| diagnosis.causes_in_stack(root)).collect_vec()
+        };
+        let (mut steps, _) = self.look(judge).await?;
+        steps.iter_mut().for_each(|step| self.flags.complete_step(step));
+        Ok(steps)
     }
 
     /// The inner error is why there is nothing to help.

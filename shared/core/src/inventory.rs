@@ -166,9 +166,31 @@ impl Inventory {
         }
     }
 
+    /// Whether the stack has a service role, and IAM no longer has that.
+    pub(crate) fn lacks_service_role(&self, root: &Stack) -> Known<bool> {
+        let name = root.service_role.as_ref().and_then(|arn| arn.rsplit('/').next());
+        name.map_or(Ok(false), |name| Ok(self.candidates.role.get(name)?.is_none()))
+    }
+
     /// `None` if the template does not show the resource.
     pub(crate) fn declaration(&self, stack: &str, logical_id: &str) -> Known<Option<Declaration>> {
         Ok(unless_forgotten(self.subjects.template.get(stack))?.and_then(|it| it.get(logical_id)).copied())
+    }
+
+    /// Whether a job's target no longer exists. A deleted cluster counts as gone with its VPC.
+    pub fn is_gone(&self, target: &Target) -> Known<bool> {
+        let (subjects, vpcs) = (&self.subjects, &self.owners.vpcs);
+        Ok(match target {
+            Target::Stack { id } => subjects.stack.get(id)?.as_ref().is_none_or(|it| it.status == DELETE_COMPLETE),
+            Target::Nodegroup { id, .. } => subjects.nodegroup.get(id)?.is_none(),
+            Target::SecurityGroup { id } => subjects.groups.find(id)?.is_none(),
+            Target::Subnet { id } => subjects.subnets.find(id)?.is_none(),
+            Target::Gateway { id } => subjects.gateways.find(id)?.is_none_or(|it| it.attached_to.is_none()),
+            Target::Vpc { id } | Target::Resources { vpc: id, .. } => vpcs.find(id)?.is_none(),
+            Target::DeletedCluster(record) => vpcs.find(&record.vpc)?.is_none(),
+            Target::RefusedCluster { name, .. } => self.cluster(name)?.is_none(),
+            Target::Cluster { .. } | Target::BadRequest { .. } => false,
+        })
     }
 
     /// The stored job of a target.

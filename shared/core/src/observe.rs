@@ -24,7 +24,7 @@ const MAX_REFRESHES: usize = 3;
 /// Balancers' targets are too many to read again. Those read this long before the other evidence still count.
 const TARGETS_LAST: TimeDelta = TimeDelta::seconds(12);
 /// So few reads of ELB are made without asking the region's budget.
-const FEW_ELB_READS: usize = 10;
+const FEW_ELB_READS: usize = 8;
 
 /// Fills an [`Inventory`] through the ports.
 #[derive(Clone, Copy)]

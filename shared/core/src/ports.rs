@@ -94,6 +94,8 @@ pub trait Queue {
 pub trait Notifier {
     /// Sends the notice and the `Cleanup Finished` event.
     async fn publish(&self, report: &Report) -> CloudResult<()>;
+    /// Sends the event alone.
+    async fn send_event(&self, report: &Report) -> CloudResult<()>;
 }
 
 #[async_trait(?Send)]

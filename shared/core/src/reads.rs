@@ -111,8 +111,6 @@ reads! {
         each enabled_regions() -> Vec<String>; ["ec2:DescribeRegions"]
         optional databases() -> Vec<Database>; ["rds:DescribeDBInstances"]
         optional capability_names(cluster: &str) -> Vec<String>; ["eks:ListCapabilities"]
-        /// Of a balancer that is not classic.
-        optional listeners(arn: &str) -> Vec<Listener>; ["elasticloadbalancing:DescribeListeners"]
         /// What is reported and never removed. The answer may hold more than was selected.
         optional remnants(which: &(RemnantKind, Selection)) -> Vec<Remnant>; [
             "ec2:DescribeVolumes", "ec2:DescribeSnapshots", "ec2:DescribeAddresses", "ec2:DescribeLaunchTemplates",
@@ -148,7 +146,12 @@ reads! {
 
     /// What takes one call for each balancer or target group. ELB allows few, so none is asked twice in one look.
     Balancing {
-        paced balancer_is_protected(arn: &str) -> bool; ["elasticloadbalancing:DescribeLoadBalancerAttributes"]
+        /// Of a classic balancer, by name, or of any other, by ARN.
+        paced balancer_attributes(id: &str) -> Attributes; ["elasticloadbalancing:DescribeLoadBalancerAttributes"]
+        /// Of a balancer that is not classic.
+        paced listeners(arn: &str) -> Vec<Listener>; ["elasticloadbalancing:DescribeListeners"]
+        /// Without the default rule, which is the listener's own default action.
+        paced listener_rules(listener: &str) -> Vec<serde_json::Value>; ["elasticloadbalancing:DescribeRules"]
         /// Of a classic balancer, by name, or of a target group, by ARN.
         paced targets(id: &str) -> Vec<LbTarget>;
             ["elasticloadbalancing:DescribeTargetHealth", "elasticloadbalancing:DescribeInstanceHealth"]

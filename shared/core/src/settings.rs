@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use crate::model::is_one_name;
+use crate::output::Sign;
 use crate::target::Target;
 use crate::text::Command;
 
@@ -54,6 +55,9 @@ pub struct Stated {
     pub in_vpc: Option<String>,
     /// The ids of what the operator's own tool is deleting, going by its output.
     pub by_tool: BTreeSet<String>,
+    /// What else that output shows. It can only ever change what a report says, or keep something.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub signs: BTreeSet<Sign>,
 }
 
 impl Default for Settings {

@@ -2,7 +2,7 @@
 
 use janitor_core::model::{DELETE_IN_PROGRESS, name_of};
 use janitor_core::prices::Usd;
-use janitor_core::report::{Layout, Report, Status, list_items, paragraph};
+use janitor_core::report::{Item, Layout, Report, Status, list_items, paragraph};
 use serde::Serialize;
 use serde_json::json;
 
@@ -32,11 +32,13 @@ impl Demo {
             self.timeline.iter().filter(|it| wanted(&it.actor)).map(line).collect()
         };
         let items = self.reports.iter().flat_map(|it| &it.items).filter(|it| it.status != Status::Kept);
+        // Nobody could run the commands that restore a simulated thing.
+        let items: Vec<_> = items.map(|item| Item { restore: None, ..item.clone() }).collect();
         let saved: Usd = self.reports.iter().filter_map(|it| it.monthly_cost.as_ref()).map(|it| it.stopped_usd).sum();
         [
             paragraph("", "The real engine on a simulated account. Times are minutes and seconds.", layout),
             moments(&|actor| actor == YOU || (layout.is_verbose() && actor != CHECK)),
-            format!("\n{}\n", list_items(items, layout)),
+            format!("\n{}\n", list_items(&items, layout)),
             self.timeline.iter().filter(|it| it.actor == CHECK).map(|it| paragraph("", &it.text, layout)).collect(),
             paragraph("", &format!("Saved: {}.", saved.a_month()), layout),
         ]

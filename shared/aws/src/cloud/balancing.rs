@@ -3,13 +3,16 @@
 use std::collections::HashMap;
 
 use janitor_core::error::CloudResult;
-use janitor_core::model::{Balancer, LbTarget, Listener, Tags, TargetGroup};
+use janitor_core::model::{Attributes, Balancer, LbTarget, Listener, Tags, TargetGroup};
+use serde_json::{Value, json};
 
+use super::listeners::{self, without_nulls};
 use crate::clock::time;
 use crate::convert::{tags, word};
 use crate::error::{Classify, gather};
 
 const TAGGED_PER_CALL: usize = 20;
+const DESCRIBE_ATTRIBUTES: &str = "elasticloadbalancing:DescribeLoadBalancerAttributes";
 const DESCRIBE_TAGS: &str = "elasticloadbalancing:DescribeTags";
 /// A target in any other state, or in none, may be serving.
 const NOT_HEALTHY: [&str; 7] =
@@ -32,6 +35,14 @@ impl Classic {
                 .filter_map(|it| it.listener)
                 .map(classic_listener)
                 .collect(),
+            scheme: word(it.scheme),
+            subnets: it.subnets.unwrap_or_default(),
+            settings: it.health_check.map_or(Value::Null, |check| {
+                json!({"health_check": {
+                    "target": check.target, "interval": check.interval, "timeout": check.timeout,
+                    "healthy_threshold": check.healthy_threshold, "unhealthy_threshold": check.unhealthy_threshold,
+                }})
+            }),
             groups: it.security_groups.unwrap_or_default(),
             created_at: time(it.created_time),
             tags: Tags::default(),
@@ -55,6 +66,24 @@ impl Classic {
         let states = reply.during("elasticloadbalancing:DescribeInstanceHealth")?.instance_states;
         Ok(states.into_iter().flatten().map(|it| target(it.instance_id, &word(it.state))).collect())
     }
+
+    pub async fn attributes(&self, name: &str) -> CloudResult<Attributes> {
+        let reply = self.0.describe_load_balancer_attributes().load_balancer_name(name).send().await;
+        let Some(all) = reply.during(DESCRIBE_ATTRIBUTES)?.load_balancer_attributes else {
+            return Ok(Attributes::default());
+        };
+        let (draining, log) = (all.connection_draining.filter(|it| it.enabled), all.access_log.filter(|it| it.enabled));
+        let named = [
+            ("cross_zone_load_balancing.enabled", all.cross_zone_load_balancing.map(|it| it.enabled.to_string())),
+            ("connection_settings.idle_timeout", all.connection_settings.map(|it| it.idle_timeout.to_string())),
+            ("connection_draining.timeout", draining.and_then(|it| it.timeout).map(|it| it.to_string())),
+            ("access_log.s3_bucket_name", log.as_ref().and_then(|it| it.s3_bucket_name.clone())),
+            ("access_log.s3_bucket_prefix", log.and_then(|it| it.s3_bucket_prefix)),
+        ];
+        let named = named.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        let others = all.additional_attributes.into_iter().flatten().filter_map(|it| it.key.zip(it.value));
+        Ok(Attributes(named.chain(others).collect()))
+    }
 }
 
 pub(super) struct V2(pub aws_sdk_elasticloadbalancingv2::Client);
@@ -68,6 +97,9 @@ impl V2 {
             kind: word(it.r#type),
             address: word(it.dns_name),
             listeners: Vec::new(),
+            scheme: word(it.scheme),
+            subnets: it.availability_zones.into_iter().flatten().filter_map(|zone| zone.subnet_id).collect(),
+            settings: it.ip_address_type.map_or(Value::Null, |kind| json!({"ip_address_type": kind.as_str()})),
             groups: it.security_groups.unwrap_or_default(),
             created_at: time(it.created_time),
             tags: Tags::default(),
@@ -84,7 +116,17 @@ impl V2 {
             arn: it.target_group_arn.unwrap_or_default(),
             vpc: it.vpc_id.unwrap_or_default(),
             balancers: it.load_balancer_arns.unwrap_or_default(),
-            fronts_balancer: word(it.target_type) == "alb",
+            fronts_balancer: word(it.target_type.clone()) == "alb",
+            settings: without_nulls(json!({
+                "target_type": word(it.target_type), "protocol": word(it.protocol), "port": it.port,
+                "protocol_version": it.protocol_version,
+                "health_check": {
+                    "protocol": word(it.health_check_protocol), "port": it.health_check_port, "path": it.health_check_path,
+                    "interval": it.health_check_interval_seconds, "timeout": it.health_check_timeout_seconds,
+                    "healthy_threshold": it.healthy_threshold_count, "unhealthy_threshold": it.unhealthy_threshold_count,
+                    "matcher": it.matcher.and_then(|it| it.http_code.or(it.grpc_code)),
+                },
+            })),
             tags: Tags::default(),
         })
         .await?;
@@ -106,25 +148,19 @@ impl V2 {
 
     pub async fn listeners(&self, arn: &str) -> CloudResult<Vec<Listener>> {
         let items = self.0.describe_listeners().load_balancer_arn(arn).into_paginator().items().send();
-        gather("elasticloadbalancing:DescribeListeners", items, |it| Listener {
-            protocol: word(it.protocol),
-            port: it.port.unwrap_or_default(),
-            forwards_to: it
-                .default_actions
-                .into_iter()
-                .flatten()
-                .map(|it| it.target_group_arn.unwrap_or(word(it.r#type)))
-                .collect(),
-            certificates: it.certificates.into_iter().flatten().filter_map(|it| it.certificate_arn).collect(),
-        })
-        .await
+        gather("elasticloadbalancing:DescribeListeners", items, listeners::listener).await
     }
 
-    pub async fn is_protected(&self, arn: &str) -> CloudResult<bool> {
+    pub async fn listener_rules(&self, listener: &str) -> CloudResult<Vec<Value>> {
+        let items = self.0.describe_rules().listener_arn(listener).into_paginator().items().send();
+        let rules = gather("elasticloadbalancing:DescribeRules", items, |rule| rule).await?.into_iter();
+        Ok(rules.filter(|rule| rule.is_default != Some(true)).map(listeners::rule).collect())
+    }
+
+    pub async fn attributes(&self, arn: &str) -> CloudResult<Attributes> {
         let reply = self.0.describe_load_balancer_attributes().load_balancer_arn(arn).send().await;
-        let reply = reply.during("elasticloadbalancing:DescribeLoadBalancerAttributes")?;
-        let protection = reply.attributes().iter().find(|it| it.key() == Some("deletion_protection.enabled"));
-        Ok(protection.and_then(|it| it.value()) != Some("false"))
+        let attributes = reply.during(DESCRIBE_ATTRIBUTES)?.attributes.into_iter().flatten();
+        Ok(Attributes(attributes.filter_map(|it| it.key.zip(it.value)).collect()))
     }
 
     async fn tags(&self, arns: Vec<String>) -> CloudResult<HashMap<String, Tags>> {
@@ -152,6 +188,8 @@ fn target(id: Option<String>, state: &str) -> LbTarget {
 
 fn classic_listener(it: aws_sdk_elasticloadbalancing::types::Listener) -> Listener {
     Listener {
+        arn: None,
+        settings: it.instance_protocol.map_or(Value::Null, |protocol| json!({"instance_protocol": protocol})),
         protocol: it.protocol,
         port: it.load_balancer_port,
         forwards_to: vec![it.instance_port.to_string()],

@@ -41,7 +41,9 @@ impl Eks {
         let Some(reply) = unless_gone(call.send().await.during(action))? else { return Ok(None) };
         let it = required(action, reply.nodegroup)?;
         let issues = it.health.and_then(|it| it.issues).into_iter().flatten();
+        let scaling_groups = it.resources.iter().flat_map(|resources| resources.auto_scaling_groups());
         Ok(Some(Nodegroup {
+            scaling_groups: scaling_groups.filter_map(|group| group.name.clone()).collect(),
             id: id.clone(),
             status: word(it.status),
             created_at: time(it.created_at),

@@ -8,6 +8,7 @@ mod databases;
 mod ec2;
 mod eks;
 mod iam;
+mod listeners;
 mod location;
 mod network;
 mod remnants;
@@ -243,8 +244,12 @@ impl Reads for AwsCloud {
         if Arn::parse(id).is_some() { self.v2().targets(id).await } else { self.classic().targets(id).await }
     }
 
-    async fn balancer_is_protected(&self, arn: &str) -> CloudResult<bool> {
-        self.v2().is_protected(arn).await
+    async fn balancer_attributes(&self, id: &str) -> CloudResult<Attributes> {
+        if id.starts_with("arn:") { self.v2().attributes(id).await } else { self.classic().attributes(id).await }
+    }
+
+    async fn listener_rules(&self, listener: &str) -> CloudResult<Vec<serde_json::Value>> {
+        self.v2().listener_rules(listener).await
     }
 
     async fn cluster(&self, name: &str) -> CloudResult<Option<Cluster>> {

@@ -183,7 +183,7 @@ async fn a_protection_or_a_health_that_is_not_stated_means_keep() {
         (200, &success("DescribeInstanceAttribute", "")),
         (200, &success("DescribeTargetHealth", targets)),
     ]);
-    assert_eq!(cloud.balancer_is_protected("arn").await, Ok(true));
+    assert_eq!(cloud.balancer_attributes("arn:").await.map(|it| it.say_protected()), Ok(true));
     assert_eq!(cloud.instance_is_protected("i-1").await, Ok(true));
     let targets = cloud.targets("arn:aws:elasticloadbalancing:eu-west-1:1:targetgroup/a/b").await.unwrap();
     assert_eq!(targets.iter().map(|it| it.healthy).collect::<Vec<_>>(), [true, false]);
@@ -211,4 +211,19 @@ async fn a_namesake_of_another_type_is_no_owner() {
     assert_eq!(cloud.stack_owning(&("AWS::S3::Bucket".into(), "shop".into())).await, Ok(Some("s".into())));
     assert_eq!(cloud.stack_owning(&("AWS::EKS::Cluster".into(), "shop".into())).await, Ok(None));
     assert_eq!(cloud.stack_owning(&("AWS::EKS::Cluster".into(), "shop".into())).await, Ok(None));
+}
+
+#[test]
+fn every_interface_type_that_the_sdk_knows_has_an_owner_in_words() {
+    use janitor_core::recognise::{InterfaceMaker, of_interface};
+    for kind in aws_sdk_ec2::types::NetworkInterfaceType::values() {
+        let interface = janitor_core::model::Interface { kind: kind.to_string(), ..Default::default() };
+        let is_named = match of_interface(&interface) {
+            InterfaceMaker::Service(service) => service.listing.is_some(),
+            // These are the types of an ENI that a person makes.
+            InterfaceMaker::Unknown => ["interface", "efa", "efa-only"].contains(kind),
+            _ => true,
+        };
+        assert!(is_named, "{kind}");
+    }
 }

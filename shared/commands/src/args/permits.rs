@@ -78,7 +78,7 @@ impl Permits {
     /// Refuses, with no call to AWS, what is malformed or means nothing for targets of these kinds.
     pub(crate) fn check(&self, kinds: &[SpecKind]) -> Result<(), Failure> {
         let (is_cluster, is_network) = (kinds.contains(&SpecKind::Cluster), kinds.iter().any(|it| it.is_network()));
-        let is_retriable = kinds.contains(&SpecKind::Stack) || kinds.contains(&SpecKind::Nodegroup);
+        let is_retriable = is_cluster || kinds.contains(&SpecKind::Stack) || kinds.contains(&SpecKind::Nodegroup);
         self.gone_clusters().and(self.vpc())?;
         let for_cluster = "It goes with --cluster. For a VPC, a subnet or a group there is --being-deleted.";
         let for_network =
@@ -88,7 +88,7 @@ impl Permits {
             ("with-vpc", self.with_vpc && !is_cluster, for_cluster),
             ("with-groups", self.with_groups && !is_cluster, for_cluster),
             ("in-vpc", self.in_vpc.is_some() && !is_cluster, "It goes with --cluster."),
-            ("no-retry", self.no_retry && !is_retriable, "Only a stack or a nodegroup is retried."),
+            ("no-retry", self.no_retry && !is_retriable, "It goes with --stack, --nodegroup or --cluster."),
         ];
         match flags.into_iter().find(|(_, is_misplaced, _)| *is_misplaced) {
             Some((flag, _, remedy)) => Err(Failure::new(format!("--{flag} does not fit this target"), remedy)),

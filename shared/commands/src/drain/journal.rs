@@ -49,11 +49,7 @@ impl<'a> Journal<'a> {
         may_go_on: &dyn Fn(Time) -> bool,
     ) -> Result<Vec<Option<KubeResult<()>>>, Failure> {
         let (context, server) = (self.connection.context, self.connection.server().await?);
-        let entry = |it: &Change| Entry {
-            item: self.item(it),
-            result: CallResult::Unconfirmed,
-            definition: it.object().manifest(),
-        };
+        let entry = |it: &Change| Entry::new(self.item(it), CallResult::Unconfirmed, it.object().manifest());
         let mut page = Page::new(self.pages, context.now(), changes.iter().map(entry).collect());
         (self.pages, self.job.updated_at) = (self.pages + 1, page.at);
         context.records.own.write_job(&self.job)?;

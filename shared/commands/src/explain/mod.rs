@@ -22,7 +22,7 @@ use crate::targets::Asked;
 /// Reads all that an explanation needs. The rest is done on the result, so that a saved one is explained alike.
 pub async fn read(context: &Context<'_>, asked: &Asked) -> Result<SavedInventory, Failure> {
     let resolved = context.resolve(asked).await?;
-    let (naming, settings) = (resolved.naming, context.settings.stating(|it| it.by_tool = resolved.by_tool));
+    let (naming, settings) = (resolved.naming, resolved.settings(&context.settings));
     let judge =
         |inventory: &Inventory| resolved.targets.iter().for_each(|it| drop(report(inventory, it, &settings, naming)));
     let ((), inventory) = context.look(judge).await?;
@@ -59,16 +59,8 @@ pub(crate) fn unless_all_refused(reports: &[Report]) -> Result<(), Failure> {
     let Some(first) = reports.first().filter(|_| reports.iter().all(|it| it.outcome == Outcome::Refused)) else {
         return Ok(());
     };
-    let mut failure =
-        Failure::nothing_to_help(&first.headline, first.account.as_deref().unwrap_or_default(), &first.region);
-    if !first.next.is_empty() {
-        failure.remedy = first
-            .next
-            .iter()
-            .map(|it| [Some(&it.advice), it.command.as_ref()].into_iter().flatten().join(": "))
-            .join(". ");
-    }
-    Err(failure)
+    let account = first.account.as_deref().unwrap_or_default();
+    Err(Failure::nothing_to_help(&first.headline, account, &first.region).with_steps(&first.next))
 }
 
 #[derive(Debug)]

@@ -8,11 +8,14 @@ use async_trait::async_trait;
 use chrono::TimeDelta;
 use futures::{StreamExt, stream};
 use itertools::Itertools;
+use janitor_core::cluster::Clusters;
 use janitor_core::error::CloudError;
 use janitor_core::inventory::Inventory;
+use janitor_core::model::DELETE_FAILED;
 use janitor_core::plan::Naming;
 use janitor_core::ports::Clock;
-use janitor_core::report::{Layout, Outcome, Report, paragraph};
+use janitor_core::prices::Usd;
+use janitor_core::report::{Layout, MonthlyCost, Outcome, Report, paragraph};
 use janitor_core::scan::{self, Row, State};
 use janitor_core::target::Target;
 use janitor_core::{JSON_VERSION, Time};
@@ -21,7 +24,7 @@ use preview::Preview;
 use serde::Serialize;
 use supervision::Supervision;
 
-use crate::answer::{Answer, Exit, name_leftovers_once, render_reports};
+use crate::answer::{Answer, Exit, name_leftovers_once, render_reports, render_with_cost, total_cost};
 use crate::console::{Console, Stop};
 use crate::context::Context;
 use crate::explain::unless_all_refused;
@@ -47,8 +50,8 @@ pub struct Options {
 /// The jobs that `fix` would run, in order.
 pub struct Proposal<'a> {
     context: Context<'a>,
-    naming: Naming,
     previews: Vec<Preview>,
+    is_for_all: bool,
     /// What a scan lists and `fix --all` leaves alone.
     remarks: Vec<String>,
     matched: Option<Matched>,
@@ -65,7 +68,8 @@ pub async fn propose<'a>(
     let (targets, naming, mut settings) = match asked {
         Some(asked) => {
             let resolved = context.resolve(asked).await?;
-            (Some(resolved.targets), resolved.naming, context.settings.stating(|it| it.by_tool = resolved.by_tool))
+            let settings = resolved.settings(&context.settings);
+            (Some(resolved.targets), resolved.naming, settings)
         }
         None => context.records.deployed().map(|_| (None, Naming::ByScan, context.bound_settings()))?,
     };
@@ -83,13 +87,36 @@ pub async fn propose<'a>(
             Some(targets) => (targets.clone(), Vec::new()),
             None => all_found(inventory, &context, limit.as_ref()),
         };
-        let previews = targets.iter().map(|target| Preview::of(inventory, &context, target, naming));
+        let jobs = targets.into_iter().flat_map(|target| with_failed_stacks(inventory, &context, target, naming));
+        let jobs = jobs.sorted_by_key(|(_, its_naming)| *its_naming != naming).unique_by(|(target, _)| target.key(""));
+        let previews = jobs.map(|(target, naming)| Preview::of(inventory, &context, &target, naming));
         (previews.sorted_by_cached_key(|it| it.wave).collect_vec(), remarks)
     };
     // A plan with holes in it is not one to confirm.
     let ((previews, remarks), _) = context.look_fully(judge).await?;
     unless_all_refused(&previews.iter().map(|it| it.explained.clone()).filter(|_| targets.is_some()).collect_vec())?;
-    Ok(Proposal { context, naming, previews, remarks, matched, options })
+    Ok(Proposal { context, previews, is_for_all: asked.is_none(), remarks, matched, options })
+}
+
+/// A cluster that a person names takes in its failed stacks. Nobody has named those, so they are judged as `fix --all`
+/// would judge them, and their retry deletes nothing that works. While the cluster lives, they are all there is to do.
+fn with_failed_stacks(
+    inventory: &Inventory,
+    context: &Context<'_>,
+    target: Target,
+    naming: Naming,
+) -> Vec<(Target, Naming)> {
+    let Some(name) = target.cluster().filter(|_| naming != Naming::ByScan) else { return vec![(target, naming)] };
+    let vpc = context.settings.stated.in_vpc.as_deref();
+    let roots = Clusters::of(inventory).roots_that_go_with(name, vpc).unwrap_or_default();
+    let failed = roots.into_iter().filter(|root| root.status == DELETE_FAILED);
+    let mut jobs = failed.map(|root| (Target::Stack { id: root.id.clone() }, Naming::ByScan)).collect_vec();
+    let has_left_nothing = matches!(&target, Target::Cluster { vpcs, .. } if vpcs.len() <= 1);
+    let lives = inventory.cluster(name).is_ok_and(|cluster| cluster.is_some_and(|it| !it.is_ending()));
+    if jobs.is_empty() || !lives || !has_left_nothing {
+        jobs.push((target, naming));
+    }
+    jobs
 }
 
 /// Each as a scan found it: unnamed, and taken as gone only if the operator's flags say so.
@@ -142,9 +169,24 @@ impl Proposal<'_> {
             jobs.iter().map(|it| it.report.take().unwrap_or_else(|| it.preview.unstarted.clone())).collect_vec();
         name_leftovers_once(&mut reports);
         let errors = jobs.iter().flat_map(|it| it.errors.take()).collect();
-        let fixed =
-            Fixed { version: JSON_VERSION, reports, remarks: self.remarks.clone(), text: String::new(), errors };
+        let monthly_cost = self.total_cost(&reports, stop).await;
+        let (remarks, text) = (self.remarks.clone(), String::new());
+        let fixed = Fixed { version: JSON_VERSION, reports, monthly_cost, remarks, text, errors };
         Ok(Fixed { text: fixed.text(Layout::NOTICE), ..fixed })
+    }
+
+    /// After `--all`, what is still billed is what a new scan finds, since that is more than any job has met.
+    async fn total_cost(&self, reports: &[Report], stop: &Stop) -> Option<MonthlyCost> {
+        let (of_jobs, context) = (total_cost(reports), &self.context);
+        if !self.is_for_all || stop.is_asked() {
+            return of_jobs;
+        }
+        let Ok((survey, _)) = context.look(|inventory| scan::survey(inventory, &context.settings)).await else {
+            return of_jobs;
+        };
+        let left = survey.rows.into_iter().filter(|row| row.state != State::InUse).collect_vec();
+        let stopped = of_jobs.and_then(|cost| MonthlyCost::new(cost.stopped_usd, Usd::ZERO, 0));
+        MonthlyCost::total(stopped.into_iter().chain(scan::cost_of(&left)))
     }
 
     /// Its jobs wait together, so that twelve take little longer than one.
@@ -235,6 +277,9 @@ impl Clock for Wakeable<'_> {
 pub struct Fixed {
     version: u32,
     pub reports: Vec<Report>,
+    /// Of all the reports. After `--all`, what is still billed is that of the whole region.
+    #[serde(rename = "monthlyCost")]
+    pub monthly_cost: Option<MonthlyCost>,
     /// What `--all` found and left alone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<String>,
@@ -247,8 +292,16 @@ pub struct Fixed {
 impl Answer for Fixed {
     fn text(&self, layout: Layout) -> String {
         let reports = match &self.reports[..] {
-            [] => paragraph("", "Found no stuck stack and no leftovers.", layout),
-            reports => render_reports(reports, layout),
+            [] => {
+                let cost =
+                    self.monthly_cost.as_ref().map(|it| format!(" {} `eks-janitor scan` lists that.", it.sentence()));
+                paragraph(
+                    "",
+                    &format!("Found no stuck stack and no leftovers to remove.{}", cost.unwrap_or_default()),
+                    layout,
+                )
+            }
+            reports => render_with_cost(reports, self.monthly_cost.as_ref(), layout),
         };
         self.remarks.iter().map(|it| paragraph("", it, layout)).chain([reports]).join("\n")
     }

@@ -15,6 +15,7 @@ pub(super) struct Preview {
     pub explained: Report,
     /// The report if the job is never started.
     pub unstarted: Report,
+    pub naming: Naming,
     pub consent: Consent,
     /// What must be said even if nobody is asked.
     pub remarks: Vec<String>,
@@ -39,6 +40,7 @@ impl Preview {
                 .flags
                 .complete(Closing { how: CloseReason::Stopped, ..closing }.report(&plan, inventory)),
             is_busy: !consent.changes.is_empty() || waits,
+            naming,
             consent,
             remarks: remarks.into_iter().flatten().collect(),
             seen: plan.memory.clusters,

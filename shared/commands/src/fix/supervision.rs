@@ -96,7 +96,7 @@ impl<'a> Supervision<'a> {
 impl Supervisor for Supervision<'_> {
     fn asker(&self) -> Asker {
         let consent = (!self.proposal.options.yes).then(|| self.consent.borrow().clone());
-        Asker::Operator { naming: self.proposal.naming, consent }
+        Asker::Operator { naming: self.preview.naming, consent }
     }
 
     fn approves(&self, plan: &Plan, inventory: &Inventory) -> bool {

@@ -1,8 +1,11 @@
 //! The guard's last word: its reports, what may have caused a failure that AWS had no part in, and a dry run.
 
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
 use janitor_core::output::{Output, Sign};
 use janitor_core::plan::Naming;
-use janitor_core::report::{Destroy, diagnose, list_items, step_to_drain};
+use janitor_core::report::{Destroy, Diagnosis, Item, list_items, step_to_drain};
 use janitor_core::target::{Target, TargetSpec};
 use janitor_core::text::NextStep;
 
@@ -24,26 +27,36 @@ pub(super) struct Closing<'a> {
     pub jobs: &'a GuardJobs<'a>,
     pub followed: &'a Followed<'a>,
     pub kubernetes: &'a dyn Kubernetes,
+    /// The sign of the tool that the command's words name.
+    pub tool: Option<Sign>,
 }
 
 impl Closing<'_> {
     /// Only reads. A failed destroy never ends in silence.
     pub async fn report(&self, output: &Output, status: i32, has_had_signal: bool) {
         let Self { context, log, jobs, followed, .. } = self;
+        let has_failed = status != 0 && !has_had_signal;
+        let causes = if has_failed { self.causes(output).await } else { Ok(Vec::new()) };
+        let causes = causes.map_err(|failure| log.fault(failure)).unwrap_or_default();
         let named: Vec<_> = output.deleting.iter().chain(&output.failed).collect();
         if !named.is_empty() && !named.iter().any(|spec| followed.has_seen(spec)) && followed.resources.is_empty() {
-            let place = format!("account {}, {}", context.account(), context.region);
-            log.say(&format!(
-                "the guard saw nothing in {place} of what the command was deleting, such as {}. The command may be \
-                 using another account or region: give the guard the same, with --profile and --region",
-                named[0].name()
-            ));
-            // What it knows of a namesake here says nothing about that destroy.
-            return log.print_reports(false, |report| report.has_blockers() || report.counts.removed > 0);
+            if causes.is_empty() {
+                let place = format!("account {}, {}", context.account(), context.region);
+                log.say(&format!(
+                    "the guard saw nothing in {place} of what the command was deleting, such as {}. The command may be \
+                     using another account or region: give the guard the same, with --profile and --region",
+                    named[0].name()
+                ));
+            }
+            // What the guard knows of a namesake here says nothing about that destroy.
+            log.print_reports(false, |report| report.has_blockers() || report.counts.removed > 0);
+            return log.diagnose(causes);
         }
         log.print_reports(status == 0, |_| true);
-        if status == 0 || has_had_signal || jobs.is_blocked() {
+        if !has_failed || jobs.is_blocked() {
             return;
+        } else if !causes.is_empty() {
+            return log.diagnose(causes);
         }
         let clusters: Vec<_> = followed.clusters.iter().filter(|it| it.is_read() && !it.is_reused).collect();
         for cluster in &clusters {
@@ -59,6 +72,31 @@ impl Closing<'_> {
         }
     }
 
+    /// What AWS would refuse the deletion of the live clusters and the standing stacks for. That comes before any guess.
+    async fn causes(&self, output: &Output) -> Result<Vec<NextStep>, Failure> {
+        let (context, signs) = (self.context, &self.signs_of(output));
+        if signs.contains(&Sign::Interruption) {
+            return Ok(Vec::new());
+        }
+        let mut steps = context.why_stacks_stand(&output.failed, signs).await?;
+        for cluster in self.followed.clusters.iter().filter(|cluster| cluster.is_alive()) {
+            let causes =
+                |inventory: &_| Diagnosis { inventory, destroy: Destroy::JustFailed, signs }.causes(&cluster.name);
+            let causes = context.look(causes).await?.0.unwrap_or_default();
+            if !causes.is_empty() {
+                steps.push(NextStep::new(format!("Cluster {} is still up and billed", cluster.name), None));
+                steps.extend(causes.iter().filter_map(Item::as_step));
+            }
+        }
+        steps.iter_mut().for_each(|step| context.flags.complete_step(step));
+        Ok(steps.into_iter().unique_by(|step| (step.advice.clone(), step.command.clone())).collect())
+    }
+
+    /// The command's own words may show which tool it is, where its output does not.
+    fn signs_of(&self, output: &Output) -> BTreeSet<Sign> {
+        output.signs.iter().copied().chain(self.tool).collect()
+    }
+
     async fn explain_failure(&self, cluster: &WatchedCluster<'_>, output: &Output) -> Result<(), Failure> {
         let Self { context, log, .. } = self;
         // An error that names its resource leaves nothing to guess at.
@@ -68,8 +106,10 @@ impl Closing<'_> {
         for vpc in cluster.vacated_vpcs() {
             list_possible_causes(context, &vpc, log).await?;
         }
-        let destroy = if self.jobs.run().is_eksctl { Destroy::FailedInEksctl } else { Destroy::Failed };
-        let (mut steps, inventory) = context.look(|inventory| diagnose(inventory, &cluster.name, destroy)).await?;
+        let signs = &self.signs_of(output);
+        let diagnose =
+            |inventory: &_| Diagnosis { inventory, destroy: Destroy::JustFailed, signs }.steps(&cluster.name);
+        let (mut steps, inventory) = context.look(diagnose).await?;
         inventory.failures.iter().for_each(|error| log.call_failed(error));
         let inside = look_inside(context, self.kubernetes, &cluster.name).await;
         // A command that deleted nothing may have been declined at its prompt, and is then no reason to drain.

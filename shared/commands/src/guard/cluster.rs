@@ -9,6 +9,7 @@ use janitor_core::plan::Naming;
 use janitor_core::recognise::{self, GroupMaker, Owner};
 use janitor_core::report::early_warnings;
 use janitor_core::target::{SpecKind, Target, TargetSpec};
+use janitor_core::text::NextStep;
 
 use super::jobs::GuardJobs;
 use super::log::Log;
@@ -113,7 +114,10 @@ impl<'a> WatchedCluster<'a> {
         };
         let ((nodegroups, stacks, warnings), inventory) = self.context.look(read).await?;
         inventory.failures.into_iter().for_each(|error| self.log.fault(error));
-        warnings.iter().flatten().for_each(|warning| self.log.say(&format!("warning: {warning}")));
+        for mut warning in warnings.into_iter().flatten() {
+            self.context.flags.complete_step(&mut warning);
+            self.log.say_step(&NextStep { advice: format!("warning: {}", warning.advice), ..warning });
+        }
         self.nodegroups = nodegroups.unwrap_or_default();
         Ok(stacks.unwrap_or_default())
     }

@@ -63,11 +63,15 @@ impl<'a> Log<'a> {
         self.console.tell(&paragraph(LEAD, text, self.console.layout()));
     }
 
-    pub(super) fn diagnose(&self, steps: Vec<NextStep>) {
-        for step in &steps {
-            self.say(&format!("{}{}", step.advice, if step.command.is_some() { ":" } else { "." }));
-            step.command.as_ref().inspect(|it| self.console.tell(&format!("  {}\n", plain(it))));
+    pub(super) fn say_step(&self, step: &NextStep) {
+        self.say(&format!("{}{}", step.advice, if step.command.is_some() { ":" } else { "." }));
+        if let Some(command) = &step.command {
+            self.console.tell(&format!("  {}\n", plain(command)));
         }
+    }
+
+    pub(super) fn diagnose(&self, steps: Vec<NextStep>) {
+        steps.iter().for_each(|step| self.say_step(step));
         self.diagnosis.borrow_mut().extend(steps);
     }
 

@@ -150,7 +150,12 @@ impl Guard<'_> {
             self.attend().await;
         }
         let Self { context, log, jobs, followed, options, command, .. } = &*self;
-        let closing = Closing { context, log, jobs, followed, kubernetes: options.kubernetes };
+        let tool = match options.command.tool {
+            Tool::Eksctl(_) => Some(Sign::Eksctl),
+            Tool::Terraform(_) => Some(Sign::Terraform),
+            Tool::Aws(_) | Tool::Unreadable | Tool::Other => None,
+        };
+        let closing = Closing { context, log, jobs, followed, kubernetes: options.kubernetes, tool };
         closing.report(&command.output(), self.status(), command.state().interruption.is_some()).await;
         Ok(())
     }

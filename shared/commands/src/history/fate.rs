@@ -4,10 +4,9 @@
 use itertools::Itertools;
 use janitor_core::error::CloudError;
 use janitor_core::inventory::{Inventory, Known};
-use janitor_core::model::{DELETE_COMPLETE, Interface};
+use janitor_core::model::Interface;
 use janitor_core::plan::Kind;
 use janitor_core::recognise::{self, InterfaceMaker};
-use janitor_core::target::Target;
 use serde::Serialize;
 
 use super::job::{PastChange, PastJob};
@@ -41,7 +40,7 @@ pub(super) async fn check(context: &Context<'_>, jobs: &mut [PastJob], checks_ta
     for (region, mut jobs) in jobs.iter_mut().into_group_map_by(|job| job.region.clone()) {
         let judge = |inventory: &Inventory| {
             let of_job = |job: &&mut PastJob| {
-                let is_over = checks_targets && job.is_stuck && is_gone(inventory, &job.target) == Ok(true);
+                let is_over = checks_targets && job.is_stuck && inventory.is_gone(&job.target) == Ok(true);
                 (is_over, job.planned.iter().map(|it| fate(inventory, it).ok().flatten()).collect_vec())
             };
             jobs.iter().map(of_job).collect_vec()
@@ -60,21 +59,6 @@ pub(super) async fn check(context: &Context<'_>, jobs: &mut [PastJob], checks_ta
         }
     }
     errors
-}
-
-fn is_gone(inventory: &Inventory, target: &Target) -> Known<bool> {
-    let (subjects, vpcs) = (&inventory.subjects, &inventory.owners.vpcs);
-    Ok(match target {
-        Target::Stack { id } => subjects.stack.get(id)?.as_ref().is_none_or(|it| it.status == DELETE_COMPLETE),
-        Target::Nodegroup { id, .. } => subjects.nodegroup.get(id)?.is_none(),
-        Target::SecurityGroup { id } => subjects.groups.find(id)?.is_none(),
-        Target::Subnet { id } => subjects.subnets.find(id)?.is_none(),
-        Target::Gateway { id } => subjects.gateways.find(id)?.is_none_or(|it| it.attached_to.is_none()),
-        Target::Vpc { id } | Target::Resources { vpc: id, .. } => vpcs.find(id)?.is_none(),
-        Target::DeletedCluster(record) => vpcs.find(&record.vpc)?.is_none(),
-        Target::RefusedCluster { name, .. } => inventory.cluster(name)?.is_none(),
-        Target::Cluster { .. } | Target::BadRequest { .. } => false,
-    })
 }
 
 /// `None` where the record does not say enough to tell.

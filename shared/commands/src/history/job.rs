@@ -1,5 +1,7 @@
 //! One job as `history` shows it.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 use janitor_core::Time;
 use janitor_core::job::journal::{CallResult, Page};
@@ -66,14 +68,13 @@ impl PastJob {
         job.work.last_notice.as_ref().filter(|_| !job.open).map_or(job.updated_at, |notice| notice.at)
     }
 
-    pub(super) fn of_record(job: Job, pages: Vec<Page>, account: &str, source: Source, now: Time) -> Self {
+    pub(super) fn of_record(job: Job, mut pages: Vec<Page>, account: &str, source: Source, now: Time) -> Self {
         let last = pages.iter().rev().find_map(|page| page.report.clone());
-        // The reports know which of the commands that restore a thing can no longer work.
-        let reported = pages.iter().flat_map(|page| &page.report).flat_map(|it| &it.items);
-        let beyond_restoring: Vec<_> = reported
-            .filter(|it| it.status == Status::Removed && it.restore.is_none())
-            .map(|it| it.id.clone())
-            .collect();
+        Page::join_long_definitions(&mut pages);
+        // Only a report knows what has gone since, and must be made again before a thing can be restored.
+        let reported = pages.iter().flat_map(|page| &page.report).flat_map(|report| &report.items);
+        let needs: BTreeMap<_, _> =
+            reported.filter_map(|it| Some((it.id.clone(), it.restore_needs.clone()?))).collect();
         let mut past = Self {
             // A run of the command that was killed leaves its job open.
             open: job.open && (source == Source::Deployed || job.is_running(now)),
@@ -84,7 +85,7 @@ impl PastJob {
         };
         for (at, mut entry) in pages.into_iter().flat_map(|page| page.entries.into_iter().map(move |it| (page.at, it)))
         {
-            entry.item.restore.take_if(|_| beyond_restoring.contains(&entry.item.id));
+            entry.item.restore_needs = needs.get(&entry.item.id).cloned().or(entry.item.restore_needs);
             let change = PastChange {
                 at,
                 confirmed: entry.result == CallResult::Done,

@@ -8,9 +8,8 @@ use janitor_core::error::CloudError;
 use janitor_core::{JSON_VERSION, Time};
 
 use janitor_core::leftovers::Leftovers;
-use janitor_core::prices::Usd;
 use janitor_core::report::MonthlyCost;
-use janitor_core::scan::{Row, State};
+use janitor_core::scan::{Row, State, cost_of, one_row_per_cluster};
 use serde::Serialize;
 
 use super::{AgeLimit, split_by_age};
@@ -117,12 +116,8 @@ impl Scan {
         let (found, newer) = split_by_age(found, limit);
         self.newer
             .extend(newer.into_iter().map(|row| row.cluster.unwrap_or_else(|| row.report.target.title())).unique());
-        // A stack's row and its cluster's can both have the same balancer.
-        let items = found.iter().flat_map(|row| &row.report.items).unique_by(|it| (it.kind, &it.id));
-        let prices =
-            items.filter_map(|it| it.monthly_usd).chain(found.iter().map(|it| it.report.leftovers.monthly_usd()));
-        let total = prices.chain(self.monthly_cost.as_ref().map(|it| it.billed_usd)).sum();
-        self.monthly_cost = MonthlyCost::new(Usd::ZERO, total);
+        let found = one_row_per_cluster(found);
+        self.monthly_cost = MonthlyCost::total(self.monthly_cost.take().into_iter().chain(cost_of(&found)));
         self.found.extend(found);
         self.found.sort_by_key(|row| Reverse(row.monthly_usd()));
         self.in_use.extend(in_use);

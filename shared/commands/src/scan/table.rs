@@ -2,7 +2,6 @@
 
 use itertools::Itertools;
 use janitor_core::leftovers;
-use janitor_core::plan::Kind;
 use janitor_core::prices::Usd;
 use janitor_core::report::{Layout, Status, list_leftovers, paragraph, tally};
 use janitor_core::scan::{Row, State};
@@ -45,9 +44,7 @@ impl Answer for Scan {
         text += &remark("Not listed", names(&self.in_use, State::InUse), IN_USE, layout);
         text += &remark("Newer, or undated", self.newer.iter().cloned(), "--older-than leaves these out.", layout);
         text += &remark("Naming no cluster", kinds.into_iter(), UNATTRIBUTED, layout);
-        let has_instances = self.found.iter().flat_map(|row| &row.report.items).any(|it| it.kind == Kind::Instance);
-        let unpriced = has_instances.then(|| "Instances are not priced.".to_owned());
-        if let Some(remark) = self.monthly_cost.as_ref().map(|it| it.sentence()).or(unpriced) {
+        if let Some(remark) = self.monthly_cost.as_ref().map(|it| it.sentence()) {
             text += &format!("\n{}", paragraph("", &remark, layout));
         }
         text + &gaps(self, layout)
@@ -131,7 +128,7 @@ fn headline(scan: &Scan) -> String {
         (with(&[State::Abandoned]), "cluster that is probably abandoned", "clusters that are probably abandoned"),
     ];
     let found = parts.into_iter().filter(|(n, ..)| *n > 0).map(|(n, one, many)| count(n, one, many));
-    let found = found.chain(scan.monthly_cost.iter().map(|it| it.billed_usd.a_month())).join(", ");
+    let found = found.chain(scan.monthly_cost.iter().map(|it| it.billed())).join(", ");
     let mut place = match &scan.regions[..] {
         [] => return "No region could be scanned.".into(),
         [region] => region.clone(),
@@ -158,7 +155,9 @@ fn cells(scan: &Scan, number: usize, row: &Row) -> [String; 5] {
         State::RollbackFailed => "rollback failed",
         State::Abandoned => "abandoned",
     };
-    let price = row.monthly_usd().map_or("-".into(), |it| it.to_string());
+    let has_instances = row.report.monthly_cost.as_ref().is_some_and(|it| it.unpriced_instances > 0);
+    let price = [row.monthly_usd().map(|it| it.to_string()), has_instances.then(|| "instances".into())];
+    let price = Some(price.into_iter().flatten().join(" + ")).filter(|it| !it.is_empty()).unwrap_or("-".into());
     [number.to_string(), cluster, state.into(), price, found(row)]
 }
 

@@ -1,17 +1,20 @@
 //! Makes a plan's calls: journalled first, paced, and never on old evidence.
 
+use std::ops::Range;
+
 use chrono::TimeDelta;
 use futures::future::join_all;
 use itertools::Itertools;
+use serde_json::Value;
 
 use super::{LeasedJob, definition};
 use crate::Time;
 use crate::budget::{Budget, Rate};
 use crate::error::{CloudResult, ErrorKind, Trouble};
-use crate::inventory::Inventory;
+use crate::inventory::{Inventory, Known, Unknown};
 use crate::job::journal::{CallResult, Entry, Page};
 use crate::model::DELETE_FAILED;
-use crate::plan::{Finding, Plan, Removal, Retry, RetrySubject};
+use crate::plan::{Finding, Plan, Removal, Retry, RetrySubject, Stuck};
 use crate::report::Item;
 
 /// No call is made on evidence older than this.
@@ -35,20 +38,58 @@ impl LeasedJob<'_> {
         let batches = removals
             .chunk_by(|a, b| a.0.thing.kind == b.0.thing.kind)
             .flat_map(|alike| alike.chunks(Rate::of_removing(alike[0].0.thing.kind).batch_size()));
-        for (number, batch) in (Page::first_number(self.job.revision)..).zip(batches) {
-            let items =
-                batch.iter().map(|(finding, removal)| (*finding, Item::removed(finding, removal, &self.job.region)));
-            // What cannot be put on record with its definition waits for the next look.
-            let Ok(entries) = self.entries(items.collect(), CallResult::Unconfirmed, inventory).await else { break };
+        let mut numbers = self.page_numbers();
+        for batch in batches {
+            let findings = batch.iter().map(|(finding, _)| *finding).collect_vec();
+            // What cannot be put on record with its definition is not removed. A passing failure only ends this turn.
+            let Ok(definitions) = self.definitions(&findings, inventory).await else { break };
+            let (mut defined, mut entries) = (Vec::new(), Vec::new());
+            for (&(finding, removal), definition) in batch.iter().zip(definitions) {
+                match definition {
+                    Ok(definition) => {
+                        let item = Item::removed(finding, removal, &self.job.region);
+                        entries.push(Entry::new(item, CallResult::Unconfirmed, definition));
+                        defined.push((finding, removal));
+                    }
+                    Err(Unknown::Failed(error)) => self.job.work.memory.note_refusal(&finding.thing.id, &error),
+                    Err(_) => {}
+                }
+            }
+            if defined.is_empty() {
+                continue;
+            }
             let is_held = |id: &String| entries.iter().any(|it| it.item.under.as_ref() == Some(id));
             let stuck = plan.stuck.iter().filter(|it| is_held(&it.id)).cloned().collect();
-            if !self.wait_for_budget(batch, stop_at).await?
-                || !self.remove(batch, Page { stuck, ..Page::new(number, self.now(), entries) }, stop_at).await?
-            {
+            if !self.wait_for_budget(&defined, stop_at).await? {
+                break;
+            }
+            let Some(page) = self.write_new_page(&mut numbers, stuck, entries).await? else { break };
+            if !self.remove(&defined, page, stop_at).await? {
                 break;
             }
         }
         Ok(())
+    }
+
+    /// The numbers that this turn's pages of changes may have. The one after them is for its report.
+    pub(super) fn page_numbers(&self) -> Range<u64> {
+        Page::first_number(self.job.revision)..Page::first_number(self.job.revision + 1) - 1
+    }
+
+    /// Returns `None` if this turn has no page numbers left.
+    pub(super) async fn write_new_page(
+        &self,
+        numbers: &mut Range<u64>,
+        stuck: Vec<Stuck>,
+        entries: Vec<Entry>,
+    ) -> CloudResult<Option<Page>> {
+        let Some(number) = numbers.next() else { return Ok(None) };
+        let mut page = Page { stuck, ..Page::new(number, self.now(), entries) };
+        let Some(parts) = page.split_off_long_definitions(numbers) else { return Ok(None) };
+        for written in parts.iter().chain([&page]) {
+            self.engine.jobs.store.write_page(&self.job.key, written).await?;
+        }
+        Ok(Some(page))
     }
 
     fn may_call(&self, stop_at: Time) -> bool {
@@ -57,17 +98,14 @@ impl LeasedJob<'_> {
         self.now() < stop_at && !self.must_stop() && is_same_asker
     }
 
-    pub(super) async fn entries(
+    pub(super) async fn definitions(
         &self,
-        items: Vec<(&Finding, Item)>,
-        result: CallResult,
+        findings: &[&Finding],
         inventory: &mut Inventory,
-    ) -> CloudResult<Vec<Entry>> {
+    ) -> CloudResult<Vec<Known<Value>>> {
         let define =
-            |inventory: &Inventory| items.iter().map(|(finding, _)| definition::of(finding, inventory)).collect_vec();
-        let definitions = self.observer().observe(inventory, define).await?;
-        let entries = items.into_iter().zip(definitions);
-        Ok(entries.map(|((_, item), definition)| Entry { item, result: result.clone(), definition }).collect())
+            |inventory: &Inventory| findings.iter().map(|finding| definition::of(finding, inventory)).collect();
+        self.observer().observe(inventory, define).await
     }
 
     async fn wait_for_budget(&self, batch: &[(&Finding, &Removal)], stop_at: Time) -> CloudResult<bool> {
@@ -82,9 +120,8 @@ impl LeasedJob<'_> {
             .inspect(|it| it.about_to_change(&page.entries.iter().map(|it| it.item.clone()).collect_vec()));
     }
 
-    /// Returns whether to go on with the next batch.
+    /// Makes the calls of a page that is in the journal. Returns whether to go on with the next batch.
     async fn remove(&mut self, batch: &[(&Finding, &Removal)], mut page: Page, stop_at: Time) -> CloudResult<bool> {
-        self.engine.jobs.store.write_page(&self.job.key, &page).await?;
         let mut go_on = self.may_call(stop_at);
         if go_on {
             self.announce(&page);
@@ -106,11 +143,7 @@ impl LeasedJob<'_> {
         let (before, now) = (self.job.work.memory.clone(), self.now());
         let attempt = before.retries + 1;
         (self.job.work.memory.retries, self.job.work.memory.retried_at) = (attempt, Some(now));
-        let entry = Entry {
-            item: Item::retried(retry, attempt),
-            result: CallResult::Unconfirmed,
-            definition: Default::default(),
-        };
+        let entry = Entry::new(Item::retried(retry, attempt), CallResult::Unconfirmed, Value::Null);
         let journalled = async {
             self.write(|_| {}).await?;
             let page = Page::new(Page::first_number(self.job.revision), self.now(), vec![entry]);

@@ -7,7 +7,7 @@ use super::{LeasedJob, Next};
 use crate::Time;
 use crate::error::{CloudError, CloudResult};
 use crate::inventory::Inventory;
-use crate::job::journal::{CallResult, Page};
+use crate::job::journal::{CallResult, Entry, Page};
 use crate::job::record::{LastNotice, SharedTimestamp};
 use crate::leftovers::Leftovers;
 use crate::plan::{Finding, Phase, Plan, Verdict};
@@ -58,6 +58,9 @@ impl LeasedJob<'_> {
         let is_gone = matches!(&self.job.target, Target::DeletedCluster(it) if inventory.owners.cluster.peek(&it.name) == Some(&None));
         let is_due = is_gone && !self.job.work.leftovers_told;
         let failed_at = plan.failed_at;
+        if !has_news && !is_in_the_way && self.job.work.last_notice.is_some() {
+            self.follow_up_at_once().await?;
+        }
         if !has_news && !is_due {
             return self.finish(None, findings, false, failed_at).await;
         }
@@ -106,18 +109,18 @@ impl LeasedJob<'_> {
     /// In report mode, what would have been changed is the evidence by which people decide to let the janitor act.
     async fn journal_plan(&self, plan: &Plan, inventory: &mut Inventory) -> CloudResult<()> {
         let would_go: Vec<_> = plan.findings.iter().filter(|it| it.verdict.leads_to_removal()).collect();
-        let first = Page::first_number(self.job.revision);
-        for (number, batch) in (first..self.report_page()).zip(would_go.chunks(PLANNED_PER_PAGE)) {
-            let items = batch.iter().map(|it| (*it, Item::unadvised(it))).collect();
-            let page = Page::new(number, self.now(), self.entries(items, CallResult::Planned, inventory).await?);
-            self.engine.jobs.store.write_page(&self.job.key, &page).await?;
+        let mut numbers = self.page_numbers();
+        for batch in would_go.chunks(PLANNED_PER_PAGE) {
+            let definitions = self.definitions(batch, inventory).await?.into_iter().map(Result::unwrap_or_default);
+            let entries = batch
+                .iter()
+                .zip(definitions)
+                .map(|(finding, it)| Entry::new(Item::unadvised(finding), CallResult::Planned, it));
+            if self.write_new_page(&mut numbers, Vec::new(), entries.collect()).await?.is_none() {
+                break;
+            }
         }
         Ok(())
-    }
-
-    /// The last of this turn's.
-    fn report_page(&self) -> u64 {
-        Page::first_number(self.job.revision + 1) - 1
     }
 
     /// Claims the blockers for this job's notice, and returns whether any was unclaimed. One balancer can hold every
@@ -184,8 +187,10 @@ impl LeasedJob<'_> {
             for request in &answered {
                 store.write_answer(request, &report).await?;
             }
-            let page = Page { report: Some(report.fitted()), ..Page::new(self.report_page(), self.now(), Vec::new()) };
+            let page =
+                Page { report: Some(report.fitted()), ..Page::new(self.page_numbers().end, self.now(), Vec::new()) };
             store.write_page(&self.job.key, &page).await?;
+            self.note_for_follow_up(&report).await?;
             self.engine.notifier.publish(&report).await?;
             tracing::info!(outcome = ?report.outcome, headline = report.headline, "sent the notice");
             let work = &mut self.job.work;

@@ -2,26 +2,33 @@
 
 use serde_json::{Value, json};
 
-use crate::inventory::{Inventory, Table, Unknown};
+use crate::inventory::{Inventory, Known, Table, all_known};
+use crate::model::Balancer;
 use crate::plan::{Finding, Kind};
-use crate::text::shorten;
 
-/// Ten of these and their items fit in one item of DynamoDB.
-const MAX_BYTES: usize = 30 * 1024;
-
-/// Asks `inventory` for listeners and rules, so call it through the observer.
-pub(super) fn of(finding: &Finding, inventory: &Inventory) -> Value {
-    let (id, candidates) = (finding.thing.id.as_str(), &inventory.candidates);
-    let mut definition = match finding.thing.kind {
+/// Asks `inventory` for listeners and rules, so call it through the observer. A thing whose definition cannot be read is
+/// not removed.
+pub(super) fn of(finding: &Finding, inventory: &Inventory) -> Known<Value> {
+    let (id, candidates, subjects) = (finding.thing.id.as_str(), &inventory.candidates, &inventory.subjects);
+    Ok(match finding.thing.kind {
         Kind::Interface => {
             let lists = [&candidates.interfaces_in, &candidates.interfaces_using, &candidates.interfaces_on];
             json!(lists.into_iter().flat_map(all).find(|it| it.id == id))
         }
         Kind::LoadBalancer => {
-            json!(all(&candidates.classic_balancers_in).chain(all(&candidates.v2_balancers_in)).find(|it| it.id == id))
+            let mut balancers = all(&candidates.classic_balancers_in).chain(all(&candidates.v2_balancers_in));
+            balancers.find(|it| it.id == id).map_or(Ok(Value::Null), |it| of_balancer(it, inventory))?
         }
-        Kind::TargetGroup => json!(all(&candidates.target_groups_in).find(|it| it.arn == id)),
-        Kind::SecurityGroup => json!(all(&candidates.groups_in).find(|it| it.id == id)),
+        Kind::TargetGroup => {
+            let mut definition = json!(all(&candidates.target_groups_in).find(|it| it.arn == id));
+            definition["targets"] = json!(inventory.balancing.targets.peek(id));
+            definition
+        }
+        Kind::SecurityGroup => {
+            let mut definition = json!(all(&candidates.groups_in).chain(all(&subjects.groups)).find(|it| it.id == id));
+            definition["rules"] = json!(candidates.rules_in.get(id)?);
+            definition
+        }
         Kind::Rule => json!(all(&candidates.rules_in).find(|it| it.id == id)),
         Kind::Endpoint => json!(all(&candidates.endpoints_in).find(|it| it.id == id)),
         Kind::Instance => {
@@ -33,25 +40,27 @@ pub(super) fn of(finding: &Finding, inventory: &Inventory) -> Value {
         Kind::Role | Kind::Nodegroup | Kind::Cluster | Kind::Stack | Kind::KubernetesObject | Kind::Other => {
             Value::Null
         }
-    };
-    let or_cause = |answer: Result<Value, Unknown>| match answer {
-        Err(Unknown::Failed(error)) => format!("not read: {} failed with {}", error.action, error.code).into(),
-        answer => answer.unwrap_or_default(),
-    };
-    if let Some(targets) = inventory.balancing.targets.peek(id) {
-        definition["targets"] = json!(targets);
+    })
+}
+
+fn of_balancer(balancer: &Balancer, inventory: &Inventory) -> Known<Value> {
+    let (balancing, mut definition) = (&inventory.balancing, json!(balancer));
+    let attributes = balancing.balancer_attributes.get(&balancer.id);
+    if balancer.is_classic() {
+        definition["targets"] = json!(balancing.targets.peek(&balancer.id));
+    } else {
+        let listeners = balancing.listeners.get(&balancer.id)?.iter().map(|listener| {
+            let mut with_rules = json!(listener);
+            // Only an application load balancer's listeners have rules.
+            if let Some(arn) = listener.arn.as_ref().filter(|_| balancer.kind == "application") {
+                with_rules["rules"] = json!(balancing.listener_rules.get(arn)?);
+            }
+            Ok(with_rules)
+        });
+        definition["listeners"] = all_known(listeners)?.into();
     }
-    match finding.thing.kind {
-        Kind::LoadBalancer if id.starts_with("arn:") => {
-            definition["listeners"] = or_cause(inventory.subjects.listeners.get(id).map(|it| json!(it)));
-        }
-        Kind::SecurityGroup => definition["rules"] = or_cause(candidates.rules_in.get(id).map(|it| json!(it))),
-        _ => {}
-    }
-    match definition.to_string() {
-        text if text.len() > MAX_BYTES => json!({"cutShort": shorten(&text, MAX_BYTES / 4)}),
-        _ => definition,
-    }
+    definition["attributes"] = json!(attributes?);
+    Ok(definition)
 }
 
 fn all<K: Ord, V>(table: &Table<K, Vec<V>>) -> impl Iterator<Item = &V> {

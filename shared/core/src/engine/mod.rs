@@ -3,6 +3,7 @@
 mod act;
 mod close;
 mod definition;
+mod follow_up;
 mod pace;
 mod probe;
 
@@ -102,6 +103,9 @@ enum Next {
 impl Engine<'_> {
     /// An error means that the job's record, lease or queue could not be had: deliver the ticket again.
     pub async fn sweep(&self, ticket: &JobMessage, invocation: Invocation<'_>) -> CloudResult<Turn> {
+        if ticket.key.is_follow_up() {
+            return self.follow_up(&ticket.key).await.map(|()| Turn::default());
+        }
         let Some((job, watch)) = self.take_lease(ticket, invocation.id).await? else { return Ok(Turn::default()) };
         let cloud = self.clouds.region(&job.region);
         let unsupervised = if job.is_requested() { Asker::Request } else { Asker::Janitor };

@@ -10,7 +10,7 @@ use crate::Time;
 use crate::cluster::record::ClusterRecord;
 use crate::dispatch::{Cause, TriggerCall};
 use crate::model::*;
-use crate::recognise::blames_capabilities;
+use crate::recognise::{blames_capabilities, blames_fargate_profiles};
 use crate::target::Target;
 use crate::text::shorten;
 
@@ -151,7 +151,11 @@ impl Envelope {
                 // Some services put their message in the response.
                 let message = call.error_message.as_deref().or(call.response_elements["message"].as_str());
                 let has_capabilities = message.is_some_and(blames_capabilities);
-                Ok(Hint::Job(Target::RefusedCluster { name, has_capabilities }, Cause::RefusedCall))
+                let has_fargate_profiles = message.is_some_and(blames_fargate_profiles);
+                Ok(Hint::Job(
+                    Target::RefusedCluster { name, has_capabilities, has_fargate_profiles },
+                    Cause::RefusedCall,
+                ))
             }
             ("aws.eks", _) if call.error_code.is_some() => Err(format!("{name} failed, so nothing is being deleted")),
             ("aws.eks", "DeleteCluster") => call

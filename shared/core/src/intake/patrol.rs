@@ -9,8 +9,9 @@ use super::{Handled, Intake};
 use crate::Time;
 use crate::dispatch::{Cause, TriggerCall};
 use crate::error::{CloudError, CloudResult, ErrorKind};
+use crate::job::record::JobMessage;
 use crate::model::Stack;
-use crate::target::Target;
+use crate::target::{JobKey, Target};
 
 /// The patrol takes up stacks that failed within this time.
 pub const PATROL_COVERS: TimeDelta = TimeDelta::hours(24);
@@ -48,7 +49,17 @@ impl Intake<'_> {
                 woken.extend(outcome.map_err(|error| note(region, error)).ok().flatten());
             }
         }
+        self.follow_up(began + TAKES_AT_MOST).await.unwrap_or_else(|error| note("", error));
         passing_failure.map_or(Ok(Handled::Passed(woken)), Err)
+    }
+
+    /// Has the sweeper check whether each target that was reported as stuck still is.
+    async fn follow_up(&self, deadline: Time) -> CloudResult<()> {
+        let records = self.jobs.store.family(JobKey::FOLLOW_UPS).await?.into_iter().flatten();
+        for record in records.filter(|it| it.work.is_reported_stuck).take_while(|_| self.jobs.clock.now() < deadline) {
+            self.jobs.queue.send(&JobMessage::new(&record.key, 0), TimeDelta::zero()).await?;
+        }
+        Ok(())
     }
 
     /// Wakes the job of a stack that has failed since then, unless that has closed on this failure. Returns its target.

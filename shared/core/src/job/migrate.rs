@@ -4,7 +4,7 @@
 
 use serde_json::{Value, json};
 
-use crate::model::GIB;
+use crate::model::{Attributes, GIB};
 
 /// Format 1 noted a living cluster's keep tag in a record of its own, whose key ended in this.
 const TAG_NOTE: &str = "/keep-tag";
@@ -102,6 +102,19 @@ pub(super) fn saved_inventory_from_1(saved: &mut Value) {
     });
     set(saved, "/inventory", "records", json!({"clusters_in": clusters_in, "jobs": table("jobs")}));
     set(saved, "/inventory", "sightings", list(&old["sightings"]).map(|it| sighting(it, at)).collect());
+}
+
+/// Format 2 has only one of a load balancer's attributes. An inventory from before regional NAT gateways were read
+/// is explained as it was then, with none.
+pub(super) fn saved_inventory_from_2(saved: &mut Value) {
+    let old = saved["inventory"].clone();
+    let attributes = |is_protected: &Value| json!({Attributes::PROTECTION: is_protected.to_string()});
+    let attributes = answers(&old["balancing"]["balancer_is_protected"], Value::clone, attributes);
+    set(saved, "/inventory/balancing", "balancer_attributes", attributes.into());
+    if old["subjects"]["regional_nat_gateways_in"].is_null() {
+        let none = answers(&old["owners"]["vpcs"], Value::clone, |_| json!([]));
+        set(saved, "/inventory/subjects", "regional_nat_gateways_in", none.into());
+    }
 }
 
 /// A table's pairs, with new keys and answers. A failure stays as it is.

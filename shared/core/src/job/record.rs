@@ -144,6 +144,9 @@ pub struct JobProgress {
     /// The job's cluster is gone, and what it left outside its VPC has been looked for and told.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub leftovers_told: bool,
+    /// In a follow-up record: the last report on the target left something in its way.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_reported_stuck: bool,
     /// The first journal page that no notice has covered.
     pub untold_page: u64,
 

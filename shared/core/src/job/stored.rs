@@ -32,7 +32,7 @@ macro_rules! stored {
 stored! {
     Job: JOB_VERSION, [migrate::job_from_1, migrate::job_from_2];
     Page: PAGE_VERSION, [|_| {}];
-    SavedInventory: 2, [migrate::saved_inventory_from_1];
+    SavedInventory: 3, [migrate::saved_inventory_from_1, migrate::saved_inventory_from_2];
     JobMessage: MESSAGE_VERSION, [];
     SharedTimestamp: TIMESTAMP_VERSION, [];
     Report: crate::JSON_VERSION, [];

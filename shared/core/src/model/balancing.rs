@@ -1,4 +1,7 @@
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::Tags;
 use crate::Time;
@@ -19,16 +22,42 @@ pub struct Balancer {
     /// Of a classic balancer. Any other's take a call of their own.
     #[serde(default)]
     pub listeners: Vec<Listener>,
+    /// `internet-facing` or `internal`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub scheme: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub subnets: Vec<String>,
+    /// The rest of what ELB lists for it. Only its record needs that.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub settings: Value,
     pub tags: Tags,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Listener {
+    /// A classic balancer's listeners have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arn: Option<String>,
     pub protocol: String,
     pub port: i32,
     /// Target groups, the port of a classic balancer's instances, or the kind of any other action.
     pub forwards_to: Vec<String>,
     pub certificates: Vec<String>,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub settings: Value,
+}
+
+/// A load balancer's attributes, by ELB's names for them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Attributes(pub BTreeMap<String, String>);
+
+impl Attributes {
+    pub const PROTECTION: &str = "deletion_protection.enabled";
+
+    /// For a balancer that is not classic. It counts as protected unless ELB says that it is not.
+    pub fn say_protected(&self) -> bool {
+        self.0.get(Self::PROTECTION).is_none_or(|value| value != "false")
+    }
 }
 
 impl Balancer {
@@ -57,6 +86,9 @@ pub struct TargetGroup {
     /// Its targets are application load balancers.
     #[serde(default)]
     pub fronts_balancer: bool,
+    /// Its protocol, port and health check. Only its record needs them.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub settings: Value,
     pub tags: Tags,
 }
 

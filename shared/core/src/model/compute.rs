@@ -98,6 +98,9 @@ pub struct Nodegroup {
     #[serde(default)]
     pub changed_at: Option<Time>,
     pub remote_access_group: Option<String>,
+    /// The names of the Auto Scaling groups that EKS made for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scaling_groups: Vec<String>,
     /// The ARN of its nodes' role.
     #[serde(default)]
     pub role: Option<String>,

@@ -70,6 +70,11 @@ impl Stack {
     pub fn is_being_deleted(&self) -> bool {
         self.status == DELETE_IN_PROGRESS || self.status == DELETE_FAILED
     }
+
+    /// Whether its creation failed, so that all anybody can do with it is to delete it.
+    pub fn is_rolled_back(&self) -> bool {
+        ["ROLLBACK_COMPLETE", ROLLBACK_FAILED, "CREATE_FAILED"].contains(&self.status.as_str())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

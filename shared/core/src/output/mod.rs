@@ -16,6 +16,7 @@ mod text;
 use std::collections::BTreeSet;
 
 use progress::Progress;
+use serde::{Deserialize, Serialize};
 use statements::Statements;
 
 use crate::target::TargetSpec;
@@ -50,7 +51,8 @@ pub struct Output {
 }
 
 /// Something that the output shows, and that is about no one target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Sign {
     Eksctl,
     Terraform,
@@ -65,6 +67,10 @@ pub enum Sign {
     /// An error of Kubernetes' or Helm's.
     Kubernetes,
     UnevictablePods,
+    /// An error speaks of a stack's termination protection.
+    Protection,
+    /// EKS refused to delete a cluster, because that still has a nodegroup, a Fargate profile or a capability.
+    ClusterInUse,
     /// CloudFormation could not take a stack's service role.
     RoleCannotBeAssumed,
     /// It names over [`MAX_TARGETS`] things that are stuck, so some are left out.

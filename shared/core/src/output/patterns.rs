@@ -79,6 +79,11 @@ const IN_SQUEEZED_TEXT: &[(&str, Meaning)] = &[
     ),
     (r"unevictable|disruptionbudget|PodEvictionFailure", Shows(Sign::UnevictablePods)),
     (r"isinvalidorcannotbeassumed", Shows(Sign::RoleCannotBeAssumed)),
+    (r"TerminationProtection(?:is|onstack|,|action|onresource)", Shows(Sign::Protection)),
+    (
+        r"Clusterhas(?:nodegroups|Fargate|capabilit)|currentlyhasFargate|DeleteCluster[^\x01]{0,120}ResourceInUse|ResourceInUseException\)whencallingtheDeleteCluster|(?:delet(?:e|ing)|waitingfor)(?:EKS)?Fargateprofile",
+        Shows(Sign::ClusterInUse),
+    ),
 ];
 
 /// These are matched against whole lines, because only white space shows where their subject ends.

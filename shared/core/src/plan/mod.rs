@@ -9,6 +9,7 @@
 mod candidate;
 mod deletion;
 mod gate;
+mod hindrance;
 mod input;
 mod intent;
 mod objection;
@@ -25,6 +26,8 @@ mod walk;
 
 pub use candidate::Action;
 pub use gate::{MAX_RETRIES, Removal, Retry, RetrySubject};
+pub use hindrance::Hindrance;
+pub(crate) use hindrance::hangs;
 pub use input::{Phase, PlanInput, Stuck};
 pub use intent::{Asker, ChangeKind, Consent, GuardedRun, Intent, Naming};
 pub use reasons::{KeepReason, Proof, Veto, WaitReason};

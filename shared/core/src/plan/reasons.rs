@@ -205,6 +205,24 @@ pub enum KeepReason {
     /// EC2 does not know this node, and yet another interface is attached to it.
     UnseenNodeLives(String),
 
+    // What AWS refuses a deletion for.
+    DeletionProtection,
+    TerminationProtection {
+        is_eksctls: bool,
+    },
+    /// The stack's creation failed, and it has this status.
+    RolledBack(String),
+    /// The thing is a Fargate profile or a capability of the cluster that is to be deleted.
+    PartOfCluster,
+    NodegroupHangs {
+        cluster: String,
+        scaling_group: Option<String>,
+        /// The first of its health issues.
+        issue: Option<String>,
+    },
+    /// CloudFormation cannot assume the stack's service role.
+    ServiceRoleGone,
+
     // What prevents a retry.
     RetryNotReady,
     /// The stack's creation failed, and so did its rollback. Nobody has asked for its deletion.

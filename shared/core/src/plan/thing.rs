@@ -9,7 +9,7 @@ use super::objection::VetoSource;
 use super::users::{EniOwner, User, owner_of_eni};
 use crate::inventory::Inventory;
 use crate::model::*;
-use crate::recognise::{self, GroupMaker, InterfaceMaker, Owner, Service, ServiceKind};
+use crate::recognise::{self, GroupMaker, InterfaceMaker, Listing, Owner, Service, ServiceKind};
 use crate::text::{quoted, shorten};
 
 /// In the order of removal within one plan: rules come before the groups that they name.
@@ -83,7 +83,7 @@ pub(crate) enum Detail {
         owner_id: Option<String>,
         mount_target: Option<String>,
         subnet: String,
-        listing: Option<(&'static str, &'static str)>,
+        listing: Option<Listing>,
     },
     Instance {
         scaling_group: Option<String>,
@@ -99,6 +99,7 @@ pub(crate) enum Detail {
     Group {
         is_peoples: bool,
     },
+    ServiceGroup(Listing),
     Rule {
         group: String,
         egress: bool,
@@ -366,9 +367,12 @@ impl Thing {
                     group.tags.get("eks:nodegroup-name").map(|it| quoted(it, 80)).unwrap_or("a nodegroup".into());
                 format!("remote access security group that EKS made for {nodegroup}")
             }
-            GroupMaker::Unknown => format!("security group {}", quoted(&group.name, 80)),
+            GroupMaker::Service(_) | GroupMaker::Unknown => format!("security group {}", quoted(&group.name, 80)),
         };
-        let detail = Detail::Group { is_peoples: maker == GroupMaker::Unknown };
+        let detail = match maker {
+            GroupMaker::Service(service) => Detail::ServiceGroup(service.listing),
+            _ => Detail::Group { is_peoples: maker == GroupMaker::Unknown },
+        };
         let thing = Self::new(Kind::SecurityGroup, &group.id, what, detail).placed(Some(&group.vpc), &group.tags);
         Self { is_from_kubernetes: maker.is_of_cluster(), ..thing }
     }
@@ -474,6 +478,11 @@ impl Thing {
 
     pub(super) fn stack(name_or_id: &str) -> Self {
         Self::new(Kind::Stack, name_of(name_or_id), "stack", Detail::Stack { id: name_or_id.into() })
+    }
+
+    /// A stack can be named for its termination protection and for its status, so this has a kind of its own.
+    pub(super) fn protection_of(stack: &Stack) -> Self {
+        Self { kind: Kind::Other, ..Self::stack(&stack.id) }
     }
 
     pub(super) fn stack_resource(stack: &Stack, resource: &StackResource) -> Self {

@@ -5,12 +5,12 @@ use itertools::Itertools;
 use super::teardown::{Teardown, begin_network};
 use crate::inventory::{Inventory, Known};
 use crate::model::{DELETE_IN_PROGRESS, resource_type};
-use crate::plan::{Finding, KeepReason, Kind, Naming, Plan, Proof, Verdict, Veto, fresh_plan};
+use crate::plan::{Finding, Hindrance, KeepReason, Kind, Naming, Plan, Proof, Verdict, Veto, fresh_plan};
 use crate::recognise;
-use crate::report::{Advisor, Item};
+use crate::report::{Advisor, Diagnosis, Item};
 use crate::settings::Settings;
 use crate::target::Target;
-use crate::text::{NextStep, Wording};
+use crate::text::NextStep;
 use crate::tree::Tree;
 
 pub(super) fn items(now: &Inventory, teardown: &Teardown, with_vpc: bool, settings: &Settings) -> Known<Vec<Item>> {
@@ -37,18 +37,7 @@ pub(super) fn items(now: &Inventory, teardown: &Teardown, with_vpc: bool, settin
     if let Some(group) = own_group.filter(|group| found.iter().all(|item| !item.holds.contains(&group.id))) {
         found.retain(|item| item.id != group.id);
     }
-    let capabilities = now.subjects.capability_names.get(&teardown.cluster.name).into_iter().flatten();
-    let capabilities = capabilities.filter(|_| teardown.stacks.is_empty() || !teardown.is_by_eksctl()).map(|name| {
-        let text = "EKS deletes no cluster that has one".into();
-        let next = NextStep::new("Delete it first, unless your destroy does", None);
-        Item::kept(Kind::Other, name, "EKS capability", Wording { code: "never-removed", text }, next)
-    });
-    Ok(refusals(teardown)
-        .into_iter()
-        .chain(capabilities)
-        .chain(found)
-        .unique_by(|item| (item.kind, item.id.clone()))
-        .collect())
+    Ok(hindrances(now, teardown)?.into_iter().chain(found).unique_by(|item| (item.kind, item.id.clone())).collect())
 }
 
 /// What holds those parts of a stack's network that its deletion has not come to.
@@ -102,32 +91,23 @@ fn foretold(finding: &Finding, plan: &Plan, target: &Target, then: &Inventory) -
 }
 
 /// What makes AWS refuse the deletion at once, before anything can be left behind.
-fn refusals(teardown: &Teardown) -> Vec<Item> {
-    let item = |kind, id: &str, what: &str, wording, advice: &str| Item {
-        cluster: Some(teardown.cluster.name.clone()),
-        ..Item::kept(kind, id, what, wording, NextStep::new(advice, None))
+fn hindrances(now: &Inventory, teardown: &Teardown) -> Known<Vec<Item>> {
+    // eksctl deletes every part of its cluster. CloudFormation deletes only those that the stack has.
+    let is_by_cloudformation = !teardown.stacks.is_empty() && !teardown.is_by_eksctl();
+    let is_in_the_way = |hindrance: &Hindrance<'_>| {
+        hindrance.needs_person(now.read_at)
+            || match *hindrance {
+                Hindrance::Nodegroup(it) => {
+                    is_by_cloudformation
+                        && !it.is_ending()
+                        && !teardown.has(resource_type::NODEGROUP, &it.id.to_string())
+                }
+                Hindrance::FargateProfile { name, .. } => is_by_cloudformation && !teardown.has_fargate_profile(name),
+                Hindrance::Capability { .. } => !teardown.is_by_eksctl(),
+                _ => false,
+            }
     };
-    let protected = |kind, id: &str, what| {
-        item(kind, id, what, Veto::Protected.wording(), "Somebody meant it to stay. If it may go, turn that off")
-    };
-    let mut items = Vec::new();
-    if teardown.cluster.protected {
-        items.push(protected(Kind::Cluster, &teardown.cluster.name, "EKS cluster"));
-    }
-    // eksctl lifts its stacks' protection and deletes every nodegroup. CloudFormation does neither.
-    if let Some(stack) = teardown.stacks.first().filter(|_| !teardown.is_by_eksctl()) {
-        items.extend(stack.protected.then(|| protected(Kind::Stack, &stack.name, "stack")));
-        let ids = teardown.nodegroups.iter().filter(|it| !it.is_ending()).map(|it| it.id.to_string());
-        items.extend(ids.filter(|id| !teardown.has(resource_type::NODEGROUP, id)).map(|id| {
-            let text = "the cluster's stack does not hold it, and EKS deletes no cluster that has one".into();
-            item(
-                Kind::Nodegroup,
-                &id,
-                "nodegroup",
-                Wording { code: "nodegroup-alive", text },
-                "Delete it, or its own stack, first",
-            )
-        }));
-    }
-    items
+    let (cluster, diagnosis) = (&teardown.cluster.name, Diagnosis::before_destroy(now));
+    let hindrances = Hindrance::of_cluster(now, cluster)?.into_iter().filter(is_in_the_way);
+    Ok(hindrances.map(|it| Item { cluster: Some(cluster.clone()), ..diagnosis.item(it) }).collect())
 }

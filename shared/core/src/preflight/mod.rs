@@ -8,7 +8,7 @@ use teardown::Teardown;
 use crate::inventory::{Inventory, Known};
 use crate::leftovers::{self, Leftover, Leftovers};
 use crate::model::{RemnantKind, resource_type};
-use crate::report::{Destroy, Item, LeftVolume, Report, diagnose};
+use crate::report::{Diagnosis, Item, LeftVolume, Report};
 use crate::settings::Settings;
 use crate::target::Target;
 use crate::text::NextStep;
@@ -23,7 +23,7 @@ pub struct Forecast {
     pub volumes: Vec<LeftVolume>,
     /// Without commands, since the cluster still uses them.
     pub leftovers: Leftovers,
-    /// What AWS shows of trouble inside the cluster.
+    /// What may stop a destroy, and would not stop every destroy.
     pub warnings: Vec<NextStep>,
 }
 
@@ -41,7 +41,7 @@ pub fn forecast(now: &Inventory, name: &str, settings: &Settings) -> Known<Optio
         vpc: teardown.vpc,
         volumes: LeftVolume::among(&leftovers.things),
         leftovers,
-        warnings: diagnose(now, name, Destroy::NotBegun),
+        warnings: Diagnosis::before_destroy(now).steps(name),
     }))
 }
 

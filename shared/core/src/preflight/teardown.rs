@@ -45,6 +45,13 @@ impl Teardown {
         self.resources.iter().any(|it| it.kind == kind && it.id == id)
     }
 
+    /// CloudFormation puts the cluster's name, and one of two separators, before a profile's. The CDK does not.
+    pub fn has_fargate_profile(&self, name: &str) -> bool {
+        let mut profiles =
+            self.resources.iter().filter(|it| [FARGATE_PROFILE, CDK_FARGATE_PROFILE].contains(&&*it.kind));
+        profiles.any(|profile| profile.id.rsplit(['|', '/']).next() == Some(name))
+    }
+
     pub fn is_by_eksctl(&self) -> bool {
         self.stacks.first().is_some_and(|stack| recognise::eksctl_cluster(&stack.tags).is_some())
     }

@@ -165,6 +165,9 @@ impl Advisor<'_> {
                 _ => remove("If nothing in the VPC needs it"),
             },
             KeepReason::GroupNotDoomed | KeepReason::VpcStays(_) => remove("If the group that it names should go"),
+            KeepReason::ClusterAlive(name) if self.target.cluster() == Some(name) && thing.kind == Kind::Cluster => {
+                NextStep::new("See the last step", None)
+            }
             KeepReason::ClusterAlive(name) => by_hand.in_live_cluster(name, holds),
             KeepReason::ClusterUnproven(_) => remove("If you know that its cluster is gone"),
             KeepReason::StackOwned(stack) => {
@@ -196,7 +199,16 @@ impl Advisor<'_> {
                 self.delete_yourself(&format!("Move it, or delete it. Or, if it can do without {resource}"))
             }
             KeepReason::MayBeAdopted => free("If it is not meant to outlive the cluster"),
-            KeepReason::FailedToDelete => NextStep::new("See the last step", None),
+            KeepReason::FailedToDelete => NextStep::new("To finish that", self.fix_of(thing)),
+            KeepReason::ServiceRoleGone => NextStep::new("See the last step", None),
+            KeepReason::DeletionProtection | KeepReason::TerminationProtection { .. } => self.lift_protection(thing),
+            KeepReason::RolledBack(_) | KeepReason::PartOfCluster => remove("If it may go"),
+            KeepReason::NodegroupHangs { scaling_group: Some(group), .. } => step(
+                "If its nodes may end at once, delete that Auto Scaling group, and EKS will finish",
+                self.aws("autoscaling delete-auto-scaling-group", "auto-scaling-group-name", group)
+                    .switch("force-delete"),
+            ),
+            KeepReason::NodegroupHangs { .. } => by_hand.if_it_stays(),
             KeepReason::UsedBy(id) | KeepReason::VpcInUse(id) => NextStep::new(format!("Deal with {id} first"), None),
             KeepReason::RoleServesOthers(_) => step(
                 "Once nothing uses the role, take off what is listed with it. To see when it was last used",
@@ -231,6 +243,16 @@ impl Advisor<'_> {
                 }
             }
         }
+    }
+
+    /// The command that finishes the deletion of a stack or a nodegroup which is not the job's own.
+    fn fix_of(&self, thing: &Thing) -> Option<Command> {
+        let target = match &thing.detail {
+            Detail::Stack { id } => Target::Stack { id: id.clone() },
+            Detail::Nodegroup(id) => Target::Nodegroup { id: id.clone(), created_at: None },
+            _ => return None,
+        };
+        self.settings.fix_command(&target, &self.inventory.region)
     }
 
     fn for_vetoed(&self, veto: &Veto, thing: &Thing) -> NextStep {
@@ -333,7 +355,7 @@ impl Advisor<'_> {
             }
             _ => self.aws("eks update-cluster-config", "name", id).switch("no-deletion-protection"),
         };
-        NextStep::new("Somebody meant it to stay. If it may go, turn the protection off", Some(command))
+        NextStep::new("If it may go, turn the protection off", Some(command))
     }
 
     /// The report's last step has the command that deletes the stack without it.

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::inventory::Inventory;
 use crate::model::{ComponentKind, Database, is_id};
 use crate::plan::{Detail, Thing};
-use crate::recognise::ServiceKind;
+use crate::recognise::{Listing, ServiceKind};
 use crate::text::{Command, NextStep};
 
 pub(super) struct ByHand<'a> {
@@ -69,6 +69,9 @@ impl ByHand<'_> {
             Detail::Balancer { .. } => delete("elbv2 delete-load-balancer", "load-balancer-arn"),
             Detail::TargetGroup => delete("elbv2 delete-target-group", "target-group-arn"),
             Detail::Group { .. } => delete("ec2 delete-security-group", "group-id"),
+            Detail::ServiceGroup(listing) => {
+                Step::new("change what makes that service need it. To list its settings", self.list(*listing, None))
+            }
             Detail::Rule { group, egress } => {
                 let words =
                     if *egress { "ec2 revoke-security-group-egress" } else { "ec2 revoke-security-group-ingress" };
@@ -134,7 +137,6 @@ impl ByHand<'_> {
         let Detail::ServiceInterface { kind, owner_id, mount_target, listing, .. } = &self.thing.detail else {
             unreachable!("only a service's interface has an owner")
         };
-        let region = &self.inventory.region;
         match (kind, owner_id, mount_target) {
             (ServiceKind::NatGateway, Some(id), _) => {
                 Step::new("delete the gateway", self.aws("ec2 delete-nat-gateway", "nat-gateway-id", id))
@@ -157,14 +159,24 @@ impl ByHand<'_> {
                 Step::new(deed, self.aws("rds describe-db-instances", "query", &query))
             }
             _ => match (listing, owner_id) {
-                (Some((words, flag)), Some(id)) => {
-                    Step::new("delete or move its owner. To see that", self.aws(words, flag, id))
+                (Some(listing), Some(id)) => {
+                    Step::new("delete or move its owner. To see that", self.list(*listing, Some(id)))
                 }
-                (Some((words, _)), None) => {
-                    Step::new("delete or move its owner. To list those", Command::aws(words, region))
+                (Some(listing), None) => {
+                    Step::new("delete or move its owner. To list those", self.list(*listing, None))
                 }
                 (None, _) => Step::new("delete or move its owner. To see who made the ENI", self.who_made_it()),
             },
+        }
+    }
+
+    fn list(&self, listing: Listing, owner_id: Option<&str>) -> Command {
+        let command = Command::aws(listing.words, listing.region.unwrap_or(&self.inventory.region));
+        match owner_id {
+            Some(id) => command.flag(listing.id_flag, id),
+            // QuickSight is the one service that does not take the caller's account for granted.
+            None if listing.words.starts_with("quicksight ") => command.flag("aws-account-id", &self.inventory.account),
+            None => command,
         }
     }
 

@@ -11,7 +11,7 @@ use crate::Time;
 use crate::error::{CloudError, Trouble};
 use crate::inventory::{Inventory, Unknown};
 use crate::leftovers::{self, Leftovers, Reach};
-use crate::plan::{Kind, Phase, Plan, Proof, Stuck};
+use crate::plan::{Phase, Plan, Proof, Stuck};
 use crate::settings::Settings;
 use crate::target::Target;
 use crate::text::NextStep;
@@ -88,9 +88,10 @@ impl<'a> Closing<'a> {
         }
         let mut report = self.begin(inventory, inventory.read_at, found);
         report.stuck = plan.stuck.iter().cloned().chain(report.stuck).unique_by(|it| it.id.clone()).collect();
-        report.drop_useless_restores(plan.phase == Phase::Finished);
+        report.note_what_restoring_needs(plan.phase == Phase::Finished);
         report.set_leftovers(leftovers);
         report.cluster = self.cluster(plan, &report, inventory);
+        report.still_failed = self.is_still_failed(plan, inventory);
         report.begun_by = plan.memory.begun_by.clone();
         let (outcome, summary) = self.summarise(plan, &report, inventory);
         report.outcome = outcome;
@@ -152,15 +153,6 @@ impl<'a> Closing<'a> {
             items.iter().filter(|it| it.status == Status::Removed).map(|it| it.id.clone()).collect();
         let items =
             items.into_iter().filter(|it| it.status != Status::WouldRemove || !removed.contains(&it.id)).collect_vec();
-        let with = |status| items.iter().filter(|item| item.status == status).count();
-        let counts = Counts {
-            removed: with(Status::Removed),
-            retried: with(Status::Retried),
-            would_remove: with(Status::WouldRemove),
-            waiting: with(Status::Waiting),
-            kept: with(Status::Kept),
-            volumes: 0,
-        };
         Report {
             version: crate::JSON_VERSION,
             outcome: Outcome::GaveUp,
@@ -172,7 +164,8 @@ impl<'a> Closing<'a> {
             begun_by: None,
             opened_at: self.opened_at,
             finished_at: at,
-            counts,
+            counts: Counts::of(&items),
+            still_failed: false,
             stuck: self.changes.stuck.iter().cloned().unique_by(|it| it.id.clone()).collect(),
             monthly_cost: MonthlyCost::of(&items, &Leftovers::default()),
             items,
@@ -244,16 +237,6 @@ impl<'a> Closing<'a> {
 }
 
 impl Report {
-    /// A rule cannot be put back once the job has deleted the group that it named, by itself or by its retry.
-    fn drop_useless_restores(&mut self, is_target_gone: bool) {
-        let groups = self.items.iter().filter(|it| it.status == Status::Removed && it.kind == Kind::SecurityGroup);
-        let gone = groups.map(|it| it.id.clone()).collect_vec();
-        let went_by_retry = is_target_gone && self.items.iter().any(|it| it.status == Status::Retried);
-        for item in self.items.iter_mut().filter(|it| it.kind == Kind::Rule) {
-            item.restore.take_if(|command| went_by_retry || gone.iter().any(|id| command.contains(id)));
-        }
-    }
-
     /// For what a scan finds without a plan.
     pub(crate) fn of_items(target: &Target, inventory: &Inventory, summary: &str, items: Vec<Item>) -> Self {
         let at = inventory.read_at;

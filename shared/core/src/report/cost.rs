@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::item::{Item, Status};
 use super::listing::{Layout, paragraph};
 use crate::leftovers::{Leftover, Leftovers};
+use crate::plan::Kind;
 use crate::prices::{BASIS, Usd};
-use crate::text::{inline, plain};
+use crate::text::{count, inline, plain};
 
 /// A kind's commands are printed for this many of its things. JSON has them for all.
 const MAX_COMMANDS: usize = 20;
@@ -20,34 +21,57 @@ pub struct MonthlyCost {
     pub stopped_usd: Usd,
     /// Of what is still there, whether it would be removed or not.
     pub billed_usd: Usd,
+    /// How many instances are still there. They are billed too, and the figures leave them out.
+    #[serde(default)]
+    pub unpriced_instances: usize,
     /// Always true, so that no reader takes the figures for a bill.
     pub approximate: bool,
     pub basis: String,
 }
 
 impl MonthlyCost {
-    /// `None` if nothing has a price.
+    /// `None` if nothing is billed, or was.
     pub fn of<'a>(items: impl IntoIterator<Item = &'a Item>, leftovers: &Leftovers) -> Option<Self> {
-        let priced = items.into_iter().filter(|it| it.monthly_usd.is_some()).unique_by(|it| &it.id);
-        let (stopped, billed): (Vec<_>, Vec<_>) = priced.partition(|it| it.status == Status::Removed);
+        let billable = items.into_iter().filter(|it| it.monthly_usd.is_some() || it.kind == Kind::Instance);
+        let (stopped, billed): (Vec<_>, Vec<_>) =
+            billable.unique_by(|it| &it.id).partition(|it| it.status == Status::Removed);
+        let instances = billed.iter().filter(|it| it.kind == Kind::Instance && it.status != Status::Waiting).count();
         let prices = |items: Vec<&'a Item>| items.into_iter().filter_map(|it| it.monthly_usd);
-        Self::new(prices(stopped).sum(), prices(billed).chain([leftovers.monthly_usd()]).sum())
+        Self::new(prices(stopped).sum(), prices(billed).chain([leftovers.monthly_usd()]).sum(), instances)
     }
 
-    pub fn new(stopped_usd: Usd, billed_usd: Usd) -> Option<Self> {
-        (stopped_usd.max(billed_usd) > Usd::ZERO).then(|| Self {
+    /// The sum of costs that have no thing in common.
+    pub fn total(costs: impl IntoIterator<Item = Self>) -> Option<Self> {
+        let costs = costs.into_iter().collect_vec();
+        let (stopped, billed) = (costs.iter().map(|it| it.stopped_usd), costs.iter().map(|it| it.billed_usd));
+        Self::new(stopped.sum(), billed.sum(), costs.iter().map(|it| it.unpriced_instances).sum())
+    }
+
+    pub fn new(stopped_usd: Usd, billed_usd: Usd, unpriced_instances: usize) -> Option<Self> {
+        let is_anything = stopped_usd.max(billed_usd) > Usd::ZERO || unpriced_instances > 0;
+        is_anything.then(|| Self {
             stopped_usd,
             billed_usd,
+            unpriced_instances,
             approximate: true,
             basis: BASIS.into(),
         })
     }
 
+    /// `about $16 a month, and 2 instances, which are not priced`. Is empty if nothing is billed any more.
+    pub fn billed(&self) -> String {
+        let priced = (self.billed_usd > Usd::ZERO).then(|| self.billed_usd.a_month());
+        let instances =
+            count(self.unpriced_instances, "instance, which is not priced", "instances, which are not priced");
+        priced.into_iter().chain((self.unpriced_instances > 0).then_some(instances)).join(", and ")
+    }
+
     pub fn sentence(&self) -> String {
-        let parts = [("Stopped", self.stopped_usd), ("Still billed", self.billed_usd)].into_iter();
-        let mut parts =
-            parts.filter(|(_, usd)| *usd > Usd::ZERO).map(|(what, usd)| format!("{what}: {}.", usd.a_month()));
-        format!("{} Approximate, from {}. Instances and traffic are not priced.", parts.join(" "), self.basis)
+        let stopped = (self.stopped_usd > Usd::ZERO).then(|| format!("Stopped: {}.", self.stopped_usd.a_month()));
+        let billed = Some(self.billed()).filter(|it| !it.is_empty()).map(|it| format!("Still billed: {it}."));
+        let has_price = self.stopped_usd.max(self.billed_usd) > Usd::ZERO;
+        let basis = has_price.then(|| format!("These are {}, without traffic.", self.basis));
+        [stopped, billed, basis].into_iter().flatten().join(" ")
     }
 }
 

@@ -58,6 +58,9 @@ pub struct Item {
     /// The command that puts it back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restore: Option<String>,
+    /// What must be made again before that command can work, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restore_needs: Option<String>,
     /// Approximate. Absent if it is free, or its price is not known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub monthly_usd: Option<Usd>,
@@ -102,7 +105,7 @@ impl Item {
         let status =
             if matches!(removal.action(), Action::DetachInterface { .. }) { Status::Detached } else { Status::Removed };
         let restore = removal.action().restore_command(region).map(|command| command.to_string());
-        Self { restore, ..Self::of_finding(finding, status) }
+        Self { restore, restore_needs: removal.action().restore_needs(), ..Self::of_finding(finding, status) }
     }
 
     pub(crate) fn retried(retry: &Retry, attempt: u32) -> Self {
@@ -146,8 +149,15 @@ impl Item {
             follows,
             next,
             restore,
+            restore_needs: None,
             monthly_usd,
         }
+    }
+
+    /// The item and its next step as one step, for a place that has no list of items.
+    pub fn as_step(&self) -> Option<NextStep> {
+        let NextStep { advice, command } = self.next.clone()?;
+        Some(NextStep { advice: format!("The {} {}: {}. {advice}", self.what, self.id, self.reason), command })
     }
 
     /// Something that needs a person, and that no plan has found.

@@ -120,7 +120,9 @@ impl<'a> Lister<'a> {
             text += &self.ids(&margin, "through ", group.iter().flat_map(|item| &item.interfaces));
         }
         if let Some(command) = first.restore.clone() {
-            text += &render_step(&margin, &NextStep { advice: "To restore it".into(), command: Some(command) }, layout);
+            let advice =
+                first.restore_needs.as_ref().map_or("To restore it".into(), |needs| format!("To restore it ({needs})"));
+            text += &render_step(&margin, &NextStep { advice, command: Some(command) }, layout);
         }
         if first.status == Status::Kept || self.has_given_up {
             text += &self.steps(&margin, group);

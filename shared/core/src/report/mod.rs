@@ -19,7 +19,8 @@ use std::collections::BTreeMap;
 pub(crate) use advice::Advisor;
 pub use compose::{Changes, CloseReason, Closing};
 pub use cost::{MonthlyCost, list_leftovers};
-pub use diagnosis::{Destroy, diagnose, early_warnings, step_to_drain};
+pub(crate) use diagnosis::command_of_eksctl;
+pub use diagnosis::{Destroy, Diagnosis, early_warnings, step_to_drain};
 pub use flags::RunFlags;
 pub use item::{Item, Status};
 pub use listing::{Layout, list_items, paragraph, render_step, tally};
@@ -70,6 +71,9 @@ pub struct Report {
     pub finished_at: Time,
     /// Of all items, those left out included.
     pub counts: Counts,
+    /// The target's own deletion, or that of its cluster's stack, has failed, and nobody has finished it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub still_failed: bool,
     pub stuck: Vec<Stuck>,
     pub items: Vec<Item>,
     /// Unattached volumes of the dead clusters. They are never removed.
@@ -98,6 +102,20 @@ pub struct Counts {
     pub waiting: usize,
     pub kept: usize,
     pub volumes: usize,
+}
+
+impl Counts {
+    fn of(items: &[Item]) -> Self {
+        let with = |status| items.iter().filter(|item| item.status == status).count();
+        Self {
+            removed: with(Status::Removed),
+            retried: with(Status::Retried),
+            would_remove: with(Status::WouldRemove),
+            waiting: with(Status::Waiting),
+            kept: with(Status::Kept),
+            volumes: 0,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,7 +150,7 @@ impl Report {
     /// Whether something is in the way, or would be.
     pub fn has_blockers(&self) -> bool {
         let Counts { would_remove, waiting, kept, .. } = self.counts;
-        would_remove + waiting + kept > 0 || self.outcome == Outcome::GaveUp
+        would_remove + waiting + kept > 0 || self.still_failed || self.outcome == Outcome::GaveUp
     }
 
     pub(crate) fn set_leftovers(&mut self, leftovers: Leftovers) {
@@ -143,9 +161,9 @@ impl Report {
     }
 
     /// For what a scan finds beside the plan.
-    pub(crate) fn add_kept(&mut self, items: Vec<Item>) {
-        self.counts.kept += items.len();
+    pub(crate) fn add_items(&mut self, items: Vec<Item>) {
         self.items.extend(items);
+        self.counts = Counts { volumes: self.counts.volumes, ..Counts::of(&self.items) };
         self.monthly_cost = MonthlyCost::of(&self.items, &self.leftovers);
     }
 

@@ -6,11 +6,13 @@ use itertools::Itertools;
 
 use super::advice::Advisor;
 use super::compose::{CloseReason, Closing};
-use super::{Destroy, Outcome, Report, diagnose};
+use super::diagnosis::step_for_role;
+use super::{Destroy, Diagnosis, Item, Outcome, Report, command_of_eksctl};
 use crate::cluster::{Clusters, Evidence, Life};
 use crate::inventory::Inventory;
 use crate::model::resource_type::VPC;
 use crate::model::{ROLLBACK_FAILED, name_of};
+use crate::output::Sign;
 use crate::plan::{self, Detail, Finding, KeepReason, Kind, Naming, Phase, Plan, Verdict, Veto};
 use crate::recognise::{self, Owner};
 use crate::target::Target;
@@ -29,7 +31,10 @@ impl Closing<'_> {
         if let Some(name) = self.target.cluster().filter(|_| report.outcome == Outcome::Refused && plan.is_operators) {
             let advice = "It is still up and billed. If its destroy failed, the cause may be inside Kubernetes. To see what would hold one up";
             let preflight = NextStep::new(advice, self.target.command("preflight", &inventory.region));
-            return diagnose(inventory, name, Destroy::NotBegun).into_iter().chain([preflight]).collect();
+            let diagnosis = Diagnosis::before_destroy(inventory);
+            let causes = diagnosis.causes(name).unwrap_or_default();
+            return itertools::chain!(causes.iter().filter_map(Item::as_step), diagnosis.steps(name), [preflight])
+                .collect();
         }
         let mut steps = self.other_leftovers(plan, advisor);
         steps.extend(self.state_of_cluster(plan, inventory));
@@ -37,6 +42,7 @@ impl Closing<'_> {
         let last = self
             .for_failed_part(plan, advisor)
             .unwrap_or_else(|| Vec::from_iter(self.for_outcome(plan, report, advisor)));
+        steps.extend(self.for_missing_role(plan, report, inventory));
         steps.extend(last.into_iter().chain(retaining));
         // The step that ends the matter is the last that has a command, and remarks come before it.
         if let Some(position) = steps.iter().rposition(|it| it.command.is_some()) {
@@ -48,23 +54,40 @@ impl Closing<'_> {
     /// For a person who asked about a cluster, where the trouble is in its stack or nodegroup, or inside it.
     fn for_failed_part(&self, plan: &Plan, advisor: Advisor<'_>) -> Option<Vec<NextStep>> {
         let (name, inventory) = (self.target.cluster()?, advisor.inventory);
-        let kept_for = |reason| plan.findings.iter().find(|it| it.verdict == Verdict::Keep(KeepReason::clone(reason)));
-        let part = match kept_for(&KeepReason::FailedToDelete).map(|it| &it.thing.detail) {
-            Some(Detail::Stack { id }) => Target::Stack { id: id.clone() },
-            Some(Detail::Nodegroup(id)) => Target::Nodegroup { id: id.clone(), created_at: None },
-            _ if plan.findings.len() == 1
-                && kept_for(&KeepReason::ClusterAlive(name.into())).is_some_and(|it| it.thing.id == name) =>
-            {
-                return Some(diagnose(inventory, name, Destroy::Failed));
+        if !plan.is_operators
+            || inventory.cluster(name).ok()?.is_none_or(|cluster| cluster.is_ending())
+            || !plan.memory.vpcs.is_empty()
+        {
+            let stack = self.failed_stack(plan, inventory)?;
+            let advice = format!("Its stack {} has failed to delete. To finish that", stack.name);
+            let fix = self.fix_with_flags(plan, advisor, &Target::Stack { id: stack.id.clone() }).1;
+            return Some(vec![NextStep::new(advice, fix)]);
+        }
+        let signs = &advisor.settings.stated.signs;
+        if plan.findings.iter().any(|it| it.verdict == Verdict::Keep(KeepReason::ClusterAlive(name.into()))) {
+            return Some(Diagnosis { inventory, destroy: Destroy::FailedEarlier, signs }.steps(name));
+        }
+        let advice = format!("Cluster {name} is still up and billed. Once that is dealt with, run the destroy again");
+        let failed = plan.findings.iter().find(|it| it.verdict == Verdict::Keep(KeepReason::FailedToDelete));
+        Some(match failed.map(|it| advisor.for_kept(&KeepReason::FailedToDelete, &it.thing, &[])) {
+            Some(finish) => {
+                let advice =
+                    format!("Cluster {name} is still up and billed. Its destroy can go on once what failed has gone");
+                vec![NextStep { advice, ..finish }]
             }
-            _ => Target::Stack { id: self.failed_stack(plan, inventory)?.id.clone() },
-        };
-        let advice = format!(
-            "Its {} {} has failed to delete. To finish that",
-            part.retriable()?,
-            part.title().trim_start_matches("nodegroup ")
-        );
-        Some(vec![NextStep::new(advice, self.fix_with_flags(plan, advisor, &part).1)])
+            None => vec![NextStep::new(
+                advice,
+                signs.contains(&Sign::Eksctl).then(|| command_of_eksctl(name, &inventory.region)),
+            )],
+        })
+    }
+
+    /// For a failed stack that CloudFormation will not delete with its own service role.
+    fn for_missing_role(&self, plan: &Plan, report: &Report, inventory: &Inventory) -> Option<NextStep> {
+        let root = self.tree(inventory).filter(|_| report.still_failed)?.root();
+        let is_named = plan.findings.iter().any(|it| it.verdict == Verdict::Keep(KeepReason::ServiceRoleGone));
+        let is_missing = is_named || (plan.is_operators && inventory.lacks_service_role(root) == Ok(true));
+        step_for_role(root, &inventory.region).filter(|_| is_missing)
     }
 
     /// `fix` with every flag that the findings call for, and what must be true for those to be right.
@@ -207,7 +230,7 @@ impl Closing<'_> {
             // From here, a teardown that stopped at this stack looks the same as the deletion of one nodegroup.
             Some(_) if is_eksctls_nodegroup => Some(NextStep::new(
                 format!("eksctl stopped at this stack, so cluster {name} is still up and billed. If all of it was meant to go"),
-                Some(Command::new("eksctl delete cluster").flag("name", name).flag("region", &inventory.region)),
+                Some(command_of_eksctl(name, &inventory.region)),
             )),
             Some(_) => Some(NextStep::new(format!("Cluster {name} is still up and billed"), None)),
             None => is_stuck.then(|| NextStep::new(format!("Cluster {name} is gone"), None)),
@@ -324,7 +347,11 @@ fn is_beyond_fix(finding: &Finding) -> bool {
         // Nor may the command be sent where it might not know of the tag, which went with its cluster.
         Verdict::Keep(KeepReason::Veto(Veto::KeepTag)) => finding.thing.kind == Kind::Cluster,
         Verdict::Keep(
-            KeepReason::FailedOtherwise(_) | KeepReason::MayHoldData | KeepReason::Veto(Veto::OwnRoleDenied { .. }),
+            KeepReason::FailedOtherwise(_)
+            | KeepReason::MayHoldData
+            | KeepReason::ServiceRoleGone
+            | KeepReason::RolledBack(_)
+            | KeepReason::Veto(Veto::OwnRoleDenied { .. }),
         ) => true,
         _ => false,
     }

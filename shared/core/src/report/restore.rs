@@ -2,9 +2,12 @@
 
 use serde_json::json;
 
+use super::{Report, Status};
 use crate::model::SecurityGroupRule;
-use crate::plan::Action;
+use crate::plan::{Action, Kind};
 use crate::text::Command;
+
+const IF_GONE: &str = ", if it has gone";
 
 impl Action {
     /// The command that puts back what this took away, where there is one.
@@ -20,6 +23,33 @@ impl Action {
                     .flag("role-name", role),
             ),
             _ => None,
+        }
+    }
+
+    /// That command names a group or a role, which the deletion is about to take away.
+    pub(super) fn restore_needs(&self) -> Option<String> {
+        match self {
+            Self::RevokeRule(rule) => Some(format!(
+                "security group {} must be made again first, and its new id given{IF_GONE}",
+                rule.peer.as_ref()?
+            )),
+            Self::DetachPolicy { role, .. } | Self::LeaveProfile { role, .. } => {
+                Some(format!("role {role} must be made again first{IF_GONE}"))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Report {
+    /// Says for certain what must be made again, where the job has deleted it, by itself or by its retry.
+    pub(super) fn note_what_restoring_needs(&mut self, is_target_gone: bool) {
+        let groups = self.items.iter().filter(|it| it.status == Status::Removed && it.kind == Kind::SecurityGroup);
+        let gone: Vec<_> = groups.map(|group| group.id.clone()).collect();
+        for needs in self.items.iter_mut().filter_map(|item| item.restore_needs.as_mut()) {
+            if is_target_gone || gone.iter().any(|id| needs.contains(id)) {
+                *needs = needs.replace(IF_GONE, ", since it has gone");
+            }
         }
     }
 }

@@ -45,6 +45,9 @@ impl Closing<'_> {
             (CloseReason::Planned, _) if plan.retry.is_some() || plan.retry_is_off => {
                 (Outcome::Planned, "ready to be retried")
             }
+            (CloseReason::Planned, _) if plan.findings.is_empty() && report.still_failed => {
+                (Outcome::Planned, "its stack is still failed")
+            }
             (CloseReason::Planned, _) if plan.findings.is_empty() => (Outcome::Planned, "nothing is in the way"),
             (CloseReason::Planned, _) => (Outcome::Planned, Self::PLAN_ONLY),
             (CloseReason::GaveUp, Phase::Stopped) if self.was_refused && plan.findings.is_empty() => {
@@ -60,7 +63,8 @@ impl Closing<'_> {
             (_, Phase::Finished) => (Outcome::Resolved, "deleted"),
             (_, Phase::NoDeletion(_)) => (Outcome::Resolved, "its deletion was called off"),
             _ if self.failed_stack(plan, inventory).is_some() => {
-                (Outcome::Resolved, "its leftovers are cleared, but its stack is still failed")
+                let outcome = if report.still_failed { Outcome::Blocked } else { Outcome::Resolved };
+                (outcome, "its leftovers are cleared, but its stack is still failed")
             }
             _ if is_dead_cluster => (Outcome::Resolved, "nothing is left in the way"),
             _ => (Outcome::Resolved, "nothing is in the way"),
@@ -82,6 +86,7 @@ impl Closing<'_> {
     pub(super) fn finds_no_trace(&self, plan: &Plan, report: &Report, inventory: &Inventory) -> bool {
         let Target::Cluster { name, .. } = self.target else { return false };
         plan.stuck.is_empty()
+            && !report.still_failed
             && report.items.is_empty()
             && report.leftovers.things.is_empty()
             && inventory.cluster(name) == Ok(None)
@@ -95,11 +100,21 @@ impl Closing<'_> {
             && plan.findings.iter().all(|it| it.thing.is_part_of_network())
     }
 
-    /// The stack of the job's cluster, if its deletion has failed.
+    /// A deleted cluster's own job leaves the cluster's stack to that stack's job, so the stack does not count for it.
+    pub(super) fn is_still_failed(&self, plan: &Plan, inventory: &Inventory) -> bool {
+        match self.target {
+            Target::Stack { .. } | Target::Nodegroup { .. } => plan.failed_at.is_some() || plan.retry.is_some(),
+            Target::Cluster { .. } => self.failed_stack(plan, inventory).is_some(),
+            _ => false,
+        }
+    }
+
+    /// A stack of the job's cluster whose deletion has failed.
     pub(super) fn failed_stack<'i>(&self, plan: &Plan, inventory: &'i Inventory) -> Option<&'i Stack> {
         let name = self.target.cluster()?;
         let clusters = Clusters { seen: &plan.memory.clusters, ..Clusters::of(inventory) };
-        let stacks = plan.memory.vpcs.iter().flat_map(|vpc| clusters.stacks(name, Some(vpc)).unwrap_or_default());
-        stacks.filter_map(|id| inventory.root_of(&id).ok()?).find(|root| root.status == DELETE_FAILED)
+        let vpc = plan.memory.vpcs.first().map(String::as_str);
+        let failed = clusters.roots_that_go_with(name, vpc).ok()?.into_iter().find(|root| root.status == DELETE_FAILED);
+        inventory.subjects.stack.get(&failed?.id).ok()?.as_ref()
     }
 }

@@ -162,9 +162,27 @@ impl KeepReason {
             Self::MayHaveBeenKept => {
                 say!("may-have-been-kept", "it is still up, and its owner may have kept it since the deletion failed")
             }
-            Self::FailedToDelete => {
-                say!("failed-to-delete", "its deletion has failed, and the cluster is still up and billed")
+            Self::FailedToDelete => say!("failed-to-delete", "its deletion has failed"),
+            Self::DeletionProtection => say!("protected", "it has deletion protection, so EKS refuses to delete it"),
+            Self::TerminationProtection { is_eksctls: false } => {
+                say!("protected", "it has termination protection, so CloudFormation refuses to delete it")
             }
+            Self::TerminationProtection { is_eksctls: true } => say!(
+                "protected",
+                "it has termination protection. Only eksctl 0.218 or later lifts that by itself, and only for a caller \
+                 who may cloudformation:UpdateTerminationProtection"
+            ),
+            Self::RolledBack(status) => {
+                say!("rolled-back", "it is {status}: its creation failed, and it keeps its name until it is deleted")
+            }
+            Self::PartOfCluster => say!("never-removed", "EKS deletes no cluster that still has one"),
+            Self::NodegroupHangs { cluster, scaling_group, issue } => say!(
+                "nodegroup-hangs",
+                "it has been DELETING for over an hour{}, and cluster {cluster} is still up and billed{}",
+                scaling_group.as_ref().map(|it| format!(", waiting for Auto Scaling group {it}")).unwrap_or_default(),
+                issue.as_ref().map(|it| format!(" ({it})")).unwrap_or_default()
+            ),
+            Self::ServiceRoleGone => say!("service-role-gone", "its service role cannot be assumed"),
             Self::RollbackFailed => say!("rollback-failed", "its rollback failed, and nobody has asked to delete it"),
             Self::NotBeingDeleted => say!("not-being-deleted", "it is dead, and goes once the stack is being deleted"),
             Self::Shared(names) => {

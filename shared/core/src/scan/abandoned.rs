@@ -9,7 +9,7 @@ use crate::model::{Cluster, DELETE_COMPLETE, DELETE_FAILED, Instance, name_of};
 use crate::plan::Kind;
 use crate::prices;
 use crate::recognise::{self, Owner};
-use crate::report::{Item, Report};
+use crate::report::{Item, Report, command_of_eksctl};
 use crate::target::Target;
 use crate::text::{Command, NextStep, Wording};
 use crate::tree::Tree;
@@ -65,8 +65,7 @@ fn row(inventory: &Inventory, cluster: &Cluster, evidence: String) -> Row {
     let (name, region) = (&cluster.name, &inventory.region);
     // It is alive, so the command only looks. Whether it goes is for its owner to say.
     let command = Command::new("eks-janitor preflight").flag("cluster", name).flag("region", region);
-    let delete = is_eksctls(inventory, name)
-        .then(|| Command::new("eksctl delete cluster").flag("name", name).flag("region", region));
+    let delete = is_eksctls(inventory, name).then(|| command_of_eksctl(name, region));
     let next = match delete {
         Some(_) => NextStep::new("If all of it was meant to go", delete),
         None => NextStep::new("If all of it was meant to go, run its deletion again", None),

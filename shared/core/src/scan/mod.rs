@@ -11,6 +11,7 @@ pub use row::{Row, State};
 use crate::inventory::Inventory;
 use crate::leftovers::{self, Leftovers};
 use crate::plan::traces;
+use crate::report::MonthlyCost;
 use crate::settings::Settings;
 
 pub struct Survey {
@@ -51,6 +52,25 @@ pub fn survey(inventory: &Inventory, settings: &Settings) -> Survey {
     rows.extend(stuck::rollbacks(inventory, settings));
 
     Survey { rows: in_order(rows), rest }
+}
+
+/// Puts what a dead cluster left into the row of its failed stack, so that a scan lists the cluster once.
+pub fn one_row_per_cluster(rows: Vec<Row>) -> Vec<Row> {
+    let (dead, mut rows): (Vec<_>, Vec<_>) =
+        rows.into_iter().partition(|row| matches!(row.state, State::Gone | State::ProbablyGone));
+    for of_cluster in dead {
+        match rows.iter_mut().find(|row| row.state == State::Failed && row.cluster == of_cluster.cluster) {
+            Some(of_stack) => of_stack.take_in(of_cluster),
+            None => rows.push(of_cluster),
+        }
+    }
+    in_order(rows)
+}
+
+/// What the things in these rows cost, each counted once. Two stacks can be held by the same load balancer.
+pub fn cost_of(rows: &[Row]) -> Option<MonthlyCost> {
+    let things = rows.iter().flat_map(|row| row.report.leftovers.things.clone()).collect();
+    MonthlyCost::of(rows.iter().flat_map(|row| &row.report.items), &Leftovers { things, ..Leftovers::default() })
 }
 
 fn in_order(mut rows: Vec<Row>) -> Vec<Row> {

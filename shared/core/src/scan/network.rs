@@ -33,7 +33,7 @@ pub(super) fn add(rows: &mut Vec<Row>, inventory: &Inventory, traces: &BTreeMap<
         let is_its = |row: &&mut Row| row.report.target.cluster() == Some(name);
         match rows.iter_mut().find(is_its) {
             _ if items.is_empty() => {}
-            Some(row) => row.report.add_kept(items),
+            Some(row) => row.report.add_items(items),
             None if dead.is_none() => {}
             None => {
                 let report = Report::of_items(&target, inventory, "its empty VPC is still billed", items);

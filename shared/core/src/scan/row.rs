@@ -7,17 +7,17 @@ use crate::inventory::Inventory;
 use crate::leftovers::Leftovers;
 use crate::plan::{Naming, Plan, fresh_plan};
 use crate::prices::Usd;
-use crate::report::{Closing, Report};
+use crate::report::{Closing, Report, Status};
 use crate::settings::Settings;
 use crate::target::Target;
-use crate::text::Command;
+use crate::text::{Command, NextStep};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
     /// A stack or a nodegroup in `DELETE_FAILED`.
     Failed,
-    /// A stack that is being deleted, with something in its way that will not go by itself.
+    /// A stack or a nodegroup that is being deleted, with something in its way that will not go by itself.
     HeldUp,
     /// A cluster that is provably dead.
     Gone,
@@ -56,13 +56,30 @@ impl Row {
         Self { cluster, state, command, report, last_active_at: None, deleted_at: None, command_does_more: false }
     }
 
+    /// Adds to a failed stack's row what its dead cluster has left besides. `fix --cluster` takes the stack in, so that is
+    /// the row's command if it would remove more. What goes only on a person's word is kept, with the command for that.
+    pub(super) fn take_in(&mut self, of_cluster: Self) {
+        let Self { state, command, report: Report { mut items, leftovers, .. }, command_does_more, .. } = of_cluster;
+        items.retain(|item| self.report.items.iter().all(|known| known.id != item.id));
+        for item in items.iter_mut().filter(|item| item.status == Status::WouldRemove) {
+            if state == State::Gone {
+                (self.command, self.command_does_more) = (command.clone(), command_does_more);
+            } else {
+                let next = NextStep { advice: "If you know that the cluster is gone".into(), command: command.clone() };
+                (item.status, item.next) = (Status::Kept, Some(next));
+            }
+        }
+        self.report.add_items(items);
+        self.report.set_leftovers(leftovers);
+    }
+
     /// Its own cluster, and those whose things are in its way. A name may come more than once.
     pub fn clusters(&self) -> impl Iterator<Item = &str> {
         self.cluster.iter().chain(self.report.items.iter().flat_map(|item| &item.cluster)).map(String::as_str)
     }
 
     pub fn monthly_usd(&self) -> Option<Usd> {
-        self.report.monthly_cost.as_ref().map(|it| it.billed_usd)
+        self.report.monthly_cost.as_ref().map(|it| it.billed_usd).filter(|usd| *usd > Usd::ZERO)
     }
 }
 

@@ -3,7 +3,7 @@
 use super::row::{Row, State, first_plan, naming_does_more, report_of};
 use crate::inventory::Inventory;
 use crate::model::{DELETE_FAILED, Nodegroup, ROLLBACK_FAILED, Stack};
-use crate::plan::Phase;
+use crate::plan::{Phase, hangs};
 use crate::recognise;
 use crate::settings::Settings;
 use crate::target::Target;
@@ -18,8 +18,8 @@ pub(super) fn deletions(inventory: &Inventory, settings: &Settings) -> Vec<Row> 
     let is_stuck =
         |row: &Row| row.state == State::Failed || row.report.counts.would_remove + row.report.counts.kept > 0;
     let clusters = inventory.owners.cluster_names.get(&()).into_iter().flatten();
-    let failed =
-        clusters.flat_map(|name| inventory.nodegroups_of(name).unwrap_or_default()).filter(|it| it.failed_to_delete());
+    let nodegroups = clusters.flat_map(|name| inventory.nodegroups_of(name).unwrap_or_default());
+    let failed = nodegroups.filter(|it| it.failed_to_delete() || hangs(it, None, inventory.read_at));
     stacks.filter(is_stuck).chain(failed.filter_map(|it| nodegroup_row(inventory, it, settings))).collect()
 }
 
@@ -57,7 +57,12 @@ fn nodegroup_row(inventory: &Inventory, nodegroup: &Nodegroup, settings: &Settin
     let target = Target::Nodegroup { id: nodegroup.id.clone(), created_at: nodegroup.created_at };
     let plan = first_plan(inventory, &target, settings);
     let (cluster, command) = (Some(nodegroup.id.cluster.clone()), settings.fix_command(&target, &inventory.region));
-    let row = || Row::new(cluster, State::Failed, command, report_of(inventory, &target, &plan));
+    let state = if nodegroup.is_ending() { State::HeldUp } else { State::Failed };
+    let row = || Row::new(cluster, state, command, report_of(inventory, &target, &plan));
     let command_does_more = naming_does_more(inventory, &target, settings, &plan);
-    (plan.phase == Phase::Stopped).then(|| Row { last_active_at: nodegroup.changed_at, command_does_more, ..row() })
+    matches!(plan.phase, Phase::Stopped | Phase::Running).then(|| Row {
+        last_active_at: nodegroup.changed_at,
+        command_does_more,
+        ..row()
+    })
 }

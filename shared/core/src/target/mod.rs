@@ -57,6 +57,9 @@ pub enum Target {
         /// The refusal blamed its capabilities.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         has_capabilities: bool,
+        /// The refusal blamed its Fargate profiles.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        has_fargate_profiles: bool,
     },
     /// A request that cannot be served. As a job it is answered once, however often it is delivered.
     BadRequest {
@@ -79,6 +82,17 @@ impl JobKey {
     /// The cluster's name, for a member of such a family.
     pub(crate) fn cluster(&self) -> &str {
         self.member.split('/').next().unwrap_or_default()
+    }
+
+    /// The family of the records that say which targets were reported as stuck.
+    pub const FOLLOW_UPS: &str = "follow-up";
+
+    pub(crate) fn of_follow_up(&self) -> Self {
+        Self { family: Self::FOLLOW_UPS.into(), member: self.to_string() }
+    }
+
+    pub fn is_follow_up(&self) -> bool {
+        self.family == Self::FOLLOW_UPS
     }
 
     /// For a job that belongs to one request and not to a target: a dry run or a refusal.

@@ -27,6 +27,8 @@ pub struct Resources {
     pub remnants: BTreeMap<RemnantKind, ById<Remnant>>,
     pub balancers: ById<Balancer>,
     pub target_groups: ById<TargetGroup>,
+    /// By load balancer, since each has one listener.
+    pub listener_rules: BTreeMap<String, Vec<serde_json::Value>>,
     /// Of classic balancers and of target groups.
     pub targets: ById<Vec<LbTarget>>,
     pub clusters: ById<Cluster>,

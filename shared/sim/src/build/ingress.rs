@@ -33,6 +33,8 @@ impl Account {
             vpc: network.vpc.clone(),
             kind: kind.into(),
             groups,
+            scheme: "internet-facing".into(),
+            subnets: vec![network.subnet.clone()],
             created_at: Some(self.now()),
             address: format!("{name}.{}.elb.amazonaws.com", self.region),
             ..Balancer::default()

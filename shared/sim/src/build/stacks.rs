@@ -168,7 +168,9 @@ impl NewStack<'_> {
 
     /// CloudFormation deletes it with a role of its own, as it does CDK's stacks.
     pub fn with_service_role(self) -> Self {
-        let role = format!("arn:aws:iam::{}:role/cdk-cfn-exec-role", crate::ACCOUNT_ID);
+        let name = "cdk-cfn-exec-role";
+        self.account.role(name).with(|it| it.trusts = vec!["cloudformation.amazonaws.com".into()]);
+        let role = format!("arn:aws:iam::{}:role/{name}", crate::ACCOUNT_ID);
         self.account.deployed(&self.id).stack.service_role = Some(role);
         self
     }

@@ -92,7 +92,7 @@ impl Deployment {
     }
 
     pub fn jobs(&self) -> Vec<Job> {
-        self.services().table.jobs.borrow().values().cloned().collect()
+        self.services().table.jobs.borrow().values().filter(|job| !job.key.is_follow_up()).cloned().collect()
     }
 
     /// Has intake alone handle one event, at once. Any ticket waits for the next run.

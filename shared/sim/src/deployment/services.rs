@@ -45,6 +45,8 @@ pub struct Services {
     pub damaged: RefCell<Vec<(String, Damaged)>>,
     /// Each as it was published, which is [`Report::fitted`].
     pub reports: Rc<RefCell<Vec<Report>>>,
+    /// The events that were sent with no notice.
+    pub bare_events: RefCell<Vec<Report>>,
     /// Tickets that failed too often.
     pub dead_letters: RefCell<Vec<JobMessage>>,
     /// Whether each record is put through its stored form and measured, which takes most of a run's time.
@@ -62,6 +64,7 @@ impl Services {
             table: Rc::default(),
             damaged: RefCell::default(),
             reports: Rc::default(),
+            bare_events: RefCell::default(),
             dead_letters: RefCell::default(),
             checks_records: Cell::new(true),
             largest: RefCell::default(),
@@ -176,5 +179,13 @@ impl Notifier for Services {
             Ok(())
         };
         self.world.call(action, serve).await
+    }
+
+    async fn send_event(&self, report: &Report) -> CloudResult<()> {
+        let serve = || {
+            self.bare_events.borrow_mut().push(report.clone());
+            Ok(())
+        };
+        self.world.call("events:PutEvents", serve).await
     }
 }

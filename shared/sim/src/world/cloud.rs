@@ -276,7 +276,16 @@ impl Reads for RegionalCloud {
         self.read("elasticloadbalancing:DescribeListeners", |has| {
             let groups = has.target_groups.values().filter(|it| it.balancers.iter().any(|it| it == arn));
             let forwards_to = groups.map(|it| it.arn.clone()).collect();
-            vec![Listener { protocol: "HTTP".into(), port: 80, forwards_to, certificates: Vec::new() }]
+            let arn = Some(arn.replace(":loadbalancer/", ":listener/"));
+            vec![Listener { arn, protocol: "HTTP".into(), port: 80, forwards_to, ..Listener::default() }]
+        })
+        .await
+    }
+
+    async fn listener_rules(&self, listener: &str) -> CloudResult<Vec<serde_json::Value>> {
+        let balancer = listener.replace(":listener/", ":loadbalancer/");
+        self.read("elasticloadbalancing:DescribeRules", |has| {
+            has.listener_rules.get(&balancer).cloned().unwrap_or_default()
         })
         .await
     }
@@ -320,8 +329,11 @@ impl Reads for RegionalCloud {
         self.read(action, |has| has.targets.get(id).cloned().unwrap_or_default()).await
     }
 
-    async fn balancer_is_protected(&self, arn: &str) -> CloudResult<bool> {
-        self.read("elasticloadbalancing:DescribeLoadBalancerAttributes", |has| has.protected.contains(arn)).await
+    async fn balancer_attributes(&self, id: &str) -> CloudResult<Attributes> {
+        let attributes =
+            |is_protected: bool| Attributes([(Attributes::PROTECTION.into(), is_protected.to_string())].into());
+        self.read("elasticloadbalancing:DescribeLoadBalancerAttributes", |has| attributes(has.protected.contains(id)))
+            .await
     }
 
     async fn cluster(&self, name: &str) -> CloudResult<Option<Cluster>> {

@@ -114,6 +114,7 @@ fn a_drain_that_is_cut_off_at_any_step_can_be_finished_or_lifted() {
     }
 }
 
+#[test]
 fn a_stalled_drain_names_only_what_holds_its_nodes_overrides_nothing_and_renews_its_token() {
     let (laptop, cluster, _) = shop();
     cluster.has_pinned_nodes.set(true);
@@ -135,7 +136,7 @@ fn a_stalled_drain_names_only_what_holds_its_nodes_overrides_nothing_and_renews_
             &["db-pod", "db-budget", "karpenter.sh/termination of Karpenter", "--context shop.eu-west-1.111122223333"],
         )
         .assert_lacks(&["roomy", "elsewhere"]);
-    assert_eq!((cluster.world.now() - began, cluster.changed().len()), (minutes(40), 4));
+    assert_eq!(((cluster.world.now() - began).num_minutes(), cluster.changed().len()), (40, 4));
     assert!(cluster.oldest_token.get() < 600, "{}", cluster.oldest_token.get());
 }
 
@@ -153,6 +154,7 @@ fn a_dead_controllers_balancer_is_named_and_then_cleared_with_its_cluster() {
     assert!(!cluster.world.account().exists(&balancer));
 }
 
+#[test]
 fn the_guard_plans_with_the_destroys_own_arguments_and_says_that_a_cluster_which_stands_is_out_of_service() {
     let ((laptop, cluster, _), tofu) = (shop(), Program::with_cluster("tofu", "managed", ARN));
     let script =
@@ -252,6 +254,7 @@ fn after_a_failure_the_guard_names_what_hangs_and_advises_a_drain_only_once_a_de
     }
 }
 
+#[test]
 fn the_guards_dry_run_shows_the_drain_and_preflight_names_a_fence() {
     let (laptop, cluster, _) = shop();
     let script = Script::new(&cluster.world, |_, _| panic!("it ran"), |_, _| None);

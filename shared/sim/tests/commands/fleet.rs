@@ -159,7 +159,7 @@ fn a_scan_counts_an_empty_vpcs_gateways_and_endpoints_only_while_it_is_empty() {
     let (world, [.., nat, endpoint]) = sandbox();
     let laptop = Laptop::new(&world);
     laptop.run("scan --csv").assert(1, &[&nat, &endpoint]);
-    laptop.run("scan").assert(1, &["Instances and traffic are not priced"]);
+    laptop.run("scan").assert(1, &["without traffic"]);
     let vpc = world.account().has.endpoints[&endpoint].vpc.clone();
     let network = world.account().subnet(&vpc);
     world.account().instance(&network, &[]);

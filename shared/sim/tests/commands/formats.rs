@@ -29,6 +29,9 @@ fn an_inventory_and_a_report_open_whole() {
         for (object, fields) in MOVED.into_iter().filter(|_| inventory.contains(r#""version":1"#)) {
             saved.pointer_mut(object).unwrap().as_object_mut().unwrap().retain(|key, _| !fields.contains(&&**key));
         }
+        // Format 3 reads all of a load balancer's attributes, and its protection is one of those.
+        saved.as_object_mut().unwrap().remove("version");
+        saved.pointer_mut("/inventory/balancing").map(|it| it.as_object_mut().unwrap().remove("balancer_is_protected"));
         assert_holds(&json!(stored::open::<SavedInventory>(inventory).unwrap()), &saved, "");
         assert_holds(&json!(stored::open::<Report>(report).unwrap()), &serde_json::from_str(report).unwrap(), "");
     }

@@ -49,6 +49,7 @@ fn it_reads_the_arguments_and_the_config_file_of_eksctl_and_aws() {
     }
 }
 
+#[test]
 fn the_state_names_the_cluster_and_dooms_nothing() {
     let (world, network, ingress) = shop();
     let endpoint = world.account().guardduty(&network).endpoint;

@@ -1,5 +1,6 @@
 //! The commands on the in-memory account. Each is opened as the real one is, and most are run from their words.
 
+mod causes;
 mod drain;
 mod explain;
 mod fix;

@@ -39,11 +39,13 @@ async fn hundreds_of_old_leaks_fit_one_screen_with_the_command_for_each_target()
     aws.wait(hours(24 * 400));
     let world = World::new(aws);
     let scan = scan(&world).await;
-    assert_eq!(states(&scan), [("shop", State::Failed), ("shop", State::Gone)]);
+    assert_eq!(states(&scan), [("shop", State::Failed)]);
     let text = scan.text(NARROW);
     assert!(text.lines().count() < 20 && text.lines().all(|line| line.len() <= 80), "{text}");
-    assert!(text.contains("1  eks-janitor fix --stack eksctl-shop-cluster --region eu-west-1\n"), "{text}");
-    assert!(text.contains("2  eks-janitor fix --cluster shop --region eu-west-1\n") && text.contains("300"), "{text}");
+    assert!(
+        text.contains("1  eks-janitor fix --stack eksctl-shop-cluster --region eu-west-1\n") && text.contains("300"),
+        "{text}"
+    );
     assert_eq!((changed(&world), scan.exit()), (vec![], Ok(Exit::InTheWay)));
 }
 

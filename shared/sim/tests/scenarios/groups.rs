@@ -79,7 +79,8 @@ fn only_the_rules_that_name_the_doomed_group_are_revoked_in_both_directions() {
     assert_eq!(janitor.changed().len(), 3);
     for (rule, direction) in [(&ingress, "ingress"), (&egress, "egress")] {
         janitor.assert_removed(rule, "names-empty-group");
-        assert_eq!(janitor.item(rule, Status::Removed).restore, None, "the group that it named is gone");
+        let needs = janitor.item(rule, Status::Removed).restore_needs.unwrap();
+        assert!(needs.contains(&group) && needs.ends_with("since it has gone"), "{needs}");
         let restore = janitor.restore_command(rule);
         assert!(restore.starts_with(&format!("aws ec2 authorize-security-group-{direction} ")), "{restore}");
         assert!(restore.contains(&database) && restore.contains(&group), "{restore}");

@@ -9,6 +9,7 @@ mod bystanders;
 mod cdk;
 mod dead_clusters;
 mod failed_calls;
+mod follow_up;
 mod formats;
 mod gate;
 mod groups;

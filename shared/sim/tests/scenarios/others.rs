@@ -112,6 +112,18 @@ fn a_nodegroup_or_fargate_profile_that_nobody_is_deleting_is_kept() {
 }
 
 #[test]
+fn a_cluster_whose_deletion_eks_refuses_for_a_fargate_profile_gets_a_notice_that_names_it() {
+    let mut aws = Account::new();
+    let net = aws.network();
+    aws.cluster(&net, "shop");
+    aws.has.fargate_profiles.insert("shop".into(), vec!["jobs".into()]);
+    aws.delete_cluster("shop", janitor_sim::Caller::User).unwrap_err();
+    let janitor = run(aws);
+    janitor.assert_changed([]);
+    assert!(janitor.notices().contains("--fargate-profile-name jobs"), "{}", janitor.notices());
+}
+
+#[test]
 fn a_services_interface_is_kept_and_its_owner_named() {
     let (mut aws, net, stack) = vpc_stack();
     let owners = [

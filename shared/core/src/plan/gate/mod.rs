@@ -207,12 +207,12 @@ impl<'a> Gate<'a> {
         if balancer.is_classic() {
             return Ok(());
         }
-        let is_protected = self.inventory.balancing.balancer_is_protected.get(&balancer.id).map_err(Objection::from);
+        let attributes = self.inventory.balancing.balancer_attributes.get(&balancer.id).map_err(Objection::from);
         let target_groups = self.inventory.target_groups_behind(balancer)?.into_iter();
         let target_groups = target_groups
             .filter(|group| Owner::of(&group.tags) != Owner::Untagged)
             .map(|group| stop_if(group.tags.say_keep(), KeepReason::ForeignTargetGroup(group.arn.clone())));
-        all([is_protected.and_then(|is_on| stop_if(*is_on, Veto::Protected))].into_iter().chain(target_groups))
+        all([attributes.and_then(|it| stop_if(it.say_protected(), Veto::Protected))].into_iter().chain(target_groups))
     }
 
     fn change(&self, change: Change<'_>) -> Judged {

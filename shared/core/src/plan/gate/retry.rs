@@ -10,6 +10,7 @@ use crate::Time;
 use crate::inventory::Known;
 use crate::model::resource_type::{NODEGROUP, ROLE, STACK};
 use crate::model::*;
+use crate::output::Sign;
 use crate::plan::deletion::Deletion;
 use crate::plan::intent::{ChangeKind, Wanted};
 use crate::plan::objection::{Judged, Objection, all, stop_if};
@@ -125,7 +126,7 @@ impl<'a> Gate<'a> {
         let times = self.input.memory.retries;
         let has_retries_left =
             stop_if(times >= MAX_RETRIES, KeepReason::RetriesSpent { times, last: self.last_failure() });
-        let of_whole = all([self.job(), self.has_no_standing_stack(), has_retries_left]);
+        let of_whole = all([self.job(), self.has_no_standing_stack(), has_retries_left, self.has_its_service_role()]);
         obstacles.extend(self.failed_thing().and_then(|thing| obstacle(|| thing, of_whole)));
         obstacles
     }
@@ -137,6 +138,13 @@ impl<'a> Gate<'a> {
         failed
             .map(|(stack, it)| (Thing::stack_resource(stack, it), KeepReason::FailedOtherwise(gist(&it.reason)).into()))
             .collect()
+    }
+
+    /// Where the operator's error says that the stack's role cannot be assumed, IAM shows whether that is still so.
+    fn has_its_service_role(&self) -> Judged {
+        let is_in_doubt = self.input.settings.stated.signs.contains(&Sign::RoleCannotBeAssumed);
+        let root = self.deletion.tree().filter(|_| is_in_doubt).map(Tree::root);
+        stop_if(root.map_or(Ok(false), |root| self.inventory.lacks_service_role(root))?, KeepReason::ServiceRoleGone)
     }
 
     /// A nodegroup that belongs to a stack is that stack's to delete.

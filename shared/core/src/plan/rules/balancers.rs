@@ -22,7 +22,7 @@ impl<'a> Rules<'a> {
         let proof = self.owner_is_dead(vpc, &owner)?;
         // The gate will ask for this. It is read before the targets, whose health goes stale sooner.
         if !balancer.is_classic() {
-            self.inventory.balancing.balancer_is_protected.prefetch(id);
+            self.inventory.balancing.balancer_attributes.prefetch(id);
         }
         all([
             self.is_idle(balancer),

@@ -34,6 +34,9 @@ impl<'a> Rules<'a> {
 
     fn is_dead_clusters(&self, group: &SecurityGroup) -> Judged<Proof> {
         self.unclaimed(&group.id, &group.tags, group.account.as_ref())?;
+        if let GroupMaker::Service(service) = recognise::of_group(group) {
+            return Err(KeepReason::ServiceOwned(service.owner.into()).into());
+        }
         stop_if(recognise::of_group(group) == GroupMaker::RemoteAccess, KeepReason::NoCluster)?;
         stop_if(!is_from_kubernetes(group), KeepReason::NotFromKubernetes)?;
         self.owner_is_dead(&group.vpc, &Owner::of(&group.tags))

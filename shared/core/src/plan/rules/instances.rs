@@ -2,8 +2,10 @@
 
 use super::Rules;
 use crate::inventory::Known;
+use crate::model::resource_type::NODEGROUP;
 use crate::model::{Instance, Nodegroup};
 use crate::plan::candidate::{Candidate, Change};
+use crate::plan::hindrance::{hang_of, hangs};
 use crate::plan::objection::{Judged, Objection, stop_if};
 use crate::plan::reasons::{KeepReason, WaitReason};
 use crate::recognise::{self, Owner};
@@ -16,7 +18,8 @@ impl<'a> Rules<'a> {
             return Ok(Some(WaitReason::NodeEnding(instance.id.clone())));
         }
         let Some(id) = recognise::nodegroup_of(instance) else { return Ok(None) };
-        let nodegroup = self.inventory.subjects.nodegroup.get(&id)?.as_ref().filter(|it| it.is_ending());
+        let nodegroup = self.inventory.subjects.nodegroup.get(&id)?.as_ref();
+        let nodegroup = nodegroup.filter(|it| it.is_ending() && !self.hangs(it));
         Ok(nodegroup.map(|it| WaitReason::NodegroupBusy { id, status: it.status.clone() }))
     }
 
@@ -32,13 +35,26 @@ impl<'a> Rules<'a> {
             Some(stack) => self.is_another_deletion(stack),
             None => Ok(self.inventory.job_of(&Target::Nodegroup { id: id.clone(), created_at: *created_at })?.open),
         };
-        if nodegroup.is_ending() {
+        if self.hangs(nodegroup) {
+            hang_of(nodegroup).into()
+        } else if nodegroup.is_ending() {
             WaitReason::NodegroupBusy { id: id.clone(), status: status.clone() }.into()
         } else if is_being_helped() == Ok(true) {
             WaitReason::OtherDeletion(format!("nodegroup {id}")).into()
         } else {
             KeepReason::NodegroupAlive(status.clone()).into()
         }
+    }
+
+    /// Whether a nodegroup has been `DELETING` for too long, by the latest time at which its deletion may have begun.
+    pub fn hangs(&self, nodegroup: &Nodegroup) -> bool {
+        let (intent, id) = (self.input.intent, nodegroup.id.to_string());
+        let mut resources = self.deletion.tree().into_iter().flat_map(|tree| tree.remaining(NODEGROUP));
+        let in_stack =
+            resources.find(|resource| resource.id == id && !resource.has_failed()).and_then(|it| it.changed_at);
+        // A person may ask at any time. Any other job begins with the deletion that it follows.
+        let of_job = intent.naming().is_none().then(|| intent.called_at.unwrap_or(intent.began_at));
+        hangs(nodegroup, in_stack.or(of_job), self.inventory.read_at)
     }
 
     /// A Karpenter node that outlived its cluster, where the settings allow its end.

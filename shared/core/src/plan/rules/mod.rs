@@ -73,6 +73,7 @@ impl<'a> Rules<'a> {
     /// A call that AWS has refused for good is not made again until the job reopens.
     pub fn not_refused_before(&self, id: &str) -> Judged {
         match self.input.memory.refusal_of(id) {
+            Some(it) if it.cause.contains("cannot be assumed") => Err(KeepReason::ServiceRoleGone.into()),
             Some(it) => Err(KeepReason::CallRefused { action: it.action.clone(), code: it.code.clone() }.into()),
             None => Ok(()),
         }

@@ -4,11 +4,11 @@ use chrono::TimeDelta;
 
 use super::{Scope, Subject};
 use crate::Time;
-use crate::cluster::Clusters;
 use crate::cluster::record::ClusterRecord;
 use crate::inventory::Known;
 use crate::model::*;
 use crate::plan::deletion::Deletion;
+use crate::plan::hindrance::{Hindrance, hang_of};
 use crate::plan::input::Phase;
 use crate::plan::intent::Naming;
 use crate::plan::reasons::KeepReason;
@@ -32,42 +32,49 @@ impl<'a> Scope<'a> {
 
     pub(super) fn add_named_cluster(&mut self, name: &'a str) -> Known<()> {
         self.add_leftovers()?;
-        let living = self.inventory.cluster(name)?;
-        if let Some(cluster) = living.filter(|cluster| self.roots.is_empty() && !cluster.is_ending()) {
-            if let Some(naming) = self.input.intent.naming() {
-                self.add_failures_of(cluster, naming)?;
+        match self.inventory.cluster(name)? {
+            Some(cluster) if self.roots.is_empty() && !cluster.is_ending() => self.add_live_cluster(cluster),
+            None if self.input.intent.is_operators() => {
+                let hindrances = Hindrance::of_cluster(self.inventory, name)?.into_iter();
+                let is_of_rolled_back_stack = |hindrance: &Hindrance<'_>| matches!(hindrance, Hindrance::RolledBackStack(it) | Hindrance::TerminationProtection(it) if it.is_rolled_back());
+                self.add_hindrances(name, hindrances.filter(is_of_rolled_back_stack));
+                Ok(())
             }
-            if self.roots.is_empty() {
-                self.phase = Phase::NoDeletion(format!("cluster {name} is {}: nobody is deleting it", cluster.status));
+            _ => Ok(()),
+        }
+    }
+
+    /// A tool's last lines often name nothing but the cluster, so a person who asks about a live one is told what AWS
+    /// would refuse its deletion for. Without an error to go by, only a part that has failed or hangs shows a destroy.
+    fn add_live_cluster(&mut self, cluster: &'a Cluster) -> Known<()> {
+        let (name, now) = (cluster.name.as_str(), self.inventory.read_at);
+        if let Some(naming) = self.input.intent.naming() {
+            let all = Hindrance::of_cluster(self.inventory, name)?;
+            let mut causes = Hindrance::causes_among(&all, &self.input.settings.stated.signs, now);
+            if naming != Naming::ByError {
+                causes.retain(|it| matches!(it, Hindrance::FailedStack(_) | Hindrance::Nodegroup(_)));
+            } else if causes.is_empty() {
+                let lives =
+                    Subject::Settled(Box::new(Thing::cluster(name)), KeepReason::ClusterAlive(name.into()).into());
+                self.add_root("Cluster", name, name, lives);
             }
+            self.add_hindrances(name, causes);
+        }
+        if self.roots.is_empty() {
+            self.phase = Phase::NoDeletion(format!("cluster {name} is {}: nobody is deleting it", cluster.status));
         }
         Ok(())
     }
 
-    /// For a person who asks about a live cluster, since a tool's last lines often name nothing else.
-    fn add_failures_of(&mut self, cluster: &'a Cluster, naming: Naming) -> Known<()> {
-        let (inventory, name) = (self.inventory, cluster.name.as_str());
-        let (stacks, nodegroups) =
-            (Clusters::of(inventory).roots_that_go_with(name, None), inventory.nodegroups_of(name));
-        let stacks = stacks?.into_iter().filter(|it| it.status == DELETE_FAILED).map(|it| Thing::stack(&it.id));
-        let mut failed: Vec<_> = stacks.collect();
-        if failed.is_empty() {
-            failed
-                .extend(nodegroups?.into_iter().filter(|it| it.failed_to_delete()).map(|it| Thing::nodegroup(&it.id)));
+    fn add_hindrances(&mut self, cluster: &str, hindrances: impl IntoIterator<Item = Hindrance<'a>>) {
+        for hindrance in hindrances {
+            let objection = match hindrance {
+                // A deployed janitor waits for a nodegroup that another of its jobs is helping.
+                Hindrance::Nodegroup(it) if !self.input.intent.is_operators() => self.gate.rules.for_nodegroup(it),
+                _ => hindrance.reason(self.inventory.read_at).into(),
+            };
+            self.add_root("Cluster", cluster, cluster, Subject::Settled(Box::new(hindrance.thing()), objection));
         }
-        if failed.is_empty() && naming == Naming::ByError {
-            self.add_root("Cluster", name, name, Subject::Cluster(name));
-            self.add_root(
-                "Cluster",
-                name,
-                name,
-                Subject::Settled(Box::new(Thing::cluster(name)), KeepReason::ClusterAlive(name.into()).into()),
-            );
-        }
-        for thing in failed {
-            self.add_root("Cluster", name, name, Subject::Settled(Box::new(thing), KeepReason::FailedToDelete.into()));
-        }
-        Ok(())
     }
 
     fn add_leftovers(&mut self) -> Known<()> {
@@ -91,13 +98,28 @@ impl<'a> Scope<'a> {
         self.watch.moving.add(Probe::Cluster { name: cluster.name.clone(), status: cluster.status.clone() });
     }
 
-    /// A refusal dooms nothing and proves nothing, and most pass by themselves. A failed nodegroup or a capability does not.
-    pub(super) fn add_refused_cluster(&mut self, name: &'a str, has_capabilities: bool) -> Known<()> {
-        let inventory = self.inventory;
-        let lives = inventory.cluster(name)?.is_some_and(|it| !it.is_ending());
-        if lives && (has_capabilities || inventory.nodegroups_of(name)?.iter().any(|it| it.has_failed())) {
-            self.add_root("Cluster", name, name, Subject::RefusedCluster { name, has_capabilities });
-        } else {
+    /// EKS's refusal dooms nothing and proves nothing, and most refusals pass by themselves. So only a nodegroup that has
+    /// failed or hangs is named, and what the refusal itself blames.
+    pub(super) fn add_refused_cluster(
+        &mut self,
+        name: &'a str,
+        blames_capabilities: bool,
+        blames_profiles: bool,
+    ) -> Known<()> {
+        if let Some(cluster) = self.inventory.cluster(name)?.filter(|it| !it.is_ending()) {
+            let mut lasting = Hindrance::in_eks(self.inventory, cluster)?;
+            lasting.retain(|hindrance| match hindrance {
+                Hindrance::Nodegroup(nodegroup) => nodegroup.has_failed() || self.gate.rules.hangs(nodegroup),
+                Hindrance::FargateProfile { .. } => blames_profiles,
+                Hindrance::Capability { .. } => blames_capabilities,
+                _ => false,
+            });
+            if blames_capabilities && !lasting.iter().any(|it| matches!(it, Hindrance::Capability { .. })) {
+                lasting.push(Hindrance::Capability { cluster: name, name: None });
+            }
+            self.add_hindrances(name, lasting);
+        }
+        if self.roots.is_empty() {
             self.phase = Phase::Foreign;
         }
         Ok(())
@@ -118,6 +140,10 @@ impl<'a> Scope<'a> {
         if nodegroup.is_ending() {
             self.phase = Phase::Running;
             self.watch.still.add(Probe::Nodegroup { id: id.clone(), status: nodegroup.status.clone() });
+            if self.gate.rules.hangs(nodegroup) {
+                let hangs = Subject::Settled(Box::new(Thing::nodegroup(id)), hang_of(nodegroup).into());
+                self.add_root("Nodegroup", &id.to_string(), &id.to_string(), hangs);
+            }
         } else if nodegroup.failed_to_delete() {
             self.await_own_retry();
         } else if is_operators {

@@ -38,11 +38,6 @@ pub(super) enum Subject<'a> {
     /// One of a VPC's address ranges, by the id of its association.
     Range(&'a str),
     Cluster(&'a str),
-    /// A live cluster, of which only the blockers that will not pass by themselves are wanted.
-    RefusedCluster {
-        name: &'a str,
-        has_capabilities: bool,
-    },
     Role(&'a StackResource),
     Leftovers {
         cluster: &'a str,
@@ -99,7 +94,9 @@ impl<'a> Scope<'a> {
             Target::Stack { id } => self.add_stack(id),
             Target::DeletedCluster(record) => self.add_deleted_cluster(record),
             Target::Cluster { name, .. } => self.add_named_cluster(name),
-            Target::RefusedCluster { name, has_capabilities } => self.add_refused_cluster(name, *has_capabilities),
+            Target::RefusedCluster { name, has_capabilities, has_fargate_profiles } => {
+                self.add_refused_cluster(name, *has_capabilities, *has_fargate_profiles)
+            }
             Target::Nodegroup { id, created_at } => self.add_nodegroup(id, *created_at),
             Target::SecurityGroup { .. }
             | Target::Subnet { .. }

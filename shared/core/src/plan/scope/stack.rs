@@ -7,6 +7,7 @@ use crate::inventory::Known;
 use crate::model::resource_type::*;
 use crate::model::*;
 use crate::plan::deletion::NetworkPart;
+use crate::plan::hindrance::hang_of;
 use crate::plan::input::Phase;
 use crate::plan::objection::Objection;
 use crate::plan::reasons::{KeepReason, WaitReason};
@@ -129,7 +130,9 @@ impl<'a> Scope<'a> {
 
     fn add_stacks_nodegroup(&mut self, resource: &'a StackResource, id: &NodegroupId) -> Known<()> {
         let Some(nodegroup) = self.inventory.subjects.nodegroup.get(id)? else { return Ok(()) };
-        if resource.has_failed() && matches!(nodegroup.status.as_str(), "DELETING" | "UPDATING" | "CREATING") {
+        if self.gate.rules.hangs(nodegroup) {
+            self.add_for(resource, Subject::Settled(Box::new(Thing::nodegroup(id)), hang_of(nodegroup).into()));
+        } else if resource.has_failed() && matches!(nodegroup.status.as_str(), "DELETING" | "UPDATING" | "CREATING") {
             let busy = WaitReason::NodegroupBusy { id: id.clone(), status: nodegroup.status.clone() };
             self.add_for(resource, Subject::Settled(Box::new(Thing::nodegroup(id)), busy.into()));
         }

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use super::Blocker;
 use super::findings::Findings;
-use crate::inventory::{Known, Unknown};
+use crate::inventory::Known;
 use crate::memory::MAX_REMEMBERED;
 use crate::model::resource_type::{ATTACHMENT, NODEGROUP};
 use crate::model::*;
+use crate::plan::hindrance::Hindrance;
 use crate::plan::objection::Objection;
 use crate::plan::reasons::{KeepReason, Veto, WaitReason};
 use crate::plan::scope::{Root, Subject};
@@ -25,12 +26,6 @@ impl<'a> Findings<'a> {
             Subject::Gateway(gateway) => return self.attachment_of(root, gateway),
             Subject::Range(association) => self.subnets_in_range(root, association),
             Subject::Cluster(name) => self.blockers_of_cluster(root, name),
-            Subject::RefusedCluster { name, has_capabilities } => {
-                if *has_capabilities {
-                    self.capabilities_of(root, name, true);
-                }
-                self.nodegroups_of(root, name, Nodegroup::has_failed)
-            }
             Subject::Leftovers { cluster, vpc, ending: true } => self.leaks_of(root, cluster, vpc),
             Subject::Leftovers { cluster, vpc, ending: false } => self.leftovers_of(root, cluster, vpc),
             Subject::Settled(thing, objection) => {
@@ -204,11 +199,8 @@ impl<'a> Findings<'a> {
     }
 
     fn regional_nat_gateways(&mut self, root: &Root<'_>, vpc: &str) -> Known<()> {
-        match self.walk.inventory.subjects.regional_nat_gateways_in.get(vpc) {
-            // An inventory from before this read was added is explained without it.
-            Err(Unknown::NotRead) => {}
-            ids => self.add_never_removed(root, vpc, ids?.iter().map(|id| Thing::regional_nat_gateway(id))),
-        }
+        let ids = self.walk.inventory.subjects.regional_nat_gateways_in.get(vpc)?;
+        self.add_never_removed(root, vpc, ids.iter().map(|id| Thing::regional_nat_gateway(id)));
         Ok(())
     }
 
@@ -249,45 +241,32 @@ impl<'a> Findings<'a> {
             self.add_all(root, [Blocker::staying(Thing::cluster(name), busy)]);
             return Ok(());
         }
-        let profiles = inventory.owners.fargate_profile_names.get(name);
-        let mut failures =
-            scope.tree().into_iter().flat_map(|tree| tree.resources()).filter(|it| it.is_cluster() && it.id == name);
-        self.capabilities_of(root, name, failures.any(|it| recognise::blames_capabilities(&it.reason)));
-        self.nodegroups_of(root, name, |it| {
-            it.is_ending() || !scope.stack_will_delete_named(NODEGROUP, &it.id.to_string())
-        })?;
-        let goes_with_stack =
-            |profile: &str| scope.deletion().takes_fargate_profile(inventory, name, profile) != Ok(false);
-        let profiles = profiles?.iter().filter(|it| !goes_with_stack(it));
-        self.add_all(
-            root,
-            profiles.map(|it| Blocker::staying(Thing::fargate_profile(name, it), KeepReason::NeverRemoved)),
-        );
-        Ok(())
-    }
-
-    /// `are_blamed` if EKS's refusal says that there are some, which counts even if none can be listed.
-    fn capabilities_of(&mut self, root: &Root<'_>, cluster: &str, are_blamed: bool) {
-        let listed = self.walk.inventory.subjects.capability_names.get(cluster);
-        // A stack's reason stays after a person has deleted them.
-        let is_unlisted = listed.as_ref().map_or(true, |names| names.is_empty() && self.walk.scope.tree().is_none());
-        let names =
-            listed.into_iter().flatten().map(|it| Some(it.as_str())).chain((are_blamed && is_unlisted).then_some(None));
-        self.add_all(
-            root,
-            names.map(|name| Blocker::staying(Thing::capability(cluster, name), KeepReason::NeverRemoved)),
-        );
-    }
-
-    fn nodegroups_of(
-        &mut self,
-        root: &Root<'_>,
-        cluster: &str,
-        is_in_the_way: impl Fn(&Nodegroup) -> bool,
-    ) -> Known<()> {
-        let (rules, inventory) = (self.walk.rules, self.walk.inventory);
-        for nodegroup in inventory.nodegroups_of(cluster)?.into_iter().filter(|it| is_in_the_way(it)) {
-            self.add_all(root, [Blocker::staying(Thing::nodegroup(&nodegroup.id), rules.for_nodegroup(nodegroup))]);
+        let mut hindrances = Hindrance::in_eks(inventory, cluster)?;
+        // The stack's reason stays after a person has deleted the capabilities, so it counts only if none can be listed.
+        let mut failures = scope.tree().into_iter().flat_map(|tree| tree.resources()).filter(|it| it.id == name);
+        if inventory.subjects.capability_names.get(name).is_err()
+            && failures.any(|it| recognise::blames_capabilities(&it.reason))
+        {
+            hindrances.push(Hindrance::Capability { cluster: &cluster.name, name: None });
+        }
+        for hindrance in hindrances {
+            let objection = match hindrance {
+                Hindrance::Nodegroup(it)
+                    if !it.is_ending() && scope.stack_will_delete_named(NODEGROUP, &it.id.to_string()) =>
+                {
+                    continue;
+                }
+                Hindrance::Nodegroup(nodegroup) => self.walk.rules.for_nodegroup(nodegroup),
+                Hindrance::FargateProfile { name: profile, .. }
+                    if scope.deletion().takes_fargate_profile(inventory, name, profile) != Ok(false) =>
+                {
+                    continue;
+                }
+                // The gate names the protection, as a veto on the retry.
+                Hindrance::DeletionProtection(_) => continue,
+                _ => hindrance.reason(inventory.read_at).into(),
+            };
+            self.add_all(root, [Blocker::staying(hindrance.thing(), objection)]);
         }
         Ok(())
     }

@@ -65,10 +65,10 @@ fn things() -> Vec<Thing> {
     let components =
         [RouteTable, NetworkAcl, InternetGateway, EgressOnlyGateway, VpnGateway, Peering, TransitAttachment];
     details.extend(components.map(Detail::Component));
-    for listing in crate::recognise::service_listings() {
+    for listing in crate::recognise::SERVICES.iter().map(|service| service.listing) {
         details.push(service(
             ServiceKind::Other,
-            Some("owner-1").filter(|_| !listing.1.is_empty()),
+            Some("owner-1").filter(|_| !listing.id_flag.is_empty()),
             None,
             Some(listing),
         ));
@@ -154,7 +154,8 @@ fn refusals() -> Vec<KeepReason> {
 }
 
 fn inventory(aurora: Option<&str>) -> Inventory {
-    let mut inventory = Inventory { region: "eu-west-1".into(), ..Inventory::default() };
+    let mut inventory =
+        Inventory { account: "111122223333".into(), region: "eu-west-1".into(), ..Inventory::default() };
     let default = SecurityGroup { id: "sg-0d0d0d0d".into(), name: "default".into(), ..SecurityGroup::default() };
     inventory.candidates.groups_in.insert(VPC.into(), Ok(vec![default]));
     let (subnets, groups) = (vec!["subnet-0a1b2c3d".into()], vec![HELD.into()]);

@@ -1,8 +1,15 @@
 //! Who makes what: every description, tag and name by which a resource is recognised.
 //!
-//! The rules see only the answers, so supporting a new controller changes this file alone.
+//! The rules see only the answers, so supporting a new controller changes this module alone.
+
+mod services;
 
 use std::collections::BTreeSet;
+
+#[cfg(test)]
+pub(crate) use services::SERVICES;
+pub use services::{KnownService, Listing, Service};
+pub(crate) use services::{ServiceKind, service_kind};
 
 use crate::Time;
 use crate::model::{Balancer, Endpoint, Instance, Interface, NodegroupId, SecurityGroup, Tags, is_cluster_name, is_id};
@@ -126,103 +133,6 @@ impl PodNetwork {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Service<'a> {
-    /// The owner in words: `an RDS database`.
-    pub owner: &'static str,
-    /// The owner's id, where the description gives it.
-    pub id: Option<&'a str>,
-    /// The words after `aws` that list such owners, and the flag that takes `id`.
-    pub listing: Option<(&'static str, &'static str)>,
-}
-
-impl Service<'_> {
-    /// The owner in words, with its id or else with whatever the ENI says of its maker.
-    pub(crate) fn owner_of(&self, interface: &Interface) -> String {
-        let maker = || interface.operator.as_deref().or(interface.requester.as_deref()).unwrap_or(&interface.kind);
-        let detail = if self.listing.is_some() { self.id } else { Some(maker()) };
-        detail.map_or(self.owner.to_owned(), |detail| format!("{} ({detail})", self.owner))
-    }
-}
-
-/// The services whose interfaces have a next step of their own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum ServiceKind {
-    Database,
-    FileSystem,
-    NatGateway,
-    TransitAttachment,
-    Other,
-}
-
-struct KnownService {
-    /// How the description of its interfaces starts.
-    description: &'static str,
-    kind: ServiceKind,
-    owner: &'static str,
-    /// Of the owner's id, where the description holds that.
-    id_prefix: &'static str,
-    /// As [`Service::listing`].
-    listing: (&'static str, &'static str),
-}
-
-const fn service(description: &'static str, owner: &'static str, listing: &'static str) -> KnownService {
-    KnownService { description, kind: ServiceKind::Other, owner, id_prefix: "", listing: (listing, "") }
-}
-
-impl KnownService {
-    const fn with_id(self, kind: ServiceKind, id_prefix: &'static str, flag: &'static str) -> Self {
-        Self { kind, id_prefix, listing: (self.listing.0, flag), ..self }
-    }
-}
-
-const SERVICES: &[KnownService] = &[
-    KnownService {
-        kind: ServiceKind::Database,
-        ..service("RDSNetworkInterface", "an RDS database", "rds describe-db-instances")
-    },
-    service("Network interface for DBProxy", "an RDS proxy", "rds describe-db-proxies"),
-    service("EFS mount target for", "an EFS file system", "efs describe-mount-targets").with_id(
-        ServiceKind::FileSystem,
-        "fs",
-        "file-system-id",
-    ),
-    service("[Do not detach or untag] Amazon FSx", "an FSx file system", "fsx describe-file-systems").with_id(
-        ServiceKind::Other,
-        "fs",
-        "file-system-ids",
-    ),
-    service("Interface for NAT Gateway", "a NAT gateway", "ec2 describe-nat-gateways").with_id(
-        ServiceKind::NatGateway,
-        "nat",
-        "nat-gateway-ids",
-    ),
-    service(
-        "Network Interface for Transit Gateway Attachment",
-        "a transit gateway attachment",
-        "ec2 describe-transit-gateway-vpc-attachments",
-    )
-    .with_id(ServiceKind::TransitAttachment, "tgw-attach", "transit-gateway-attachment-ids"),
-    service("ElastiCache", "an ElastiCache cluster", "elasticache describe-cache-clusters"),
-    service("RedshiftNetworkInterface", "a Redshift cluster", "redshift describe-clusters"),
-    service("Route 53 Resolver", "a Route 53 Resolver endpoint", "route53resolver list-resolver-endpoints"),
-    service("CloudFront configured ENI", "a CloudFront VPC origin", "cloudfront list-vpc-origins"),
-    service("arn:aws:ecs:", "an ECS task", "ecs list-clusters"),
-];
-
-fn known_service(interface: &Interface) -> Option<&'static KnownService> {
-    SERVICES.iter().find(|service| interface.description.starts_with(service.description))
-}
-
-#[cfg(test)]
-pub(crate) fn service_listings() -> impl Iterator<Item = (&'static str, &'static str)> {
-    SERVICES.iter().map(|service| service.listing)
-}
-
-pub(crate) fn service_kind(interface: &Interface) -> ServiceKind {
-    known_service(interface).map_or(ServiceKind::Other, |service| service.kind)
-}
-
 /// The id with this prefix in an interface's description.
 pub(crate) fn described_id<'a>(interface: &'a Interface, prefix: &str) -> Option<&'a str> {
     interface.description.split([' ', '(', ')']).find(|word| is_id(prefix, word))
@@ -250,7 +160,7 @@ pub fn of_interface(interface: &Interface) -> InterfaceMaker<'_> {
     if interface.kind == "lambda" || description.starts_with("AWS Lambda VPC ENI") {
         return InterfaceMaker::Lambda;
     }
-    if let Some(KnownService { owner, id_prefix, listing, .. }) = known_service(interface) {
+    if let Some(KnownService { owner, id_prefix, listing, .. }) = services::of_interface(interface) {
         return InterfaceMaker::Service(Service { owner, id: word(id_prefix), listing: Some(*listing) });
     }
     let ordinary = matches!(interface.kind.as_str(), "interface" | "efa" | "efa-only");
@@ -433,6 +343,7 @@ pub enum GroupMaker {
     GuardDuty,
     /// EKS makes one for a nodegroup with SSH access. No tag names its cluster, so only the nodegroup can say whose it is.
     RemoteAccess,
+    Service(&'static KnownService),
     Unknown,
 }
 
@@ -447,6 +358,8 @@ pub fn of_group(group: &SecurityGroup) -> GroupMaker {
     let (name, description, tags) = (&group.name, &group.description, &group.tags);
     if tags.has(EKS_CLUSTER_TAG) {
         GroupMaker::Eks
+    } else if let Some(service) = services::of_group(group) {
+        GroupMaker::Service(service)
     } else if let Some(controller) = controller(tags) {
         GroupMaker::Controller(controller)
     } else if name.starts_with("k8s-elb-") && description.starts_with("Security group for Kubernetes ELB ") {
@@ -522,4 +435,10 @@ pub fn volume_claim(tags: &Tags) -> Option<&str> {
 /// Whether EKS's refusal to delete a cluster says that it has capabilities.
 pub(crate) fn blames_capabilities(message: &str) -> bool {
     message.to_lowercase().contains("capabilit")
+}
+
+/// Whether it blames Fargate profiles that nobody is deleting. One that is being deleted passes by itself.
+pub(crate) fn blames_fargate_profiles(message: &str) -> bool {
+    let message = message.to_lowercase();
+    message.contains("fargate") && !message.contains("deleting")
 }
