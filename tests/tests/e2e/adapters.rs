@@ -181,7 +181,9 @@ used, *_ = (v2.create_target_group(Name=f"g{n}", VpcId=vpc, Protocol="HTTP", Por
 v2.register_targets(TargetGroupArn=used, Targets=[{"Id": node}])
 function = v2.create_target_group(Name="function", TargetType="lambda")["TargetGroups"][0]["TargetGroupArn"]
 for port, arn in enumerate((used, function), 80):
-    v2.create_listener(LoadBalancerArn=balancer, Protocol="HTTP", Port=port, DefaultActions=[{"Type": "forward", "TargetGroupArn": arn}])
+    forward = [{"Type": "forward", "TargetGroupArn": arn}]
+    listener = v2.create_listener(LoadBalancerArn=balancer, Protocol="HTTP", Port=port, DefaultActions=forward)["Listeners"][0]["ListenerArn"]
+v2.create_rule(ListenerArn=listener, Priority=7, Conditions=[{"Field": "path-pattern", "Values": ["/api/*"]}], Actions=forward)
 "#,
     );
     let (cloud, vpc) = (&it.cloud, &Some(it.id("vpc").to_owned()));
@@ -194,8 +196,14 @@ for port, arn in enumerate((used, function), 80):
     assert_eq!((front.kind.as_str(), front.tags.get("kubernetes.io/service-name")), ("application", Some("web/new")));
     assert_eq!(cloud.classic_balancers_in(&Some(it.id("elsewhere").into())).await, Ok(vec![]));
     assert_eq!(cloud.v2_balancers_in(&Some(it.id("elsewhere").into())).await, Ok(vec![]));
-    assert_eq!(cloud.balancer_is_protected(it.id("balancer")).await, Ok(true));
-    assert_eq!(cloud.balancer_is_protected(it.id("unguarded")).await, Ok(false));
+    for (name, is_protected) in [("balancer", true), ("unguarded", false)] {
+        assert_eq!(cloud.balancer_attributes(it.id(name)).await.unwrap().say_protected(), is_protected);
+    }
+    assert!(serde_json::to_string(&cloud.balancer_attributes("classic").await.unwrap()).unwrap().contains("idle"));
+    assert_eq!(cloud.listeners(&front.id).await.unwrap().len(), 2);
+    let [rule] = &cloud.listener_rules(it.id("listener")).await.unwrap()[..] else { panic!("one rule was made") };
+    assert!(rule["priority"] == "7" && rule["conditions"][0]["values"][0] == "/api/*", "{rule}");
+    assert_eq!(rule["actions"][0]["target_group_arn"], it.id("function"));
 
     let groups = cloud.target_groups_in(vpc).await.unwrap();
     assert_eq!(groups.iter().filter(|it| it.tags.has("kubernetes.io/service-name")).count(), 25);
