@@ -21,7 +21,7 @@ RETRIES = {"cloudformation:DeleteStack", "eks:DeleteNodegroup"}
 # The intake finds stacks, and opens jobs.
 OF_INTAKE = {
     *("cloudformation:DescribeStacks", "cloudformation:ListStacks", "cloudformation:ListStackResources"),
-    *("dynamodb:GetItem", "dynamodb:PutItem", "sqs:SendMessage"),
+    *("dynamodb:GetItem", "dynamodb:PutItem", "dynamodb:Query", "sqs:SendMessage"),
 }
 
 # Lambda and SNS make these calls with a function's role: to write its log, to poll its queue and to encrypt a notice.

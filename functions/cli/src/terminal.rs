@@ -43,7 +43,9 @@ impl Terminal {
     }
 
     pub fn end_spinner(&self) {
-        self.spinner.take().inspect(|spinner| spinner.finish_and_clear());
+        if let Some(spinner) = self.spinner.take() {
+            spinner.finish_and_clear();
+        }
     }
 }
 

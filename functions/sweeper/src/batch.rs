@@ -37,22 +37,22 @@ impl Sweeper<'_> {
     }
 
     async fn is_done_with(&self, message: &SqsMessage, deadline: Time) -> bool {
-        let ticket: JobMessage = match stored::open(message.body.as_deref().unwrap_or_default()) {
-            Ok(ticket) => ticket,
+        let job_message: JobMessage = match stored::open(message.body.as_deref().unwrap_or_default()) {
+            Ok(job_message) => job_message,
             Err(cause) => {
-                tracing::warn!(id = message.message_id, %cause, "the message is no ticket that this release can read");
+                tracing::warn!(id = message.message_id, %cause, "the message is not a job's, or is not in a format that this release can read");
                 // A newer release wrote it and can read it, so it is kept, at last among the dead letters.
                 return !matches!(cause, FormatError::Newer { .. });
             }
         };
         let invocation = Invocation { id: &Uuid::new_v4().to_string(), deadline: Some(deadline) };
-        match self.engine.sweep(&ticket, invocation).await {
+        match self.engine.sweep(&job_message, invocation).await {
             Ok(turn) => {
                 self.metrics.record(&turn);
                 true
             }
             Err(error) => {
-                tracing::error!(key = %ticket.key, %error, "the ticket must be delivered again");
+                tracing::error!(key = %job_message.key, %error, "the message must be delivered again");
                 self.metrics.record_failure();
                 self.redeliver_soon(message).await;
                 false
@@ -65,7 +65,7 @@ impl Sweeper<'_> {
         let deliveries = message.attributes.get("ApproximateReceiveCount").and_then(|it| it.parse().ok());
         let delay = FIRST_REDELIVERY * 3_i32.pow(deliveries.unwrap_or(1_u32).clamp(1, 4) - 1);
         if let Err(error) = self.queue.redeliver(message.receipt_handle.as_deref().unwrap_or_default(), delay).await {
-            tracing::warn!(%error, "the ticket comes back after the queue's visibility timeout");
+            tracing::warn!(%error, "the message comes back after the queue's visibility timeout");
         }
     }
 }

@@ -29,7 +29,9 @@ impl Sample {
 
 impl Metrics {
     pub fn record(&self, turn: &Turn) {
-        samples(turn).iter().for_each(|sample| println!("{}", self.line(sample)));
+        for sample in samples(turn).iter() {
+            println!("{}", self.line(sample));
+        }
     }
 
     /// A failed message does not count among Lambda's errors, so the alarm needs this.
@@ -107,7 +109,9 @@ mod tests {
     #[test]
     fn only_what_was_removed_counts_as_cost_stopped() {
         let mut turn = turn("resolved");
-        turn.changed.iter_mut().for_each(|item| item.monthly_usd = Some(16.43.into()));
+        for item in &mut turn.changed {
+            item.monthly_usd = Some(16.43.into());
+        }
         let stopped = samples(&turn).into_iter().find(|it| it.name == "MonthlyCostStopped");
         assert_eq!(stopped.unwrap().value, json!(32.86));
     }

@@ -22,29 +22,29 @@ impl Stacks for CloudFormation {
 
     async fn resources(&self, id: &str) -> CloudResult<Vec<StackResource>> {
         let items = self.0.list_stack_resources().stack_name(id).into_paginator().items().send();
-        gather("cloudformation:ListStackResources", items, |it| StackResource {
-            logical_id: it.logical_resource_id.unwrap_or_default(),
-            id: it.physical_resource_id.unwrap_or_default(),
-            kind: it.resource_type.unwrap_or_default(),
-            status: it.resource_status.map(|it| it.as_str().into()).unwrap_or_default(),
-            reason: it.resource_status_reason.unwrap_or_default(),
-            changed_at: time(it.last_updated_timestamp),
+        gather("cloudformation:ListStackResources", items, |resource| StackResource {
+            logical_id: resource.logical_resource_id.unwrap_or_default(),
+            id: resource.physical_resource_id.unwrap_or_default(),
+            kind: resource.resource_type.unwrap_or_default(),
+            status: resource.resource_status.map(|it| it.as_str().into()).unwrap_or_default(),
+            reason: resource.resource_status_reason.unwrap_or_default(),
+            changed_at: time(resource.last_updated_timestamp),
         })
         .await
     }
 
     async fn failed(&self) -> CloudResult<Vec<Stack>> {
         let items = self.0.list_stacks().stack_status_filter(StackStatus::DeleteFailed).into_paginator().items().send();
-        gather("cloudformation:ListStacks", items, |it| {
+        gather("cloudformation:ListStacks", items, |summary| {
             stack(
                 sdk::Stack::builder()
-                    .set_stack_id(it.stack_id)
-                    .set_stack_name(it.stack_name)
-                    .set_stack_status(it.stack_status)
-                    .set_stack_status_reason(it.stack_status_reason)
-                    .set_root_id(it.root_id)
-                    .set_parent_id(it.parent_id)
-                    .set_deletion_time(it.deletion_time)
+                    .set_stack_id(summary.stack_id)
+                    .set_stack_name(summary.stack_name)
+                    .set_stack_status(summary.stack_status)
+                    .set_stack_status_reason(summary.stack_status_reason)
+                    .set_root_id(summary.root_id)
+                    .set_parent_id(summary.parent_id)
+                    .set_deletion_time(summary.deletion_time)
                     .build(),
             )
         })
@@ -61,10 +61,15 @@ impl CloudFormation {
     }
 
     pub async fn summaries(&self) -> CloudResult<Vec<StackSummary>> {
-        gather("cloudformation:ListStacks", self.0.list_stacks().into_paginator().items().send(), |it| StackSummary {
-            changed_at: [it.creation_time, it.last_updated_time, it.deletion_time].into_iter().filter_map(time).max(),
-            id: it.stack_id.unwrap_or_default(),
-            status: crate::convert::word(it.stack_status),
+        gather("cloudformation:ListStacks", self.0.list_stacks().into_paginator().items().send(), |summary| {
+            StackSummary {
+                changed_at: [summary.creation_time, summary.last_updated_time, summary.deletion_time]
+                    .into_iter()
+                    .filter_map(time)
+                    .max(),
+                id: summary.stack_id.unwrap_or_default(),
+                status: crate::convert::word(summary.stack_status),
+            }
         })
         .await
     }

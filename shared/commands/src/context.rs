@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use chrono::TimeDelta;
 use janitor_core::Time;
-use janitor_core::cluster::record::ClusterRecord;
 use janitor_core::dispatch::Dispatcher;
 use janitor_core::error::{CloudError, CloudResult};
 use janitor_core::inventory::Inventory;
 use janitor_core::memory::Memory;
+use janitor_core::model::ClusterRecord;
 use janitor_core::observe::Observer;
 use janitor_core::ports::{Cloud, Files, Session};
 use janitor_core::report::RunFlags;

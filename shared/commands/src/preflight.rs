@@ -85,7 +85,9 @@ pub async fn run(
 impl Preflight {
     fn of(forecast: Forecast, inside: Inside, name: &str, region: &str, flags: &RunFlags) -> Self {
         let Forecast { vpc, with_vpc, stacks, mut items, volumes, leftovers, warnings } = forecast;
-        items.iter_mut().for_each(|item| flags.complete_item(item));
+        for item in &mut items {
+            flags.complete_item(item);
+        }
         let with =
             |status, follows| items.iter().filter(|it| it.status == status && it.follows == follows).cloned().collect();
         Self {

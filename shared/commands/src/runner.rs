@@ -5,10 +5,10 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use itertools::Itertools;
 use janitor_core::Time;
-use janitor_core::cluster::record::ClusterRecord;
 use janitor_core::dispatch::{Cause, Dispatcher, TriggerCall};
 use janitor_core::engine::{Engine, Invocation, Supervisor};
 use janitor_core::error::{CloudError, CloudResult, ErrorKind};
+use janitor_core::model::ClusterRecord;
 use janitor_core::plan::{KeepReason, Phase, Plan, Verdict, WaitReason};
 use janitor_core::ports::{Clock, Cloud, Notifier, Regions};
 use janitor_core::report::{self, Item, Report, Status};
@@ -31,7 +31,9 @@ impl Context<'_> {
             if let Target::Resources { .. } = target {
                 job.target = target.clone();
             }
-            seen.iter().for_each(|it| job.work.memory.note_cluster(it));
+            for record in seen {
+                job.work.memory.note_cluster(record);
+            }
             job.work.unshared.extend_from_slice(seen);
         });
         Ok(())
@@ -113,8 +115,8 @@ pub(crate) fn announcement(items: &[Item]) -> String {
 
 /// The changes that failed for want of rights or credentials. Any other refusal is a finding, and no error.
 pub(crate) fn denied_changes(plan: &Plan) -> impl Iterator<Item = CloudError> {
-    let refused = plan.findings.iter().filter(|it| matches!(it.verdict, Verdict::Keep(KeepReason::CallRefused { .. })));
-    let denied = refused.filter_map(|it| plan.memory.refusal_of(&it.thing.id)).filter(|call| call.denied);
+    let refused = plan.findings.iter().filter(|it| matches!(it.verdict, Verdict::Keep(KeepReason::CallFailed { .. })));
+    let denied = refused.filter_map(|it| plan.memory.failed_call_for(&it.thing.id)).filter(|call| call.denied);
     denied.map(|call| CloudError {
         trouble: call.trouble,
         ..CloudError::new(ErrorKind::Denied, &call.action, &call.code, &call.cause)

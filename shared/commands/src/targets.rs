@@ -187,7 +187,9 @@ impl Context<'_> {
             standing.unique_by(|root| &root.id).flat_map(|root| diagnosis.causes_in_stack(root)).collect_vec()
         };
         let (mut steps, _) = self.look(judge).await?;
-        steps.iter_mut().for_each(|step| self.flags.complete_step(step));
+        for step in &mut steps {
+            self.flags.complete_step(step);
+        }
         Ok(steps)
     }
 

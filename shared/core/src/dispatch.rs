@@ -3,9 +3,9 @@
 use chrono::TimeDelta;
 
 use crate::Time;
-use crate::cluster::record::ClusterRecord;
 use crate::error::{CloudError, CloudResult, ErrorKind};
 use crate::job::record::{ABANDONED_AFTER, JOB_VERSION, Job, JobMessage, JobProgress, SharedTimestamp};
+use crate::model::ClusterRecord;
 use crate::ports::{Clock, Queue, Saved, Store};
 use crate::target::{JobKey, Target};
 
@@ -67,18 +67,18 @@ impl Dispatcher<'_> {
                 return Ok(false);
             }
             job.merge_target(target);
-            let ticket = (job.generation > generation).then(|| JobMessage::new(&key, job.generation));
-            // The write below opens the job, or makes its old ticket worthless. If the process died before it sent
-            // the new ticket, the job would be left with none. So a copy goes first, delayed until after the write.
+            let message = (job.generation > generation).then(|| JobMessage::new(&key, job.generation));
+            // The write below opens the job, or makes its old message worthless. If the process died before it sent
+            // the new message, the job would be left with none. So a copy goes first, delayed until after the write.
             // When all goes well the job has moved on by then, and the copy is dropped.
             // A dry run needs none, because its request would be delivered again and find it by its id.
-            if let Some(ticket) = ticket.as_ref().filter(|_| !job.dry_run) {
-                self.queue.send(ticket, SPARE_TICKET_DELAY).await?;
+            if let Some(message) = message.as_ref().filter(|_| !job.dry_run) {
+                self.queue.send(message, SPARE_TICKET_DELAY).await?;
             }
             if self.save(&mut job, now).await? == Saved::Yes {
-                let Some(ticket) = ticket else { return Ok(false) };
+                let Some(message) = message else { return Ok(false) };
                 let delay = TimeDelta::seconds(if *cause == Cause::DeletionBegan { 5 } else { 0 });
-                return self.queue.send(&ticket, delay).await.map(|()| true);
+                return self.queue.send(&message, delay).await.map(|()| true);
             }
         }
         Err(contention())
@@ -194,7 +194,7 @@ impl Job {
     fn apply_trigger(&mut self, cause: &Cause, now: Time) -> bool {
         let goes_on = *cause == Cause::RefusedCall && self.is_being_refused(now);
         match cause {
-            // One that has had no look yet may be the work of a patrol that failed before it sent the ticket.
+            // One that has had no look yet may be the work of a patrol that failed before it sent the message.
             Cause::Patrol if self.is_running(now) && self.work.looked_at.is_some() => return false,
             Cause::Request { id, .. } if self.answered.contains(id) => return false,
             Cause::Request { id, dry_run } => {
@@ -223,7 +223,7 @@ impl Job {
         }
         if !self.open {
             (self.open, self.opened_at, self.work.looked_at) = (true, now, None);
-            self.work.memory.refusals.clear();
+            self.work.memory.failed_calls.clear();
             if *cause != Cause::Patrol && !goes_on {
                 (self.work.progress_at, self.work.findings_at, self.work.slow_looks) = (now, now, 0);
             }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
-use crate::cluster::record::ClusterRecord;
 use crate::error::{CloudError, ErrorKind};
+use crate::model::ClusterRecord;
 use crate::model::*;
 use crate::reads::{Balancing, Candidates, Owners, Subjects};
 pub use crate::table::{Known, Table, Unknown, all_known};

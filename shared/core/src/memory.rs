@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
-use crate::cluster::record::ClusterRecord;
 use crate::error::{CloudError, ErrorKind, Trouble};
 use crate::inventory::{EarlierJobs, Inventory};
+use crate::model::ClusterRecord;
 
 /// Bounds each list, and so the size of a job's record.
 pub(crate) const MAX_REMEMBERED: usize = 100;
 
-/// A job's memory. All but the refusals survive reopening.
+/// A job's memory. All but the failed calls survive reopening.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {
@@ -39,12 +39,13 @@ pub struct Memory {
     pub begun_by: Option<String>,
     /// When each interface that a service should release was first seen detached.
     pub detached_since: BTreeMap<String, Time>,
-    /// The calls that AWS refused for good, by the id of their subject.
-    pub refusals: BTreeMap<String, RefusedCall>,
+    /// The janitor's own calls that failed for good, by the id of the thing that each was to change.
+    #[serde(rename = "refusals")]
+    pub failed_calls: BTreeMap<String, FailedCall>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RefusedCall {
+pub struct FailedCall {
     pub action: String,
     pub code: String,
     /// In AWS's words.
@@ -58,17 +59,17 @@ pub struct RefusedCall {
 }
 
 impl Memory {
-    /// A hundred refusals have one cause. Past that many, every thing counts as refused and nothing more is tried.
-    pub fn refusal_of(&self, id: &str) -> Option<&RefusedCall> {
-        self.refusals.get(id).or_else(|| self.refusals.values().nth(MAX_REMEMBERED - 1))
+    /// A hundred failed calls have one cause. Past that many, every call counts as failed and nothing more is tried.
+    pub fn failed_call_for(&self, id: &str) -> Option<&FailedCall> {
+        self.failed_calls.get(id).or_else(|| self.failed_calls.values().nth(MAX_REMEMBERED - 1))
     }
 
-    pub(crate) fn note_refusal(&mut self, id: &str, error: &CloudError) {
-        if self.refusals.len() < MAX_REMEMBERED {
+    pub(crate) fn note_failed_call(&mut self, id: &str, error: &CloudError) {
+        if self.failed_calls.len() < MAX_REMEMBERED {
             let (action, code) = (error.action.clone(), error.code.clone());
             let denied = error.kind == ErrorKind::Denied;
-            self.refusals
-                .insert(id.into(), RefusedCall { action, code, cause: error.cause(), denied, trouble: error.trouble });
+            self.failed_calls
+                .insert(id.into(), FailedCall { action, code, cause: error.cause(), denied, trouble: error.trouble });
         }
     }
 

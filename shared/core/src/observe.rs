@@ -8,11 +8,11 @@ use futures::future::{Either, select};
 
 use crate::Time;
 use crate::budget::{Budget, ELB_READS};
-use crate::cluster::record::ClusterRecord;
 use crate::error::{CloudError, CloudResult};
 use crate::inventory::{EarlierJobs, Inventory, JobState, VpcRecords};
 use crate::job::record::{Job, SharedTimestamp};
 use crate::listings::answer_from_listings;
+use crate::model::ClusterRecord;
 use crate::ports::{Clock, Cloud, Store};
 use crate::table::{Pacer, READS_AT_ONCE, Round};
 use crate::target::{JobKey, Target};

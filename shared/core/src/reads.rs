@@ -130,7 +130,7 @@ reads! {
         batched interfaces_in(vpcs: &[String]) -> Vec<Interface>, by |it| one(&it.vpc); ["ec2:DescribeNetworkInterfaces"]
         batched interfaces_using(groups: &[String]) -> Vec<Interface>, by |it| &it.groups; ["ec2:DescribeNetworkInterfaces"]
         batched interfaces_on(instances: &[String]) -> Vec<Interface>,
-            by |it| it.attachment.as_ref().map_or(&[], |it| it.instance.as_slice()); ["ec2:DescribeNetworkInterfaces"]
+            by |interface| interface.attachment.as_ref().map_or(&[], |it| it.instance.as_slice()); ["ec2:DescribeNetworkInterfaces"]
         each detached_interfaces() -> Vec<Interface>; ["ec2:DescribeNetworkInterfaces"]
         each endpoints_in(vpc: &str) -> Vec<Endpoint>; ["ec2:DescribeVpcEndpoints"]
         each classic_balancers_in(vpc: &Option<String>) -> Vec<Balancer>;

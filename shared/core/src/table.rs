@@ -250,7 +250,9 @@ impl Round<'_> {
             let mut answers: BTreeMap<_, _> = keys.iter().map(|key| (key.clone(), empty.clone())).collect();
             for thing in found.into_iter().flatten() {
                 for key in keys_of(&thing) {
-                    answers.get_mut(key).into_iter().flatten().for_each(|list| list.push(thing.clone()));
+                    for list in answers.get_mut(key).into_iter().flatten() {
+                        list.push(thing.clone());
+                    }
                 }
             }
             table.answers.extend(answers);

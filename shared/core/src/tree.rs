@@ -92,9 +92,9 @@ impl<'a> Tree<'a> {
 
     /// The clusters that it made or serves: its own, its nodegroups', and the one in eksctl's tag.
     pub fn clusters(&self) -> Vec<&'a str> {
-        let of_resource = |it: &'a StackResource| match it.kind.as_str() {
-            CLUSTER | CDK_CLUSTER => Some(it.id.as_str()),
-            NODEGROUP => it.id.split_once('/').map(|(cluster, _)| cluster),
+        let of_resource = |resource: &'a StackResource| match resource.kind.as_str() {
+            CLUSTER | CDK_CLUSTER => Some(resource.id.as_str()),
+            NODEGROUP => resource.id.split_once('/').map(|(cluster, _)| cluster),
             _ => None,
         };
         let names = self.resources().filter_map(of_resource).chain(recognise::eksctl_cluster(&self.root().tags));

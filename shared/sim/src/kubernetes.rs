@@ -119,7 +119,9 @@ impl KubeCluster {
     /// Asks for the deletion of every object of a kind, as `kubectl delete` would.
     pub fn delete(&self, plural: &str) {
         let mut objects = self.objects.borrow_mut();
-        objects.iter_mut().filter(|object| object.plural == plural).for_each(|it| it.end(self.world.now()));
+        for object in objects.iter_mut().filter(|object| object.plural == plural) {
+            object.end(self.world.now());
+        }
     }
 
     /// The changes, without their times.
@@ -207,11 +209,15 @@ impl ApiServer for Client {
         let verb = match change.verb() {
             Verb::Create => "create",
             Verb::Delete => {
-                stored.iter_mut().for_each(|stored| stored.end(now));
+                if let Some(stored) = &mut stored {
+                    stored.end(now);
+                }
                 "delete"
             }
             Verb::Strip(left) => {
-                stored.iter_mut().for_each(|stored| stored.json["metadata"]["finalizers"] = json!(left));
+                if let Some(stored) = &mut stored {
+                    stored.json["metadata"]["finalizers"] = json!(left);
+                }
                 "strip"
             }
         };

@@ -31,7 +31,7 @@ fn delete_cluster_leads_to_the_removal_of_its_leak_and_of_nothing_else() {
     intake.invoke(&event).unwrap();
     // One look removes, and the next finds nothing left and closes the job.
     for _ in 0..2 {
-        assert_eq!(sweeper.invoke(&batch(&plumbing.take("tickets", 10))), Ok(json!({"batchItemFailures": []})));
+        assert_eq!(sweeper.invoke(&batch(&plumbing.take("messages", 10))), Ok(json!({"batchItemFailures": []})));
     }
 
     let left = plumbing.moto.python("print([it.id for it in boto3.resource('ec2').network_interfaces.all()])");
@@ -100,7 +100,7 @@ fn a_bad_event_is_logged_with_its_cause_and_not_retried() {
         assert!(reply["ignored"].as_str().unwrap().contains(cause), "{reply}");
         assert_eq!(intake.log().last().unwrap()["cause"], reply["ignored"]);
     }
-    assert_eq!(plumbing.take("tickets", 0), [""; 0]);
+    assert_eq!(plumbing.take("messages", 0), [""; 0]);
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn one_bad_message_does_not_fail_its_batch() {
     let plumbing = Plumbing::create();
     let (intake, sweeper) = (plumbing.start("intake"), plumbing.start("sweeper"));
     intake.invoke(&sample("request-dry-run")).unwrap();
-    let bodies = ["{".into(), r#"{"version": 2}"#.into(), plumbing.take("tickets", 10).remove(0)];
+    let bodies = ["{".into(), r#"{"version": 2}"#.into(), plumbing.take("messages", 10).remove(0)];
 
     // Only the newer release's message is worth delivering again.
     assert_eq!(sweeper.invoke(&batch(&bodies)), Ok(json!({"batchItemFailures": [{"itemIdentifier": "1"}]})));
@@ -124,7 +124,7 @@ fn what_cannot_reach_the_table_is_delivered_again() {
     plumbing.moto.python("boto3.client('dynamodb').delete_table(TableName='jobs')");
 
     assert!(intake.invoke(&sample("request")).unwrap_err().to_string().contains("dynamodb:GetItem"));
-    let reply = sweeper.invoke(&batch(&plumbing.take("tickets", 10)));
+    let reply = sweeper.invoke(&batch(&plumbing.take("messages", 10)));
     assert_eq!(reply, Ok(json!({"batchItemFailures": [{"itemIdentifier": "0"}]})));
     assert!(sweeper.log().iter().any(|line| line["LookFailed"] == 1));
 }
@@ -136,7 +136,7 @@ wanted = {"outcome": ["refused"], "account": ["123456789012"], "region": ["eu-we
 for topic, queue, more in [("chat", "chat", {}), ("notices", "refusals", {"FilterPolicy": json.dumps(wanted)})]:
     arn = sqs.create_queue(QueueName=queue).attributes["QueueArn"]
     sns.create_topic(Name=topic).subscribe(Protocol="sqs", Endpoint=arn, Attributes={"RawMessageDelivery": "true", **more})
-print(sqs.get_queue_by_name(QueueName="tickets").url)
+print(sqs.get_queue_by_name(QueueName="messages").url)
 "#;
 
 #[test]
@@ -167,7 +167,7 @@ fn a_notice_reaches_chat_in_its_format_and_a_missing_hub_is_counted() {
     let sweeper = Lambda::start("sweeper", &environment);
 
     plumbing.start("intake").invoke(&sample("request-dry-run")).unwrap();
-    assert_eq!(sweeper.invoke(&batch(&plumbing.take("tickets", 10))), Ok(json!({"batchItemFailures": []})));
+    assert_eq!(sweeper.invoke(&batch(&plumbing.take("messages", 10))), Ok(json!({"batchItemFailures": []})));
 
     let text = plumbing.take("refusals", 5).remove(0);
     assert!(text.contains("eksctl-shop-nodegroup-workers") && !text.starts_with('{'), "{text}");

@@ -11,13 +11,13 @@ boto3.client("dynamodb").create_table(
     KeySchema=[{"AttributeName": "pk", "KeyType": "HASH"}, {"AttributeName": "sk", "KeyType": "RANGE"}],
     AttributeDefinitions=[{"AttributeName": name, "AttributeType": "S"} for name in ("pk", "sk")])
 sqs, sns, events = boto3.client("sqs"), boto3.client("sns"), boto3.client("events")
-urls = {name: sqs.create_queue(QueueName=name)["QueueUrl"] for name in ("tickets", "notices", "events")}
+urls = {name: sqs.create_queue(QueueName=name)["QueueUrl"] for name in ("messages", "notices", "events")}
 arn = lambda name: sqs.get_queue_attributes(QueueUrl=urls[name], AttributeNames=["QueueArn"])["Attributes"]["QueueArn"]
 topic = sns.create_topic(Name="notices")["TopicArn"]
 sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=arn("notices"), Attributes={"RawMessageDelivery": "true"})
 events.put_rule(Name="finished", EventPattern=json.dumps({"source": ["eks-janitor"], "detail-type": ["Cleanup Finished"]}))
 events.put_targets(Rule="finished", Targets=[{"Id": "queue", "Arn": arn("events")}])
-print(urls["tickets"], topic)
+print(urls["messages"], topic)
 "#;
 
 pub struct Plumbing {
@@ -54,7 +54,7 @@ impl Plumbing {
         Lambda::start(function, &self.environment)
     }
 
-    /// Takes the bodies out of `tickets`, `notices` or `events`, waiting up to `seconds` for the first.
+    /// Takes the bodies out of `messages`, `notices` or `events`, waiting up to `seconds` for the first.
     pub fn take(&self, queue: &str, seconds: u32) -> Vec<String> {
         let script = format!(
             r#"

@@ -72,7 +72,7 @@ table.put_item(Item=max(table.scan()['Items'], key=lambda item: item['sk']) | {'
 async fn a_damaged_job_hides_no_other_and_a_keep_tag_never_expires() {
     let plumbing = Plumbing::create();
     let store = DynamoStore::new(&plumbing.moto.aws(), TABLE);
-    let record = janitor_core::cluster::record::ClusterRecord { keep: true, ..Default::default() };
+    let record = janitor_core::model::ClusterRecord { keep: true, ..Default::default() };
     let kept = Job { target: janitor_core::target::Target::DeletedCluster(record), ..job("a", "kept", 1) };
     for job in [job("a", "damaged", 1), kept] {
         assert_eq!(store.save(&job).await, Ok(Saved::Yes));

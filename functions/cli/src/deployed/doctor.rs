@@ -67,7 +67,9 @@ pub async fn run(invocation: Invocation<'_>) -> Result<Exit, Failure> {
     let (Found { deployment, region, .. }, flags) = (super::find(invocation).await?, invocation.global.run_flags());
     invocation.machine.console().busy("Checking the deployment");
     let mut checks = checks(&deployment, &region).await;
-    checks.iter_mut().filter_map(|check| check.finding.next.as_mut()).for_each(|step| flags.complete_step(step));
+    for step in checks.iter_mut().filter_map(|check| check.finding.next.as_mut()) {
+        flags.complete_step(step);
+    }
     let (stack, mode) = (name_of(&deployment.outputs.stack_id).into(), deployment.outputs.mode);
     invocation.show(&Diagnosis { version: JSON_VERSION, stack, region, mode, checks })
 }

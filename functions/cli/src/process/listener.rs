@@ -73,7 +73,9 @@ impl Listener {
 
     pub fn output(&self) -> Output {
         let mut output = Output::default();
-        locked(&self.readings).iter().for_each(|reading| output.merge(reading.output.clone()));
+        for reading in locked(&self.readings).iter() {
+            output.merge(reading.output.clone());
+        }
         output
     }
 

@@ -23,28 +23,28 @@ pub(super) struct Classic(pub aws_sdk_elasticloadbalancing::Client);
 impl Classic {
     pub async fn balancers_in(&self, vpc: Option<&str>) -> CloudResult<Vec<Balancer>> {
         let items = self.0.describe_load_balancers().into_paginator().items().send();
-        let mut balancers = gather("elasticloadbalancing:DescribeLoadBalancers", items, |it| Balancer {
-            id: it.load_balancer_name.unwrap_or_default(),
-            vpc: it.vpc_id.unwrap_or_default(),
+        let mut balancers = gather("elasticloadbalancing:DescribeLoadBalancers", items, |balancer| Balancer {
+            id: balancer.load_balancer_name.unwrap_or_default(),
+            vpc: balancer.vpc_id.unwrap_or_default(),
             kind: Balancer::CLASSIC.into(),
-            address: word(it.dns_name),
-            listeners: it
+            address: word(balancer.dns_name),
+            listeners: balancer
                 .listener_descriptions
                 .into_iter()
                 .flatten()
                 .filter_map(|it| it.listener)
                 .map(classic_listener)
                 .collect(),
-            scheme: word(it.scheme),
-            subnets: it.subnets.unwrap_or_default(),
-            settings: it.health_check.map_or(Value::Null, |check| {
+            scheme: word(balancer.scheme),
+            subnets: balancer.subnets.unwrap_or_default(),
+            settings: balancer.health_check.map_or(Value::Null, |check| {
                 json!({"health_check": {
                     "target": check.target, "interval": check.interval, "timeout": check.timeout,
                     "healthy_threshold": check.healthy_threshold, "unhealthy_threshold": check.unhealthy_threshold,
                 }})
             }),
-            groups: it.security_groups.unwrap_or_default(),
-            created_at: time(it.created_time),
+            groups: balancer.security_groups.unwrap_or_default(),
+            created_at: time(balancer.created_time),
             tags: Tags::default(),
         })
         .await?;
@@ -54,7 +54,9 @@ impl Classic {
                 self.0.describe_tags().set_load_balancer_names(Some(names)).send().await.during(DESCRIBE_TAGS)?;
             let described = reply.tag_descriptions.into_iter().flatten();
             Ok(described
-                .map(|it| (word(it.load_balancer_name), tags(it.tags, |it| (Some(it.key), it.value))))
+                .map(|description| {
+                    (word(description.load_balancer_name), tags(description.tags, |it| (Some(it.key), it.value)))
+                })
                 .collect())
         })
         .await?;
@@ -91,17 +93,17 @@ pub(super) struct V2(pub aws_sdk_elasticloadbalancingv2::Client);
 impl V2 {
     pub async fn balancers_in(&self, vpc: Option<&str>) -> CloudResult<Vec<Balancer>> {
         let items = self.0.describe_load_balancers().into_paginator().items().send();
-        let mut balancers = gather("elasticloadbalancing:DescribeLoadBalancers", items, |it| Balancer {
-            id: it.load_balancer_arn.unwrap_or_default(),
-            vpc: it.vpc_id.unwrap_or_default(),
-            kind: word(it.r#type),
-            address: word(it.dns_name),
+        let mut balancers = gather("elasticloadbalancing:DescribeLoadBalancers", items, |balancer| Balancer {
+            id: balancer.load_balancer_arn.unwrap_or_default(),
+            vpc: balancer.vpc_id.unwrap_or_default(),
+            kind: word(balancer.r#type),
+            address: word(balancer.dns_name),
             listeners: Vec::new(),
-            scheme: word(it.scheme),
-            subnets: it.availability_zones.into_iter().flatten().filter_map(|zone| zone.subnet_id).collect(),
-            settings: it.ip_address_type.map_or(Value::Null, |kind| json!({"ip_address_type": kind.as_str()})),
-            groups: it.security_groups.unwrap_or_default(),
-            created_at: time(it.created_time),
+            scheme: word(balancer.scheme),
+            subnets: balancer.availability_zones.into_iter().flatten().filter_map(|zone| zone.subnet_id).collect(),
+            settings: balancer.ip_address_type.map_or(Value::Null, |kind| json!({"ip_address_type": kind.as_str()})),
+            groups: balancer.security_groups.unwrap_or_default(),
+            created_at: time(balancer.created_time),
             tags: Tags::default(),
         })
         .await?;
@@ -112,19 +114,19 @@ impl V2 {
 
     pub async fn target_groups_in(&self, vpc: Option<&str>) -> CloudResult<Vec<TargetGroup>> {
         let items = self.0.describe_target_groups().into_paginator().items().send();
-        let mut groups = gather("elasticloadbalancing:DescribeTargetGroups", items, |it| TargetGroup {
-            arn: it.target_group_arn.unwrap_or_default(),
-            vpc: it.vpc_id.unwrap_or_default(),
-            balancers: it.load_balancer_arns.unwrap_or_default(),
-            fronts_balancer: word(it.target_type.clone()) == "alb",
+        let mut groups = gather("elasticloadbalancing:DescribeTargetGroups", items, |group| TargetGroup {
+            arn: group.target_group_arn.unwrap_or_default(),
+            vpc: group.vpc_id.unwrap_or_default(),
+            balancers: group.load_balancer_arns.unwrap_or_default(),
+            fronts_balancer: word(group.target_type.clone()) == "alb",
             settings: without_nulls(json!({
-                "target_type": word(it.target_type), "protocol": word(it.protocol), "port": it.port,
-                "protocol_version": it.protocol_version,
+                "target_type": word(group.target_type), "protocol": word(group.protocol), "port": group.port,
+                "protocol_version": group.protocol_version,
                 "health_check": {
-                    "protocol": word(it.health_check_protocol), "port": it.health_check_port, "path": it.health_check_path,
-                    "interval": it.health_check_interval_seconds, "timeout": it.health_check_timeout_seconds,
-                    "healthy_threshold": it.healthy_threshold_count, "unhealthy_threshold": it.unhealthy_threshold_count,
-                    "matcher": it.matcher.and_then(|it| it.http_code.or(it.grpc_code)),
+                    "protocol": word(group.health_check_protocol), "port": group.health_check_port, "path": group.health_check_path,
+                    "interval": group.health_check_interval_seconds, "timeout": group.health_check_timeout_seconds,
+                    "healthy_threshold": group.healthy_threshold_count, "unhealthy_threshold": group.unhealthy_threshold_count,
+                    "matcher": group.matcher.and_then(|it| it.http_code.or(it.grpc_code)),
                 },
             })),
             tags: Tags::default(),
@@ -140,8 +142,8 @@ impl V2 {
     pub async fn targets(&self, target_group: &str) -> CloudResult<Vec<LbTarget>> {
         let reply = self.0.describe_target_health().target_group_arn(target_group).send().await;
         let targets = reply.during("elasticloadbalancing:DescribeTargetHealth")?.target_health_descriptions;
-        let convert = |it: aws_sdk_elasticloadbalancingv2::types::TargetHealthDescription| {
-            target(it.target.and_then(|it| it.id), &word(it.target_health.and_then(|it| it.state)))
+        let convert = |description: aws_sdk_elasticloadbalancingv2::types::TargetHealthDescription| {
+            target(description.target.and_then(|it| it.id), &word(description.target_health.and_then(|it| it.state)))
         };
         Ok(targets.into_iter().flatten().map(convert).collect())
     }
@@ -166,7 +168,9 @@ impl V2 {
     async fn tags(&self, arns: Vec<String>) -> CloudResult<HashMap<String, Tags>> {
         let reply = self.0.describe_tags().set_resource_arns(Some(arns)).send().await.during(DESCRIBE_TAGS)?;
         let described = reply.tag_descriptions.into_iter().flatten();
-        Ok(described.map(|it| (word(it.resource_arn), tags(it.tags, |it| (it.key, it.value)))).collect())
+        Ok(described
+            .map(|description| (word(description.resource_arn), tags(description.tags, |it| (it.key, it.value))))
+            .collect())
     }
 }
 
@@ -177,7 +181,9 @@ async fn add_tags<'a>(
 ) -> CloudResult<()> {
     for batch in things.collect::<Vec<_>>().chunks_mut(TAGGED_PER_CALL) {
         let mut found = read(batch.iter().map(|(id, _)| (*id).clone()).collect()).await?;
-        batch.iter_mut().for_each(|(id, tags)| **tags = found.remove(*id).unwrap_or_default());
+        for (id, tags) in batch {
+            **tags = found.remove(*id).unwrap_or_default();
+        }
     }
     Ok(())
 }

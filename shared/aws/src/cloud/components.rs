@@ -40,9 +40,9 @@ impl Ec2 {
 
     async fn route_tables(&self, vpc: &str) -> Ids {
         let items = self.0.describe_route_tables().filters(filter("vpc-id", [vpc])).into_paginator().items().send();
-        gather("ec2:DescribeRouteTables", items, |it| {
-            let is_main = it.associations().iter().any(|it| it.main == Some(true));
-            it.route_table_id.filter(|_| !is_main)
+        gather("ec2:DescribeRouteTables", items, |table| {
+            let is_main = table.associations().iter().any(|it| it.main == Some(true));
+            table.route_table_id.filter(|_| !is_main)
         })
         .await
     }
@@ -55,9 +55,9 @@ impl Ec2 {
     /// This listing has no filter for the VPC.
     async fn egress_only_gateways(&self, vpc: &str) -> Ids {
         let items = self.0.describe_egress_only_internet_gateways().into_paginator().items().send();
-        gather("ec2:DescribeEgressOnlyInternetGateways", items, |it| {
-            let holds = it.attachments().iter().any(|it| it.vpc_id() == Some(vpc) && is_live(it.state()));
-            it.egress_only_internet_gateway_id.filter(|_| holds)
+        gather("ec2:DescribeEgressOnlyInternetGateways", items, |gateway| {
+            let holds = gateway.attachments().iter().any(|it| it.vpc_id() == Some(vpc) && is_live(it.state()));
+            gateway.egress_only_internet_gateway_id.filter(|_| holds)
         })
         .await
     }
@@ -65,16 +65,20 @@ impl Ec2 {
     async fn vpn_gateways(&self, vpc: &str) -> Ids {
         let call = self.0.describe_vpn_gateways().filters(filter("attachment.vpc-id", [vpc]));
         let gateways = call.send().await.during("ec2:DescribeVpnGateways")?.vpn_gateways.into_iter().flatten();
-        let attached =
-            gateways.filter(|it| it.vpc_attachments().iter().any(|it| it.vpc_id() == Some(vpc) && is_live(it.state())));
+        let attached = gateways.filter(|gateway| {
+            gateway.vpc_attachments().iter().any(|it| it.vpc_id() == Some(vpc) && is_live(it.state()))
+        });
         Ok(attached.map(|it| it.vpn_gateway_id).collect())
     }
 
     async fn peerings(&self, side: &str, vpc: &str) -> Ids {
         let call = self.0.describe_vpc_peering_connections().filters(filter(&format!("{side}-vpc-info.vpc-id"), [vpc]));
-        gather("ec2:DescribeVpcPeeringConnections", call.into_paginator().items().send(), |it| {
-            let joins = chain(it.requester_vpc_info(), it.accepter_vpc_info()).any(|it| it.vpc_id() == Some(vpc));
-            it.vpc_peering_connection_id.filter(|_| joins && is_live(it.status.and_then(|it| it.code)))
+        gather("ec2:DescribeVpcPeeringConnections", call.into_paginator().items().send(), |peering| {
+            let joins =
+                chain(peering.requester_vpc_info(), peering.accepter_vpc_info()).any(|it| it.vpc_id() == Some(vpc));
+            peering
+                .vpc_peering_connection_id
+                .filter(|_| joins && is_live(peering.status.and_then(|peering| peering.code)))
         })
         .await
     }

@@ -32,13 +32,13 @@ impl Ec2 {
 }
 
 fn instances(reservation: Reservation) -> Vec<Instance> {
-    let convert = |it: aws_sdk_ec2::types::Instance| Instance {
-        id: it.instance_id.unwrap_or_default(),
-        state: word(it.state.and_then(|it| it.name)),
-        vpc: it.vpc_id,
-        operator: operator(it.operator),
-        launched_at: crate::clock::time(it.launch_time),
-        tags: tags(it.tags),
+    let convert = |instance: aws_sdk_ec2::types::Instance| Instance {
+        id: instance.instance_id.unwrap_or_default(),
+        state: word(instance.state.and_then(|it| it.name)),
+        vpc: instance.vpc_id,
+        operator: operator(instance.operator),
+        launched_at: crate::clock::time(instance.launch_time),
+        tags: tags(instance.tags),
     };
     reservation.instances.into_iter().flatten().map(convert).collect()
 }

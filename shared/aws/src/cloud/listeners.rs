@@ -64,13 +64,13 @@ fn action(it: Action) -> Value {
         "type": word(it.r#type),
         "order": it.order,
         "target_group_arn": it.target_group_arn,
-        "forward": it.forward_config.map(|it| json!({
-            "target_groups": each(it.target_groups, |it| fields!(it: target_group_arn, weight)),
-            "stickiness": it.target_group_stickiness_config.map(|it| fields!(it: enabled, duration_seconds)),
+        "forward": it.forward_config.map(|config| json!({
+            "target_groups": each(config.target_groups, |it| fields!(it: target_group_arn, weight)),
+            "stickiness": config.target_group_stickiness_config.map(|it| fields!(it: enabled, duration_seconds)),
         })),
-        "redirect": it.redirect_config.map(|it| {
-            let mut redirect = fields!(it: protocol, port, host, path, query);
-            redirect["status_code"] = word(it.status_code).into();
+        "redirect": it.redirect_config.map(|config| {
+            let mut redirect = fields!(config: protocol, port, host, path, query);
+            redirect["status_code"] = word(config.status_code).into();
             redirect
         }),
         "fixed_response": it.fixed_response_config.map(|it| fields!(it: status_code, content_type, message_body)),

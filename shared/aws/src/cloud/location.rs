@@ -48,10 +48,14 @@ impl Ec2 {
     pub async fn subnets_in_range(&self, association: &str) -> CloudResult<Vec<Subnet>> {
         let Some((vpc, range)) = self.range(association).await? else { return Ok(Vec::new()) };
         let items = self.0.describe_subnets().filters(filter("vpc-id", [&vpc])).into_paginator().items().send();
-        let found = gather("ec2:DescribeSubnets", items, |it| {
-            let v6 = it.ipv6_cidr_block_association_set().iter().map(|it| it.ipv6_cidr_block());
-            let is_inside = networks(chain([it.cidr_block()], v6)).iter().any(|own| range.contains(own));
-            is_inside.then(|| Subnet { id: it.subnet_id.unwrap_or_default(), vpc: vpc.clone(), tags: tags(it.tags) })
+        let found = gather("ec2:DescribeSubnets", items, |subnet| {
+            let v6 = subnet.ipv6_cidr_block_association_set().iter().map(|it| it.ipv6_cidr_block());
+            let is_inside = networks(chain([subnet.cidr_block()], v6)).iter().any(|own| range.contains(own));
+            is_inside.then(|| Subnet {
+                id: subnet.subnet_id.unwrap_or_default(),
+                vpc: vpc.clone(),
+                tags: tags(subnet.tags),
+            })
         });
         Ok(found.await?.into_iter().flatten().collect())
     }

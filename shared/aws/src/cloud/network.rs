@@ -17,15 +17,16 @@ impl Ec2 {
         gather(
             "ec2:DescribeVpcs",
             self.0.describe_vpcs().set_filters(filter.map(|it| vec![it])).into_paginator().items().send(),
-            |it| {
+            |vpc| {
                 // A range that was given up may now be a peer's.
                 let is_own = |state: Option<&aws_sdk_ec2::types::VpcCidrBlockState>| {
                     word(state.and_then(|it| it.state())) == "associated"
                 };
-                let v4 = it.cidr_block_association_set().iter().filter(|it| is_own(it.cidr_block_state()));
-                let v6 = it.ipv6_cidr_block_association_set().iter().filter(|it| is_own(it.ipv6_cidr_block_state()));
-                let ranges = chain!([it.cidr_block()], v4.map(|it| it.cidr_block()), v6.map(|it| it.ipv6_cidr_block()));
-                Vpc { ranges: networks(ranges), id: it.vpc_id.unwrap_or_default(), tags: tags(it.tags) }
+                let v4 = vpc.cidr_block_association_set().iter().filter(|it| is_own(it.cidr_block_state()));
+                let v6 = vpc.ipv6_cidr_block_association_set().iter().filter(|it| is_own(it.ipv6_cidr_block_state()));
+                let ranges =
+                    chain!([vpc.cidr_block()], v4.map(|it| it.cidr_block()), v6.map(|it| it.ipv6_cidr_block()));
+                Vpc { ranges: networks(ranges), id: vpc.vpc_id.unwrap_or_default(), tags: tags(vpc.tags) }
             },
         )
         .await
@@ -33,32 +34,32 @@ impl Ec2 {
 
     pub async fn subnets(&self, filter: Filter) -> CloudResult<Vec<Subnet>> {
         let items = self.0.describe_subnets().filters(filter).into_paginator().items().send();
-        gather("ec2:DescribeSubnets", items, |it| Subnet {
-            id: it.subnet_id.unwrap_or_default(),
-            vpc: it.vpc_id.unwrap_or_default(),
-            tags: tags(it.tags),
+        gather("ec2:DescribeSubnets", items, |subnet| Subnet {
+            id: subnet.subnet_id.unwrap_or_default(),
+            vpc: subnet.vpc_id.unwrap_or_default(),
+            tags: tags(subnet.tags),
         })
         .await
     }
 
     pub async fn gateways(&self, filter: Filter) -> CloudResult<Vec<Gateway>> {
         let items = self.0.describe_internet_gateways().filters(filter).into_paginator().items().send();
-        gather("ec2:DescribeInternetGateways", items, |it| Gateway {
-            id: it.internet_gateway_id.unwrap_or_default(),
-            attached_to: it.attachments.into_iter().flatten().find_map(|it| it.vpc_id),
-            tags: tags(it.tags),
+        gather("ec2:DescribeInternetGateways", items, |gateway| Gateway {
+            id: gateway.internet_gateway_id.unwrap_or_default(),
+            attached_to: gateway.attachments.into_iter().flatten().find_map(|it| it.vpc_id),
+            tags: tags(gateway.tags),
         })
         .await
     }
 
     pub async fn endpoints(&self, filter: Filter) -> CloudResult<Vec<Endpoint>> {
         let items = self.0.describe_vpc_endpoints().filters(filter).into_paginator().items().send();
-        gather("ec2:DescribeVpcEndpoints", items, |it| Endpoint {
-            id: it.vpc_endpoint_id.unwrap_or_default(),
-            vpc: it.vpc_id.unwrap_or_default(),
-            service: it.service_name.unwrap_or_default(),
-            state: word(it.state).to_lowercase(),
-            tags: tags(it.tags),
+        gather("ec2:DescribeVpcEndpoints", items, |endpoint| Endpoint {
+            id: endpoint.vpc_endpoint_id.unwrap_or_default(),
+            vpc: endpoint.vpc_id.unwrap_or_default(),
+            service: endpoint.service_name.unwrap_or_default(),
+            state: word(endpoint.state).to_lowercase(),
+            tags: tags(endpoint.tags),
         })
         .await
     }
@@ -70,16 +71,16 @@ impl Ec2 {
 
     pub async fn rules(&self, filter: Filter) -> CloudResult<Vec<SecurityGroupRule>> {
         let call = self.0.describe_security_group_rules().filters(filter).max_results(PAGE);
-        gather("ec2:DescribeSecurityGroupRules", call.into_paginator().items().send(), |it| SecurityGroupRule {
-            id: it.security_group_rule_id.unwrap_or_default(),
-            group: it.group_id.unwrap_or_default(),
-            egress: it.is_egress.unwrap_or_default(),
-            peer: it.referenced_group_info.and_then(|it| it.group_id),
-            range: it.cidr_ipv4.or(it.cidr_ipv6).or(it.prefix_list_id),
-            protocol: it.ip_protocol.unwrap_or_default(),
-            ports: it.from_port.zip(it.to_port),
-            description: it.description.filter(|it| !it.is_empty()),
-            tags: tags(it.tags),
+        gather("ec2:DescribeSecurityGroupRules", call.into_paginator().items().send(), |rule| SecurityGroupRule {
+            id: rule.security_group_rule_id.unwrap_or_default(),
+            group: rule.group_id.unwrap_or_default(),
+            egress: rule.is_egress.unwrap_or_default(),
+            peer: rule.referenced_group_info.and_then(|it| it.group_id),
+            range: rule.cidr_ipv4.or(rule.cidr_ipv6).or(rule.prefix_list_id),
+            protocol: rule.ip_protocol.unwrap_or_default(),
+            ports: rule.from_port.zip(rule.to_port),
+            description: rule.description.filter(|it| !it.is_empty()),
+            tags: tags(rule.tags),
         })
         .await
     }
@@ -134,11 +135,11 @@ fn interface(it: NetworkInterface) -> Interface {
         kind: it.interface_type.map_or("interface".into(), |kind| kind.as_str().into()),
         status: word(it.status),
         groups: it.groups.into_iter().flatten().filter_map(|it| it.group_id).collect(),
-        attachment: it.attachment.map(|it| Attachment {
-            id: it.attachment_id.unwrap_or_default(),
-            instance: it.instance_id.filter(|id| !id.is_empty()),
-            device_index: it.device_index,
-            status: word(it.status),
+        attachment: it.attachment.map(|attachment| Attachment {
+            id: attachment.attachment_id.unwrap_or_default(),
+            instance: attachment.instance_id.filter(|id| !id.is_empty()),
+            device_index: attachment.device_index,
+            status: word(attachment.status),
         }),
         requester_managed: it.requester_managed.unwrap_or_default(),
         requester: it.requester_id,

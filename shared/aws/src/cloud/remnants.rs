@@ -47,26 +47,28 @@ fn bytes(gib: Option<i32>) -> Option<u64> {
 
 async fn volume_remnants(ec2: &Ec2, selection: &Selection) -> CloudResult<Vec<Remnant>> {
     let call = ec2.0.describe_volumes().filters(made_by_kubernetes(selection)).include_managed_resources(true);
-    gather("ec2:DescribeVolumes", call.max_results(VOLUMES_PER_PAGE).into_paginator().items().send(), |it| Remnant {
-        id: it.volume_id.unwrap_or_default(),
-        class: word(it.volume_type),
-        created_at: time(it.create_time),
-        bytes: bytes(it.size),
-        in_use: word(it.state) != "available",
-        tags: tags(it.tags),
-        ..Remnant::default()
+    gather("ec2:DescribeVolumes", call.max_results(VOLUMES_PER_PAGE).into_paginator().items().send(), |volume| {
+        Remnant {
+            id: volume.volume_id.unwrap_or_default(),
+            class: word(volume.volume_type),
+            created_at: time(volume.create_time),
+            bytes: bytes(volume.size),
+            in_use: word(volume.state) != "available",
+            tags: tags(volume.tags),
+            ..Remnant::default()
+        }
     })
     .await
 }
 
 async fn snapshots(ec2: &Ec2, selection: &Selection) -> CloudResult<Vec<Remnant>> {
     let call = ec2.0.describe_snapshots().owner_ids("self").filters(made_by_kubernetes(selection));
-    gather("ec2:DescribeSnapshots", call.max_results(PAGE).into_paginator().items().send(), |it| Remnant {
-        id: it.snapshot_id.unwrap_or_default(),
-        bytes: it.full_snapshot_size_in_bytes.and_then(|it| it.try_into().ok()).or(bytes(it.volume_size)),
-        created_at: time(it.start_time),
-        in_use: word(it.state) == "pending",
-        tags: tags(it.tags),
+    gather("ec2:DescribeSnapshots", call.max_results(PAGE).into_paginator().items().send(), |snapshot| Remnant {
+        id: snapshot.snapshot_id.unwrap_or_default(),
+        bytes: snapshot.full_snapshot_size_in_bytes.and_then(|it| it.try_into().ok()).or(bytes(snapshot.volume_size)),
+        created_at: time(snapshot.start_time),
+        in_use: word(snapshot.state) == "pending",
+        tags: tags(snapshot.tags),
         ..Remnant::default()
     })
     .await
@@ -75,11 +77,14 @@ async fn snapshots(ec2: &Ec2, selection: &Selection) -> CloudResult<Vec<Remnant>
 async fn addresses(ec2: &Ec2) -> CloudResult<Vec<Remnant>> {
     let found =
         ec2.0.describe_addresses().send().await.during("ec2:DescribeAddresses")?.addresses.into_iter().flatten();
-    let remnants = found.map(|it| Remnant {
-        id: it.allocation_id.unwrap_or_default(),
-        name: it.public_ip.unwrap_or_default(),
-        in_use: [it.association_id, it.network_interface_id, it.instance_id].iter().flatten().any(|id| !id.is_empty()),
-        tags: tags(it.tags),
+    let remnants = found.map(|address| Remnant {
+        id: address.allocation_id.unwrap_or_default(),
+        name: address.public_ip.unwrap_or_default(),
+        in_use: [address.association_id, address.network_interface_id, address.instance_id]
+            .iter()
+            .flatten()
+            .any(|id| !id.is_empty()),
+        tags: tags(address.tags),
         ..Remnant::default()
     });
     Ok(remnants.collect())
@@ -91,10 +96,10 @@ async fn log_groups(logs: &aws_sdk_cloudwatchlogs::Client, selection: &Selection
         Selection::All | Selection::One(_) => LOG_GROUP_PREFIX.into(),
     };
     let items = logs.describe_log_groups().log_group_name_prefix(prefix).into_paginator().items().send();
-    gather("logs:DescribeLogGroups", items, |it| Remnant {
-        id: it.log_group_name.unwrap_or_default(),
-        created_at: it.creation_time.and_then(Time::from_timestamp_millis),
-        bytes: it.stored_bytes.and_then(|it| it.try_into().ok()),
+    gather("logs:DescribeLogGroups", items, |group| Remnant {
+        id: group.log_group_name.unwrap_or_default(),
+        created_at: group.creation_time.and_then(Time::from_timestamp_millis),
+        bytes: group.stored_bytes.and_then(|it| it.try_into().ok()),
         ..Remnant::default()
     })
     .await
@@ -102,11 +107,11 @@ async fn log_groups(logs: &aws_sdk_cloudwatchlogs::Client, selection: &Selection
 
 async fn launch_templates(ec2: &Ec2) -> CloudResult<Vec<Remnant>> {
     let items = ec2.0.describe_launch_templates().max_results(TEMPLATES_PER_PAGE).into_paginator().items().send();
-    gather("ec2:DescribeLaunchTemplates", items, |it| Remnant {
-        id: it.launch_template_id.unwrap_or_default(),
-        name: it.launch_template_name.unwrap_or_default(),
-        created_at: time(it.create_time),
-        tags: tags(it.tags),
+    gather("ec2:DescribeLaunchTemplates", items, |template| Remnant {
+        id: template.launch_template_id.unwrap_or_default(),
+        name: template.launch_template_name.unwrap_or_default(),
+        created_at: time(template.create_time),
+        tags: tags(template.tags),
         ..Remnant::default()
     })
     .await

@@ -52,9 +52,9 @@ impl Deployment {
         }
         let list = aws_sdk_cloudformation::Client::new(&self.aws.config).list_stack_resources();
         let items = list.stack_name(&self.outputs.stack_id).into_paginator().items().send();
-        let rule_id = |it: StackResourceSummary| {
-            let is_rule = it.resource_type() == Some("AWS::Events::Rule");
-            it.physical_resource_id.filter(|id| is_rule && !id.is_empty())
+        let rule_id = |resource: StackResourceSummary| {
+            let is_rule = resource.resource_type() == Some("AWS::Events::Rule");
+            resource.physical_resource_id.filter(|id| is_rule && !id.is_empty())
         };
         Ok(gather("cloudformation:ListStackResources", items, rule_id).await?.into_iter().flatten().collect())
     }

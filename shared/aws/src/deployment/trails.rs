@@ -40,8 +40,9 @@ fn select_writes(basic: &[EventSelector], advanced: &[AdvancedEventSelector]) ->
     let basic_does = |it: &EventSelector| {
         it.include_management_events() != Some(false) && it.read_write_type() != Some(&ReadWriteType::ReadOnly)
     };
-    let advanced_does = |it: &AdvancedEventSelector| {
-        let wanted = |name| it.field_selectors().iter().find(|field| field.field() == name).map(|field| field.equals());
+    let advanced_does = |selector: &AdvancedEventSelector| {
+        let wanted =
+            |name| selector.field_selectors().iter().find(|field| field.field() == name).map(|field| field.equals());
         wanted("eventCategory").is_some_and(|values| values.iter().any(|value| value == "Management"))
             && wanted("readOnly").is_none_or(|values| values.iter().any(|value| value == "false"))
     };

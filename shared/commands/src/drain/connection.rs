@@ -1,4 +1,4 @@
-//! The way to one cluster: the endpoint that EKS gives, and a token that is signed anew before it runs out.
+//! The connection to one cluster: the endpoint that EKS gives, and a token that is signed again before it expires.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -8,49 +8,49 @@ use janitor_core::Time;
 use janitor_core::model::Cluster;
 use janitor_core::text::{Command, shorten};
 
-use super::objects::{Object, ObjectKind};
+use super::objects::{ListingVersion, Object, ObjectKind};
 use super::permit::ClusterAddress;
-use super::port::{ApiServer, Filter, KubeError, Kubernetes, ListingVersion};
+use super::port::{ApiServer, Filter, KubeError, Kubernetes};
 use crate::context::Context;
 use crate::failure::Failure;
 
-/// A token lasts 15 minutes, unless the credentials that signed it end sooner.
+/// A token lasts 15 minutes, unless the credentials that signed it expire sooner.
 const RENEW_AFTER: TimeDelta = TimeDelta::minutes(5);
 pub(super) const TRY_AGAIN_AFTER: TimeDelta = TimeDelta::seconds(2);
 const BRIEF_PATIENCE: TimeDelta = TimeDelta::seconds(20);
 
-/// A failure, with whether the same call may well succeed in a moment.
-pub(super) struct Setback {
+/// A failed call to the cluster, with whether the same call may well succeed in a moment.
+pub(super) struct ClusterError {
     pub failure: Failure,
     pub may_pass: bool,
 }
 
-pub(super) type Step<T> = Result<T, Setback>;
+pub(super) type ClusterResult<T> = Result<T, ClusterError>;
 
-impl From<Failure> for Setback {
+impl From<Failure> for ClusterError {
     fn from(failure: Failure) -> Self {
         Self { failure, may_pass: false }
     }
 }
 
-impl From<Setback> for Failure {
-    fn from(setback: Setback) -> Self {
-        setback.failure
+impl From<ClusterError> for Failure {
+    fn from(error: ClusterError) -> Self {
+        error.failure
     }
 }
 
 pub(super) struct Connection<'a> {
     pub context: &'a Context<'a>,
     kubernetes: &'a dyn Kubernetes,
-    /// As it was first read.
+    /// The cluster as it was first read.
     pub cluster: Cluster,
     client: RefCell<Option<(Time, Rc<dyn ApiServer>)>>,
-    /// An endpoint that has never answered is most likely out of reach, and is not waited for.
+    /// The endpoint has answered at least once. One that never has is most likely out of reach, and is not waited for.
     has_answered: Cell<bool>,
 }
 
 impl<'a> Connection<'a> {
-    /// `None` if EKS has no such cluster.
+    /// Returns `None` if EKS has no such cluster.
     pub async fn open(
         context: &'a Context<'a>,
         kubernetes: &'a dyn Kubernetes,
@@ -70,7 +70,8 @@ impl<'a> Connection<'a> {
         ClusterAddress::here(self.context, &self.cluster.name)
     }
 
-    /// Printed `kubectl` commands name this context, so that none of them can go to another cluster.
+    /// The name of the `kubectl` context for this cluster. Printed commands give it, so that none of them can reach
+    /// another cluster.
     pub fn kubectl_context(&self) -> String {
         format!("{}.{}.{}", self.cluster.name, self.context.region, self.context.account())
     }
@@ -80,15 +81,15 @@ impl<'a> Connection<'a> {
         command.flag("name", &self.cluster.name).flag("alias", &self.kubectl_context())
     }
 
-    /// Makes a step again, for as long as it meets a setback that may pass and `may_go_on` says so.
-    pub async fn persist<T>(
+    /// Repeats `step` for as long as its failure may pass and `may_go_on` agrees.
+    pub async fn retry_while<T>(
         &self,
         may_go_on: impl Fn(&Failure) -> bool,
-        step: impl AsyncFn() -> Step<T>,
+        step: impl AsyncFn() -> ClusterResult<T>,
     ) -> Result<T, Failure> {
         loop {
             match step().await {
-                Err(Setback { failure, may_pass: true }) if may_go_on(&failure) => {
+                Err(ClusterError { failure, may_pass: true }) if may_go_on(&failure) => {
                     self.context.session.sleep(TRY_AGAIN_AFTER).await
                 }
                 outcome => return Ok(outcome?),
@@ -96,10 +97,10 @@ impl<'a> Connection<'a> {
         }
     }
 
-    /// The same, for a command that has no timeout of its own.
-    pub async fn persist_briefly<T>(&self, step: impl AsyncFn() -> Step<T>) -> Result<T, Failure> {
+    /// Repeats `step` for a short while. This is for a command that has no timeout of its own.
+    pub async fn retry_briefly<T>(&self, step: impl AsyncFn() -> ClusterResult<T>) -> Result<T, Failure> {
         let deadline = self.context.now() + BRIEF_PATIENCE;
-        self.persist(|_| self.context.now() < deadline, step).await
+        self.retry_while(|_| self.context.now() < deadline, step).await
     }
 
     pub async fn server(&self) -> Result<Rc<dyn ApiServer>, Failure> {
@@ -116,37 +117,42 @@ impl<'a> Connection<'a> {
         let (url, authority) = endpoint.as_ref().ok_or_else(no_endpoint)?;
         let token = session.cluster_token(region, name).await?;
         let server: Rc<_> =
-            self.kubernetes.client(url, authority, &token).map_err(|it| self.setback("connect", it))?.into();
+            self.kubernetes.client(url, authority, &token).map_err(|it| self.error_of("connect", it))?.into();
         self.client.replace(Some((session.now(), Rc::clone(&server))));
         Ok(server)
     }
 
-    /// With the listing's version. `None` if the cluster has no such kind.
+    /// Lists objects, and returns them with the listing's version. `None` if the cluster has no such kind.
     pub async fn list(
         &self,
         kind: &ObjectKind,
         namespace: Option<&str>,
         wanted: Filter<'_>,
-    ) -> Step<Option<(ListingVersion, Vec<Object>)>> {
+    ) -> ClusterResult<Option<(ListingVersion, Vec<Object>)>> {
         let listing = self.server().await?.list(kind, namespace, wanted).await;
-        let listing = listing.map_err(|error| self.setback(&format!("list {kind}"), error))?;
+        let listing = listing.map_err(|error| self.error_of(&format!("list {kind}"), error))?;
         self.has_answered.set(true);
         let object = |json| Object { kind: kind.clone(), json };
         Ok(listing.map(|listing| (listing.version, listing.objects.into_iter().map(object).collect())))
     }
 
-    pub async fn objects(&self, kind: &ObjectKind, namespace: Option<&str>, wanted: Filter<'_>) -> Step<Vec<Object>> {
+    pub async fn objects(
+        &self,
+        kind: &ObjectKind,
+        namespace: Option<&str>,
+        wanted: Filter<'_>,
+    ) -> ClusterResult<Vec<Object>> {
         Ok(self.list(kind, namespace, wanted).await?.map(|(_, objects)| objects).unwrap_or_default())
     }
 
-    /// `doing` is a verb and a kind, as a ClusterRole has them.
-    pub fn setback(&self, doing: &str, error: KubeError) -> Setback {
+    /// Explains a failed call. `doing` is a verb and a kind, as a ClusterRole spells them.
+    pub fn error_of(&self, doing: &str, error: KubeError) -> ClusterError {
         let may_pass = match error {
             KubeError::Busy(_) | KubeError::Outdated(_) => true,
             KubeError::Unreachable(_) => self.has_answered.get(),
             KubeError::Unauthorised(_) | KubeError::Forbidden(_) | KubeError::Refused(_) => false,
         };
-        Setback { failure: self.failure(doing, error), may_pass }
+        ClusterError { failure: self.failure(doing, error), may_pass }
     }
 
     fn failure(&self, doing: &str, error: KubeError) -> Failure {

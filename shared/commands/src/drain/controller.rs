@@ -1,18 +1,20 @@
-//! The AWS Load Balancer Controller: its finalizers, and whether it is there to take them off.
+//! The AWS Load Balancer Controller: its finalizers, and whether it is running to take them off.
 
 use chrono::TimeDelta;
 use janitor_core::Time;
 use serde_json::Value;
 
 use super::objects::*;
-use super::view::View;
+use super::view::ClusterView;
 
-/// A controller with no scheduled pod is dead after this long. So is one that none of the usual names finds.
+/// A controller that has no scheduled pod counts as dead after this long. So does one that cannot be found under any of
+/// the usual names.
 pub(super) const DEAD_WITHOUT_POD_AFTER: TimeDelta = TimeDelta::seconds(10);
-/// A pod that is starting has this long to become ready.
+/// A controller's pod that is starting has this long to become ready.
 const DEAD_WITH_POD_AFTER: TimeDelta = TimeDelta::minutes(5);
 
-/// The janitor clears what these finalizers guard, once the cluster is gone. Any other finalizer may guard data.
+/// The finalizers that a drain may take off, because the janitor removes what they protect once the cluster is gone.
+/// Any other finalizer may protect data.
 const CLEARABLE: [&str; 5] = [
     "ingress.k8s.aws/resources",
     "service.k8s.aws/resources",
@@ -30,7 +32,8 @@ pub(super) fn is_its_finalizer(finalizer: &str) -> bool {
     is_clearable(finalizer) || ["gateway.k8s.aws/", "aga.k8s.aws/"].iter().any(|it| finalizer.starts_with(it))
 }
 
-/// For a Deployment or a pod. A chart can be installed under any name, so any sign counts.
+/// Whether a Deployment or a pod is the controller. Its chart can be installed under any name, so a match in the name,
+/// the label or the image is enough.
 pub(super) fn is_controllers_workload(json: &Value) -> bool {
     let names = ["/metadata/name", "/metadata/labels/app.kubernetes.io~1name"].map(|pointer| text(json, pointer));
     let mut signs = images_of(json).chain(names);
@@ -43,7 +46,7 @@ fn images_of(json: &Value) -> impl Iterator<Item = &str> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Controller<'a>(pub &'a View);
+pub(super) struct Controller<'a>(pub &'a ClusterView);
 
 impl<'a> Controller<'a> {
     pub fn deployment(self) -> Option<&'a Object> {
@@ -55,18 +58,19 @@ impl<'a> Controller<'a> {
         deployments.any(|it| it.json["status"]["readyReplicas"].as_u64() > Some(0))
     }
 
-    /// Its pods that have a node, and have not ended.
+    /// The controller's pods that have a node and have not ended.
     pub fn scheduled_pods(self) -> impl Iterator<Item = &'a Object> {
         self.0.of(POD).filter(|pod| is_controllers_workload(&pod.json) && is_scheduled(pod))
     }
 
-    /// Whether it has no ready pod, and none that could still be starting.
+    /// Whether the controller has no ready pod, and none that could still be starting.
     pub fn looks_dead(self, now: Time) -> bool {
         let has_had_time = |pod: &Object| last_change_of(pod).is_some_and(|time| now >= time + DEAD_WITH_POD_AFTER);
         !self.is_ready() && self.scheduled_pods().all(has_had_time)
     }
 
-    /// Before version 3.0 it will not finish a Gateway that has routes. `None` if its image does not show the version.
+    /// Before version 3.0 the controller will not finish deleting a Gateway that has routes. Returns `None` if the
+    /// image does not show the version.
     pub fn finishes_gateways_with_routes(self) -> Option<bool> {
         let major = |image: &str| {
             image.split('@').next()?.rsplit_once(':')?.1.trim_start_matches('v').split_once('.')?.0.parse().ok()
@@ -80,14 +84,14 @@ pub(super) fn is_scheduled(pod: &Object) -> bool {
     pod.node().is_some() && !pod.is_ending() && !["Succeeded", "Failed"].contains(&text(&pod.json, "/status/phase"))
 }
 
-/// When a pod was made, or last stopped being ready.
+/// When a pod was created, or last stopped being ready.
 fn last_change_of(pod: &Object) -> Option<Time> {
     let ready = each(&pod.json, "/status/conditions").filter(|condition| condition["type"] == "Ready");
     let times = ready.map(|it| text(it, "/lastTransitionTime")).chain([text(&pod.json, "/metadata/creationTimestamp")]);
     times.filter_map(|time| time.parse().ok()).max()
 }
 
-/// For how long a drain has seen the controller out of order.
+/// For how long a drain has seen the controller not working.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Outage {
     unready_since: Option<Time>,

@@ -30,13 +30,14 @@ pub struct Drained {
     /// The load balancers that no controller will delete.
     pub orphans: Vec<String>,
     pub next: Vec<NextStep>,
-    /// What ended it early, after it may have changed something.
+    /// The failure that ended the drain early, possibly after it had changed something.
     #[serde(skip)]
     pub(crate) failure: Option<Failure>,
-    /// It had its permit.
+    /// The drain got its permit.
     #[serde(skip)]
     pub(crate) was_begun: bool,
-    /// The steps that are for `drain` itself. Under `guard` the destroy follows, and the guard lifts the fence.
+    /// How many of the last steps apply only when `drain` is run by itself. Under `guard` the destroy follows, and
+    /// `guard` lifts the fence.
     #[serde(skip)]
     pub(super) own_steps: usize,
 }
@@ -63,15 +64,15 @@ impl Drained {
     }
 
     pub(super) async fn of(rounds: &Rounds<'_>, was_begun: bool) -> Self {
-        let Rounds { connection, view, plan, journal, stalls, .. } = rounds;
+        let Rounds { connection, view, plan, journal, hang_causes, .. } = rounds;
         let hangs = Hangs { connection, view };
         let mut items = [journal.made.clone(), plan.items.clone()].concat();
-        if !plan.is_refused {
+        if !plan.is_vetoed {
             for item in items.iter_mut().filter(|item| item.status == Status::Waiting && was_begun) {
                 let object = plan.awaited.iter().find(|it| it.path() == item.id && it.json["kind"] == item.what);
                 item.next = object.map(|object| hangs.step_for_slow(object));
             }
-            items.extend(stalls.iter().cloned().chain(hangs.of_namespaces().await).chain(hangs.of_extensions()));
+            items.extend(hang_causes.iter().cloned().chain(hangs.of_namespaces().await).chain(hangs.of_extensions()));
         }
         let mut drained = Self {
             fenced: view.of(POLICY_BINDING).next().is_some() || journal.made.iter().any(|it| it.code == "fenced"),
@@ -80,9 +81,11 @@ impl Drained {
             was_begun,
             ..Self::new(connection)
         };
-        drained.conclude(plan.is_refused);
+        drained.conclude(plan.is_vetoed);
         drained.advise(&hangs, plan);
-        drained.next.iter_mut().for_each(|it| connection.context.flags.complete_step(it));
+        for step in &mut drained.next {
+            connection.context.flags.complete_step(step);
+        }
         drained
     }
 
@@ -94,11 +97,11 @@ impl Drained {
         format!("cluster {} ({}): {words}", self.cluster, self.region)
     }
 
-    fn conclude(&mut self, is_refused: bool) {
+    fn conclude(&mut self, is_vetoed: bool) {
         let is_unfinished = self.with(Status::Waiting) + self.with(Status::WouldRemove) > 0;
         let (outcome, words) = match (self.was_begun, is_unfinished, self.with(Status::Kept) > 0) {
-            _ if is_refused && self.with(Status::Removed) > 0 => (Outcome::Blocked, "a veto has stopped the drain"),
-            _ if is_refused => (Outcome::Blocked, "the drain is refused"),
+            _ if is_vetoed && self.with(Status::Removed) > 0 => (Outcome::Blocked, "a veto has stopped the drain"),
+            _ if is_vetoed => (Outcome::Blocked, "the drain is refused"),
             (false, ..) => (Outcome::Planned, "plan only"),
             (true, true, _) => (Outcome::GaveUp, "stopped before it was drained"),
             (true, false, true) => (Outcome::Blocked, "not all is drained"),
@@ -120,7 +123,7 @@ impl Drained {
 
     fn advise(&mut self, hangs: &Hangs<'_>, plan: &Plan) {
         let fix = || Target::named_cluster(&self.cluster).command("fix", &self.region);
-        let has_no_fence = !plan.is_refused && !hangs.view.versions.contains_key(&POLICY);
+        let has_no_fence = !plan.is_vetoed && !hangs.view.versions.contains_key(&POLICY);
         let no_fence = "Before Kubernetes 1.30 there is no fence, so suspend whatever could put these objects back";
         let orphans = format!(
             "No controller will delete these load balancers: {}. `guard` clears them once the cluster is gone, and so does",
@@ -146,7 +149,7 @@ impl Drained {
             match self.outcome {
                 Outcome::Resolved => Some(NextStep::new("Run the destroy now", None)),
                 Outcome::Planned => Some(NextStep::new("To take the cluster out of service", drain())),
-                _ if plan.is_refused => None,
+                _ if plan.is_vetoed => None,
                 _ => Some(NextStep::new("Once what is named above has been dealt with", drain())),
             },
         ];

@@ -1,4 +1,4 @@
-//! The admission policy that keeps Argo CD, Flux or any operator from putting back what a drain deletes.
+//! The fence: an admission policy that stops Argo CD, Flux or any operator from putting back what a drain deletes.
 
 use janitor_core::text::Command;
 use serde_json::json;
@@ -8,7 +8,7 @@ use super::permit::ClusterAddress;
 
 pub(super) const NAME: &str = "eks-janitor-drain";
 
-/// A Service that is a LoadBalancer already can still be changed, or its finalizer could never come off.
+/// A Service that is a LoadBalancer already may still be updated. Otherwise its finalizer could never be taken off.
 const IS_ALLOWED: &str = "request.resource.resource == 'services' && \
     (object.spec.type != 'LoadBalancer' || (oldObject != null && oldObject.spec.type == 'LoadBalancer'))";
 
@@ -16,7 +16,7 @@ pub(crate) fn command_to_lift(cluster: &str, region: &str) -> Command {
     Command::new("eks-janitor drain").flag("cluster", cluster).flag("region", region).switch("lift")
 }
 
-/// In the order in which they are made.
+/// The fence's objects, in the order in which they are created.
 pub(super) fn parts(cluster: &ClusterAddress) -> [Object; 2] {
     let lift = command_to_lift(&cluster.name, &cluster.region);
     let rule = |kind: ObjectKind| {

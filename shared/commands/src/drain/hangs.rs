@@ -1,4 +1,5 @@
-//! Names what holds a deletion up inside a cluster, and that no drain overrides. It only reads.
+//! Names what stalls a deletion inside a cluster, in the cases that no drain overrides. Nothing here changes the
+//! cluster.
 
 use chrono::TimeDelta;
 use itertools::Itertools;
@@ -6,17 +7,17 @@ use janitor_core::report::{Item, Status};
 use janitor_core::text::{Command, NextStep, shorten};
 use serde_json::Value;
 
-use super::connection::{Connection, Step};
+use super::connection::{ClusterResult, Connection};
 use super::controller::{Controller, is_clearable, is_scheduled};
 use super::fence::command_to_lift;
 use super::objects::*;
-use super::view::View;
+use super::view::ClusterView;
 use crate::failure::Failure;
 
-/// A deletion whose controller is alive is no hang before it has taken this long.
+/// A deletion whose controller is alive counts as hanging only after this long.
 const HANGS_AFTER: TimeDelta = TimeDelta::minutes(5);
 
-/// By a part of the finalizer's name. The first match counts.
+/// The controller behind a finalizer, by a part of the finalizer's name. The first match counts.
 const CONTROLLERS: [(&str, &str); 10] = [
     (".services.k8s.aws", "an AWS Controller for Kubernetes (ACK)"),
     ("karpenter.", "Karpenter"),
@@ -48,14 +49,15 @@ fn finalizers_in_words(object: &Object) -> String {
     object.finalizers().map(named).join(", and ")
 }
 
-/// Gives `kubectl` commands, which name their context so that none can go to another cluster.
+/// Describes hanging objects. Its `kubectl` commands name their context, so that none can reach another cluster.
 pub(super) struct Hangs<'a> {
     pub connection: &'a Connection<'a>,
-    pub view: &'a View,
+    pub view: &'a ClusterView,
 }
 
 impl Hangs<'_> {
-    /// The objects whose deletion hangs on a finalizer, or would. A drain has its own words for these.
+    /// The objects whose deletion hangs on a finalizer, or would. A running drain describes these in its own plan
+    /// instead.
     pub fn of_finalizers(&self) -> Vec<Item> {
         let now = self.connection.context.now();
         let controller_is_dead = Controller(self.view).looks_dead(now);
@@ -76,7 +78,7 @@ impl Hangs<'_> {
         self.view.objects.iter().filter(|object| object.kind != NAMESPACE).filter_map(hang).collect()
     }
 
-    /// For an object whose controller is alive, and does not finish it.
+    /// The step for an object whose controller is alive, but does not finish deleting it.
     pub fn step_for_slow(&self, object: &Object) -> NextStep {
         match Controller(self.view).deployment().filter(|_| object.finalizers().any(is_clearable)) {
             Some(controller) => {
@@ -94,7 +96,7 @@ impl Hangs<'_> {
         routes.iter().map(|route| self.kept(item(route), route, "If the route may go", "delete")).collect()
     }
 
-    /// The fence of an earlier drain.
+    /// The fence of an earlier drain, if it is still up.
     pub fn of_fence(&self) -> Option<Item> {
         let Connection { context, cluster, .. } = self.connection;
         let reason = "an earlier drain's fence is up, and refuses new load balancers and nodes";
@@ -105,13 +107,15 @@ impl Hangs<'_> {
         Some(Item { next: Some(next), ..item })
     }
 
-    /// A webhook or an APIService with no pod behind it.
+    /// The webhooks and APIServices that have no pod behind them.
     pub fn of_extensions(&self) -> Vec<Item> {
         let advice = "Start its pods again. Or, if they are gone for good";
-        let webhooks = self.view.webhooks().filter_map(|it| {
-            let reason =
-                format!("no pod answers for {}, so it refuses all that it checks", self.view.dead_hooks(it).first()?);
-            Some(self.kept(it.item(Status::Kept, "webhook-dead", reason), it, advice, "delete"))
+        let webhooks = self.view.webhooks().filter_map(|configuration| {
+            let reason = format!(
+                "no pod answers for {}, so it refuses all that it checks",
+                self.view.dead_hooks(configuration).first()?
+            );
+            Some(self.kept(configuration.item(Status::Kept, "webhook-dead", reason), configuration, advice, "delete"))
         });
         let reason = "it is not available, so no namespace can finish its deletion";
         let services = self
@@ -121,7 +125,7 @@ impl Hangs<'_> {
         webhooks.chain(services).collect()
     }
 
-    /// What is left in the namespaces that are being deleted, but for the kinds that the view has.
+    /// What is left in the namespaces that are being deleted. Kinds that a drain handles itself are left out.
     pub async fn of_namespaces(&self) -> Vec<Item> {
         let mut items = Vec::new();
         for namespace in self.view.of(NAMESPACE).filter(|it| it.is_ending()) {
@@ -162,8 +166,8 @@ impl Hangs<'_> {
         Ok(objects.map(|it| self.kept(waiting_for_finalizers(&it, Status::Kept), &it, advice, "describe")).collect())
     }
 
-    /// What keeps Karpenter from emptying these claims' nodes.
-    pub async fn of_evictions(&self, claims: &[&Object]) -> Step<Vec<Item>> {
+    /// What stops Karpenter from emptying the nodes of these NodeClaims.
+    pub async fn of_evictions(&self, claims: &[&Object]) -> ClusterResult<Vec<Item>> {
         let nodes = claims.iter().filter_map(|claim| claim.node()).collect_vec();
         if nodes.is_empty() {
             return Ok(Vec::new());
@@ -193,7 +197,7 @@ impl Hangs<'_> {
         Ok(pinned.chain(holding).map(item).collect())
     }
 
-    /// For where any of these items has a `kubectl` command.
+    /// The step that sets up the `kubectl` context, if any of these items has a `kubectl` command.
     pub fn step_to_reach(&self, items: &[Item]) -> Option<NextStep> {
         let mut commands = items.iter().filter_map(|item| item.next.as_ref()?.command.as_ref());
         commands.any(|command| command.starts_with("kubectl ")).then(|| {
@@ -218,7 +222,8 @@ impl Hangs<'_> {
     }
 }
 
-/// From `Some resources are remaining: dbinstances.rds.services.k8s.aws has 1 resource instances, pods. has 2 …`.
+/// Reads the kinds from a message such as `Some resources are remaining: dbinstances.rds.services.k8s.aws has 1
+/// resource instances, pods. has 2 …`.
 fn remaining_kinds(message: &str) -> Vec<ObjectKind> {
     message
         .split(' ')

@@ -1,4 +1,4 @@
-//! Makes the gate's changes, each on record first with its object's manifest.
+//! Makes the changes that the gate allows. Each is first put on record, with its object's manifest.
 
 use futures::{StreamExt, stream};
 use itertools::Itertools;
@@ -15,7 +15,7 @@ use crate::failure::Failure;
 
 const CHANGES_AT_ONCE: usize = 16;
 
-/// The members of the family of a cluster's drains.
+/// The names under which a drain and a lifting of the fence are recorded.
 pub(super) const DRAIN: &str = "drain";
 pub(super) const LIFT: &str = "lift";
 /// The code of an object that a drain has deleted.
@@ -34,7 +34,7 @@ pub(super) struct Journal<'a> {
 }
 
 impl<'a> Journal<'a> {
-    /// `name` is [`DRAIN`] or [`LIFT`], since one run may do both.
+    /// `name` is [`DRAIN`] or [`LIFT`]. They are recorded apart, because one run of `guard` may do both.
     pub fn new(connection: &'a Connection<'a>, name: &str) -> Self {
         let (context, cluster) = (connection.context, &connection.cluster.name);
         let key = JobKey { family: family_of_drains(&context.region, cluster), member: name.into() };
@@ -42,7 +42,8 @@ impl<'a> Journal<'a> {
         Self { connection, job, pages: 0, made: Vec::new() }
     }
 
-    /// Begins no call once `may_go_on` says no. Those have no answer.
+    /// Makes the changes, and returns each one's answer. No call is begun once `may_go_on` returns false, and such a
+    /// change has no answer.
     pub async fn apply(
         &mut self,
         changes: &[Change],
@@ -72,7 +73,8 @@ impl<'a> Journal<'a> {
         Ok(answers)
     }
 
-    /// A drain that changed nothing leaves no record. A lifting does, because the next one begins after it.
+    /// Closes the record. A drain that changed nothing leaves none. A lifting always does, because the next lifting
+    /// restores only what was drained after it.
     pub fn close(&mut self, outcome: Outcome, headline: &str) -> Result<(), Failure> {
         let context = self.connection.context;
         (self.job.open, self.job.updated_at) = (false, context.now());

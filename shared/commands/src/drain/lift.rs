@@ -6,7 +6,7 @@ use janitor_core::report::Outcome;
 use janitor_core::text::{Command, NextStep, count};
 use serde_json::{Value, json};
 
-use super::connection::{Connection, Step};
+use super::connection::{ClusterResult, Connection};
 use super::drained::Drained;
 use super::fence;
 use super::gate::Change;
@@ -14,18 +14,19 @@ use super::journal::{DRAIN, DRAINED, Journal, LIFT, family_of_drains};
 use super::objects::{POLICY, POLICY_BINDING};
 use crate::failure::Failure;
 
-/// The kinds that a drain deletes for their own sake. A dead controller's webhook is better left gone.
+/// The kinds whose manifests are written out. A dead controller's webhook is not among them, because it would only
+/// block changes again.
 const RESTORED: [&str; 4] = ["Ingress", "Gateway", "Service", "NodePool"];
 
 pub(super) async fn lift(connection: &Connection<'_>) -> Result<Drained, Failure> {
     let (manifests, mut journal) = (drained_since_last_lift(connection)?, Journal::new(connection, LIFT));
     let restore = write_out(connection, &manifests)?;
-    let changes = connection.persist_briefly(async || fence_parts(connection).await).await?;
+    let changes = connection.retry_briefly(async || fence_parts(connection).await).await?;
     if !changes.is_empty() {
         for (change, answer) in changes.iter().zip(journal.apply(&changes, &|_| true).await?) {
             answer
                 .transpose()
-                .map_err(|error| connection.setback(&format!("delete {}", change.object().kind), error))?;
+                .map_err(|error| connection.error_of(&format!("delete {}", change.object().kind), error))?;
         }
     }
     let mut lifted = Drained::new(connection);
@@ -46,12 +47,14 @@ pub(super) async fn lift(connection: &Connection<'_>) -> Result<Drained, Failure
         None if changes.is_empty() => Vec::new(),
         None => vec![NextStep::new("This machine has no record of what was drained, so deploy that again", None)],
     };
-    lifted.next.iter_mut().for_each(|step| connection.context.flags.complete_step(step));
+    for step in &mut lifted.next {
+        connection.context.flags.complete_step(step);
+    }
     lifted.items = journal.made;
     Ok(lifted)
 }
 
-async fn fence_parts(connection: &Connection<'_>) -> Step<Vec<Change>> {
+async fn fence_parts(connection: &Connection<'_>) -> ClusterResult<Vec<Change>> {
     let mut changes = Vec::new();
     for kind in [POLICY_BINDING, POLICY] {
         let parts = connection.objects(&kind, None, &|object| object["metadata"]["name"] == fence::NAME).await?;
@@ -60,7 +63,8 @@ async fn fence_parts(connection: &Connection<'_>) -> Step<Vec<Change>> {
     Ok(changes)
 }
 
-/// The newest manifest of each object. What an earlier cluster of this name lost is left out.
+/// The newest manifest of each object that was drained since the last lifting. Drains of an earlier cluster of the same
+/// name are left out.
 fn drained_since_last_lift(connection: &Connection<'_>) -> Result<Vec<Value>, Failure> {
     let Connection { context, cluster, .. } = connection;
     let mut runs = context.records.own.runs_of(&family_of_drains(&context.region, &cluster.name))?;
@@ -77,7 +81,7 @@ fn drained_since_last_lift(connection: &Connection<'_>) -> Result<Vec<Value>, Fa
     Ok(newest.into_values().collect())
 }
 
-/// Returns the command that applies them, if there are any.
+/// Writes the manifests to a file, and returns the command that applies them. `None` if there are none.
 fn write_out(connection: &Connection<'_>, manifests: &[Value]) -> Result<Option<Command>, Failure> {
     if manifests.is_empty() {
         return Ok(None);

@@ -1,9 +1,11 @@
-//! `drain`: has a live cluster's own controllers give back its load balancers and nodes, before its destroy.
+//! `drain`: makes a live cluster's own controllers release its load balancers and nodes, before the cluster is
+//! destroyed.
 //!
-//! `view` reads the cluster and `outside` reads AWS. From those, `plan` says what is next, and `journal` does it. Only
-//! the `gate` can allow a change, and it needs a `permit`. `rounds` repeats all that. `hangs` names what no drain
-//! overrides, and `lift` is the way back.
+//! `read` fills the `view` of the cluster, and `aws_view` reads AWS. From those, `plan` says what is next, and
+//! `journal` does it. Only the `gate` can allow a change, and it needs a `permit`. `rounds` repeats all that. `hangs`
+//! names what no drain overrides, and `lift` is the way back.
 
+mod aws_view;
 mod connection;
 mod controller;
 mod drained;
@@ -13,11 +15,11 @@ mod hangs;
 mod journal;
 mod lift;
 mod objects;
-mod outside;
 mod permit;
 mod plan;
 mod pools;
 mod port;
+mod read;
 mod rounds;
 #[cfg(test)]
 mod tests;
@@ -32,12 +34,12 @@ use hangs::{CONTROLLER_DEAD, Hangs};
 use janitor_core::report::{Item, Outcome, list_items};
 use janitor_core::target::TargetSpec;
 use janitor_core::text::{NextStep, clean};
-pub use objects::{Object, ObjectKind};
+pub use objects::{ListingVersion, Object, ObjectKind};
 pub(crate) use permit::profile_in_doubt;
 pub use permit::{ClusterAddress, Grounds};
-pub use port::{ApiServer, Filter, KubeError, KubeResult, Kubernetes, Listing, ListingVersion};
+pub use port::{ApiServer, Filter, KubeError, KubeResult, Kubernetes, Listing};
 use rounds::Rounds;
-use view::View;
+use view::ClusterView;
 
 use crate::console::{Console, Stop};
 use crate::context::Context;
@@ -47,7 +49,7 @@ pub const USUAL_TIMEOUT: TimeDelta = TimeDelta::minutes(20);
 
 pub struct Options<'a> {
     pub grounds: &'a Grounds,
-    /// Counted from the permit.
+    /// How long the drain may take, counted from the permit.
     pub timeout: TimeDelta,
     pub stop: &'a Stop,
     /// Called once there is a permit, before the first change.
@@ -69,7 +71,7 @@ async fn connect<'a>(
     Connection::open(context, kubernetes, cluster.name()).await?.ok_or_else(missing)
 }
 
-/// What a drain would do. It only reads.
+/// Shows what a drain would do, and changes nothing.
 pub async fn dry_run(
     context: &Context<'_>,
     kubernetes: &dyn Kubernetes,
@@ -80,7 +82,7 @@ pub async fn dry_run(
     Ok(Drained::of(&Rounds::begin(&connection, console).await?, false).await)
 }
 
-/// An error means that nothing was changed.
+/// Drains the cluster. An error means that nothing was changed.
 pub async fn run(
     context: &Context<'_>,
     kubernetes: &dyn Kubernetes,
@@ -91,20 +93,22 @@ pub async fn run(
     let connection = connect(context, kubernetes, cluster).await?;
     let mut rounds = Rounds::begin(&connection, console).await?;
     let shown = Drained::of(&rounds, false).await;
-    if rounds.plan.is_refused {
+    if rounds.plan.is_vetoed {
         return Ok(shown);
     }
     context.records.own.prepare(context.now())?;
-    context.warning_for_clusters([cluster.name()]).inspect(|warning| console.say(warning));
-    let typed = (!options.grounds.has_yes).then(|| ask_for_name(&shown, options.grounds, console)).transpose()?;
+    if let Some(warning) = context.warning_for_clusters([cluster.name()]) {
+        console.say(&warning);
+    }
+    let typed = (!options.grounds.is_agreed).then(|| ask_for_name(&shown, options.grounds, console)).transpose()?;
     let Some(permit) = options.grounds.permit(&connection.address(), &connection.cluster, typed.as_deref()) else {
         let headline = shown.heading("not drained, as that was not its name");
         return Ok(Drained { outcome: Outcome::GaveUp, headline, ..Drained::new(&connection) });
     };
-    // A veto may have been put on while the question was open.
+    // Somebody may have added a veto while the question was waiting for its answer.
     if typed.is_some() {
         rounds.read_every_veto().await?;
-        if rounds.plan.is_refused {
+        if rounds.plan.is_vetoed {
             return Ok(Drained::of(&rounds, false).await);
         }
     }
@@ -123,7 +127,7 @@ fn ask_for_name(shown: &Drained, grounds: &Grounds, console: &dyn Console) -> Re
     console.tell(&list_items(&shown.items, console.layout()));
     if !console.can_ask() {
         let cause = format!("cluster {cluster} was not drained, because there is no terminal on which to confirm that");
-        return Err(Failure::new(cause, format!("Run it in a terminal, or add {}.", grounds.yes_is)));
+        return Err(Failure::new(cause, format!("Run it in a terminal, or add {}.", grounds.flags_to_agree)));
     }
     console.say(&format!("This takes cluster {cluster} in account {account}, {region}, out of service."));
     Ok(clean(&console.ask("Type its name to go on", None)).to_owned())
@@ -143,13 +147,13 @@ pub async fn lift(
 pub(crate) struct Inside {
     pub items: Vec<Item>,
     pub next: Vec<NextStep>,
-    /// A drain would get past some of it.
+    /// A drain would get past some of the items.
     pub needs_drain: bool,
-    /// Somebody has begun to delete some of it.
+    /// Somebody has begun to delete some of the cluster's objects.
     pub has_deletions: bool,
 }
 
-/// Only reads. If the cluster cannot be reached, that is the one step.
+/// Finds what hangs inside a cluster, and changes nothing. If the cluster cannot be reached, the only step says so.
 pub(crate) async fn look_inside(context: &Context<'_>, kubernetes: &dyn Kubernetes, cluster: &str) -> Inside {
     let inside = async {
         let Some(connection) =
@@ -157,19 +161,25 @@ pub(crate) async fn look_inside(context: &Context<'_>, kubernetes: &dyn Kubernet
         else {
             return Ok(Inside::default());
         };
-        let view = &connection.persist_briefly(async || View::read(&connection).await).await?;
+        let view = &connection.retry_briefly(async || ClusterView::read(&connection).await).await?;
         let hangs = Hangs { connection: &connection, view };
         let parts = [hangs.of_finalizers(), hangs.of_namespaces().await, hangs.of_extensions()];
         let items: Vec<_> = parts.into_iter().flatten().chain(hangs.of_fence()).collect();
         let mut next = Vec::from_iter(hangs.step_to_reach(&items));
-        next.iter_mut().for_each(|step| context.flags.complete_step(step));
+        for step in &mut next {
+            context.flags.complete_step(step);
+        }
         let has_deletions = view.objects.iter().any(Object::is_ending);
         let needs_drain = items.iter().any(|item| item.code == CONTROLLER_DEAD);
         Ok::<_, Failure>(Inside { has_deletions, needs_drain, items, next })
     };
-    let unread = |it: Failure| {
+    let unread = |failure: Failure| {
         NextStep::new(
-            format!("Its Kubernetes objects were not read: {}. {}", it.cause, it.remedy.trim_end_matches('.')),
+            format!(
+                "Its Kubernetes objects were not read: {}. {}",
+                failure.cause,
+                failure.remedy.trim_end_matches('.')
+            ),
             None,
         )
     };

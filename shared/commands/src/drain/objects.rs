@@ -1,4 +1,4 @@
-//! The kinds of object that a drain reads, and the few fields of them that it goes by.
+//! The kinds of object that a drain reads, and the few fields of them that it uses.
 
 use std::borrow::Cow;
 
@@ -39,7 +39,7 @@ pub(super) const VALIDATING_WEBHOOK: ObjectKind = kind(ADMISSION, "validatingweb
 pub(super) const MUTATING_WEBHOOK: ObjectKind = kind(ADMISSION, "mutatingwebhookconfigurations");
 pub(super) const POLICY: ObjectKind = kind(ADMISSION, "validatingadmissionpolicies");
 pub(super) const POLICY_BINDING: ObjectKind = kind(ADMISSION, "validatingadmissionpolicybindings");
-/// What attaches itself to a Gateway.
+/// The kinds that attach themselves to a Gateway.
 pub(super) const ROUTES: [ObjectKind; 5] = [
     kind(GATEWAYS, "httproutes"),
     kind(GATEWAYS, "grpcroutes"),
@@ -57,14 +57,14 @@ pub(super) const CONTROLLERS_OTHER_KINDS: [ObjectKind; 5] = [
 ];
 
 impl ObjectKind {
-    /// From `dbinstances.rds.services.k8s.aws`, or `pods.`.
+    /// Parses a name such as `dbinstances.rds.services.k8s.aws` or `pods.`.
     pub(super) fn parse(text: &str) -> Self {
         let (plural, group) = text.split_once('.').unwrap_or((text, ""));
         Self { group: group.to_owned().into(), plural: plural.to_owned().into() }
     }
 }
 
-/// As `kubectl` takes it.
+/// Writes the kind as `kubectl` accepts it.
 impl std::fmt::Display for ObjectKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(format!("{}.{}", self.plural, self.group).trim_end_matches('.'))
@@ -110,12 +110,12 @@ impl Object {
         text(&self.json, "/metadata/resourceVersion")
     }
 
-    /// `web/front`, or just the name where there is no namespace.
+    /// The namespace and the name, as in `web/front`. Just the name if there is no namespace.
     pub(super) fn path(&self) -> String {
         self.namespace().map_or(self.name().into(), |namespace| format!("{namespace}/{}", self.name()))
     }
 
-    /// `Ingress web/front`.
+    /// The kind and the path, as in `Ingress web/front`.
     pub(super) fn title(&self) -> String {
         format!("{} {}", text(&self.json, "/kind"), self.path())
     }
@@ -136,12 +136,13 @@ impl Object {
         has_keep_mark(&self.json)
     }
 
-    /// When somebody asked for its deletion.
+    /// When somebody asked for the object's deletion.
     pub(super) fn ending_since(&self) -> Option<Time> {
         text(&self.json, "/metadata/deletionTimestamp").parse().ok()
     }
 
-    /// Auto Mode's built-in pools are switched off through EKS, which ends their nodes with the cluster.
+    /// Whether this is one of Auto Mode's built-in NodePools. A drain leaves those alone, because EKS ends their nodes
+    /// with the cluster.
     pub(super) fn is_built_in(&self) -> bool {
         self.label("app.kubernetes.io/managed-by") == Some("eks")
     }
@@ -151,7 +152,8 @@ impl Object {
         self.json["spec"]["nodeName"].as_str().or(self.json["status"]["nodeName"].as_str())
     }
 
-    /// Kubernetes deletes this with its owner, and Karpenter a claim with the pool that its label names.
+    /// Whether this object is deleted with `owner`. Kubernetes follows owner references, and Karpenter deletes a
+    /// NodeClaim with the NodePool that its label names.
     pub(super) fn goes_with(&self, owner: &Self) -> bool {
         each(&self.json, "/metadata/ownerReferences").any(|it| it["uid"] == owner.uid())
             || (self.kind == NODE_CLAIM
@@ -159,25 +161,27 @@ impl Object {
                 && self.label("karpenter.sh/nodepool") == Some(owner.name()))
     }
 
-    /// Whether it is of a kind that can have a load balancer.
+    /// Whether the object is of a kind that can have a load balancer.
     pub(super) fn can_have_balancer(&self) -> bool {
         [INGRESS, GATEWAY].contains(&self.kind) || (self.kind == SERVICE && self.json["spec"]["type"] == "LoadBalancer")
     }
 
-    /// Whether it is a TargetGroupBinding that the controller made, and so deletes with an Ingress or a Service.
+    /// Whether the object is a TargetGroupBinding that the controller made, and so deletes with an Ingress or a
+    /// Service.
     pub(super) fn is_generated_binding(&self) -> bool {
         let mut labels = self.json["metadata"]["labels"].as_object().into_iter().flatten();
         self.kind == TARGET_BINDING && labels.any(|(key, _)| key.contains(".k8s.aws") && key.contains("/stack"))
     }
 
-    /// The host names at which it is reached, in lower case.
+    /// The host names of the object's load balancers, in lower case.
     pub(super) fn addresses(&self) -> impl Iterator<Item = String> {
         let of_balancer = each(&self.json, "/status/loadBalancer/ingress").map(|it| text(it, "/hostname"));
         let all = of_balancer.chain(each(&self.json, "/status/addresses").map(|it| text(it, "/value")));
         all.filter(|it| !it.is_empty()).map(str::to_lowercase)
     }
 
-    /// What a controller calls it in its balancer's tags. Ingresses that share one go by their group's name.
+    /// The names that a controller gives this object in its load balancer's tags. Ingresses that share a load balancer
+    /// are named by their group.
     pub(super) fn names_in_tags(&self) -> impl Iterator<Item = String> {
         let annotated = self.json["metadata"]["annotations"]["alb.ingress.kubernetes.io/group.name"].as_str();
         let groups = self.finalizers().filter_map(|it| it.strip_prefix("group.ingress.k8s.aws/")).chain(annotated);
@@ -193,7 +197,7 @@ impl Object {
         })
     }
 
-    /// Whether this disruption budget's selector picks that pod.
+    /// Whether this disruption budget's selector matches that pod.
     pub(super) fn selects(&self, pod: &Self) -> bool {
         let selector = &self.json["spec"]["selector"];
         let mut labels = selector["matchLabels"].as_object().into_iter().flatten();
@@ -213,15 +217,17 @@ impl Object {
             && each(selector, "/matchExpressions").all(is_met)
     }
 
-    /// Without what the server has added, so that `kubectl apply` takes it.
+    /// The object without the fields that the server has added, so that `kubectl apply` accepts it.
     pub(super) fn manifest(&self) -> Value {
         let mut manifest = self.json.clone();
         manifest.as_object_mut().map(|it| it.remove("status"));
         let is_authored =
             |key: &String, _: &mut Value| ["name", "namespace", "labels", "annotations"].contains(&key.as_str());
-        manifest["metadata"].as_object_mut().into_iter().for_each(|it| it.retain(is_authored));
+        if let Some(metadata) = manifest["metadata"].as_object_mut() {
+            metadata.retain(is_authored);
+        }
         if let Some(spec) = manifest.get_mut("spec").and_then(Value::as_object_mut).filter(|_| self.kind == SERVICE) {
-            // The cluster gave the Service these addresses, and may have given them to another since.
+            // The cluster assigned these addresses to the Service, and may have given them to another Service since.
             spec.retain(|key, _| !key.starts_with("clusterIP"));
         }
         manifest
@@ -230,4 +236,12 @@ impl Object {
     pub(super) fn item(&self, status: Status, code: &str, reason: impl Into<String>) -> Item {
         Item::new(Kind::KubernetesObject, &self.path(), text(&self.json, "/kind"), status, code, reason)
     }
+}
+
+/// The point at which a watch must begin in order to continue from a listing.
+#[derive(Clone, Debug, Default)]
+pub struct ListingVersion {
+    /// The API version, such as `karpenter.sh/v1`. The other versions of a group need not have the kind.
+    pub api: String,
+    pub resource: String,
 }

@@ -1,6 +1,6 @@
-//! The permit, without which the gate makes no change. It names one cluster, whose destroy is certain to follow.
+//! The permit, without which the gate allows no change. A permit names one cluster, whose destroy is certain to follow.
 //!
-//! Anything that cannot be read gives no permit.
+//! If the command or its plan cannot be read, there is no permit.
 
 use janitor_core::Time;
 use janitor_core::model::Cluster;
@@ -9,7 +9,7 @@ use janitor_core::target::TargetSpec;
 use crate::context::Context;
 use crate::tool::{GuardedCommand, SavedPlan, Tool, Variables};
 
-/// Together these are a cluster's ARN.
+/// The three parts of a cluster's ARN.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ClusterAddress {
     pub account: String,
@@ -45,25 +45,25 @@ impl Permit {
     }
 }
 
-/// What shows that a cluster is about to be destroyed.
+/// The evidence that a cluster is about to be destroyed.
 #[derive(Clone, Debug)]
 pub struct Grounds {
-    /// The clusters that the command deletes. `None` where only the person's word says which.
+    /// The clusters that the command deletes. `None` if there is only the person's word for it.
     deletes: Option<Vec<ClusterAddress>>,
-    /// Without a yes, the cluster's name must be typed.
-    pub has_yes: bool,
-    /// The flags that would be a yes.
-    pub yes_is: &'static str,
+    /// The person has agreed in advance. Otherwise they must type the cluster's name.
+    pub is_agreed: bool,
+    /// The flags with which the person could agree in advance.
+    pub flags_to_agree: &'static str,
 }
 
 impl Grounds {
-    /// For `drain` itself. The error is why there are none.
+    /// The grounds when `drain` is run by itself. The error says why there are none.
     pub fn of_persons_word(yes: bool, profile_in_doubt: Option<String>) -> Result<Self, String> {
-        profile_in_doubt.map_or(Ok(Self { deletes: None, has_yes: yes, yes_is: "--yes" }), Err)
+        profile_in_doubt.map_or(Ok(Self { deletes: None, is_agreed: yes, flags_to_agree: "--yes" }), Err)
     }
 
-    /// `plan` is Terraform's saved plan. `aimed_at` is the cluster that the arguments of `eksctl` or `aws` name, in the
-    /// account and the region that the command itself will use.
+    /// The grounds that a guarded command gives. `plan` is Terraform's saved plan. `aimed_at` is the cluster that the
+    /// arguments of `eksctl` or `aws` name, in the account and the region that the command itself will use.
     pub(crate) fn of_command(
         command: &GuardedCommand,
         plan: Option<&Result<SavedPlan, String>>,
@@ -77,9 +77,13 @@ impl Grounds {
                 let plan = plan.ok_or_else(unread)?.as_ref().map_err(String::clone)?;
                 Ok(Self {
                     deletes: Some(plan.deletes.iter().filter_map(ClusterAddress::of_arn).collect()),
-                    // `--yes` never answers Terraform's own question.
-                    has_yes: terraform.is_approved() && (command.is_plain || yes),
-                    yes_is: if command.is_plain { "-auto-approve to the command" } else { "-auto-approve and --yes" },
+                    // `--yes` never answers Terraform's own prompt, so the command must have `-auto-approve`.
+                    is_agreed: terraform.is_approved() && (command.is_plain || yes),
+                    flags_to_agree: if command.is_plain {
+                        "-auto-approve to the command"
+                    } else {
+                        "-auto-approve and --yes"
+                    },
                 })
             }
             Tool::Eksctl(arguments) | Tool::Aws(arguments) => {
@@ -92,7 +96,7 @@ impl Grounds {
         }
     }
 
-    /// The error is why these are no grounds for draining this cluster.
+    /// Passes if these grounds are for this cluster. The error says why they are not.
     pub fn cover(&self, cluster: &ClusterAddress) -> Result<(), String> {
         match &self.deletes {
             Some(deleted) if !deleted.contains(cluster) => Err(match deleted.first() {
@@ -105,13 +109,13 @@ impl Grounds {
 
     /// `typed` is what the person answered when they were asked for the cluster's name.
     pub(super) fn permit(&self, address: &ClusterAddress, cluster: &Cluster, typed: Option<&str>) -> Option<Permit> {
-        let is_granted = self.cover(address).is_ok() && (self.has_yes || typed == Some(&address.name));
+        let is_granted = self.cover(address).is_ok() && (self.is_agreed || typed == Some(&address.name));
         is_granted.then(|| Permit { cluster: address.clone(), created_at: cluster.created_at })
     }
 }
 
-/// The AWS CLI prefers `AWS_DEFAULT_PROFILE` to `AWS_PROFILE`, and the SDK ignores it. Where they differ, a cluster's
-/// name may mean a namesake in another account. Returns that in words.
+/// Returns a warning if the janitor and the AWS CLI would use different profiles. The CLI prefers `AWS_DEFAULT_PROFILE`
+/// to `AWS_PROFILE`, and the SDK ignores it. The cluster's name could then mean two clusters in two accounts.
 pub(crate) fn profile_in_doubt(given: Option<&str>, variables: Variables<'_>) -> Option<String> {
     let theirs = variables("AWS_DEFAULT_PROFILE").filter(|profile| !profile.is_empty())?;
     let ours = given.map(str::to_owned).or_else(|| variables("AWS_PROFILE")).unwrap_or_else(|| "default".into());

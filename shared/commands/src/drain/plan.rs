@@ -1,7 +1,7 @@
-//! What a drain does next: a pure function of one reading and of what the run remembers.
+//! What a drain does next: a pure function of one read of the cluster and of what the run remembers.
 //!
-//! The order is the fence, the objects that have load balancers, and then the nodes. Each step follows from what
-//! stands, so a drain that was broken off anywhere is finished by the next.
+//! The order is the fence, the objects that have load balancers, and then the nodes. Each step follows from what still
+//! exists, so a drain that was interrupted anywhere is finished by the next one.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,46 +12,48 @@ use janitor_core::plan::Kind;
 use janitor_core::report::{Item, Status};
 use janitor_core::text::NextStep;
 
+use super::aws_view::AwsView;
 use super::controller::{Controller, DEAD_WITHOUT_POD_AFTER, Outage, is_clearable};
 use super::gate::{Change, Gate, is_controllers_dead_webhook, vetoes};
 use super::hangs::waiting_for_finalizers;
 use super::journal::DRAINED;
 use super::objects::*;
-use super::outside::Outside;
 use super::permit::Permit;
 use super::pools::needed_pools;
-use super::view::View;
+use super::view::ClusterView;
 
-/// With no fence, something may put an object back each time.
+/// Without a fence, something may put an object back each time it is deleted. The drain gives up on the object after
+/// this many deletions.
 const MAX_DELETIONS: u32 = 3;
-/// A controller of unknown version has this long to show that it finishes a Gateway that has routes.
+/// A controller of unknown version has this long to show that it finishes deleting a Gateway that has routes.
 const GATEWAY_GOES_WITHIN: TimeDelta = TimeDelta::minutes(2);
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Memory {
     pub outage: Outage,
-    /// By uid, when this run first saw each object ending.
+    /// When this run first saw each object being deleted, by uid.
     pub ending_since: BTreeMap<String, Time>,
-    /// By title, how often each object has been deleted.
+    /// How often each object has been deleted, by title.
     pub deletions: BTreeMap<String, u32>,
-    /// By uid, why the cluster refused the last change to an object.
-    pub refusals: BTreeMap<String, String>,
-    /// By name, the load balancers of objects that were ending, and whether a finalizer was stripped for one.
+    /// The error with which the cluster rejected the last change to an object, by uid.
+    pub failed_changes: BTreeMap<String, String>,
+    /// The load balancers of the objects that were deleted, by name, each with whether its object's finalizer was
+    /// stripped.
     pub balancers: BTreeMap<String, bool>,
 }
 
 impl Memory {
-    pub fn note(&mut self, view: &View, outside: &Outside, now: Time) {
+    pub fn note(&mut self, view: &ClusterView, aws: &AwsView, now: Time) {
         self.outage.note(Controller(view), now);
         let ending = view.objects.iter().filter(|object| object.is_ending()).map(Object::uid);
         self.ending_since = ending.map(|uid| (uid.into(), *self.ending_since.get(uid).unwrap_or(&now))).collect();
         for object in view.with_balancers().filter(|object| object.is_ending()) {
-            self.note_balancers(object, outside, false);
+            self.note_balancers(object, aws, false);
         }
     }
 
-    pub fn note_balancers(&mut self, object: &Object, outside: &Outside, is_orphaned: bool) {
-        for name in outside.balancers_of.get(object.uid()).into_iter().flatten() {
+    pub fn note_balancers(&mut self, object: &Object, aws: &AwsView, is_orphaned: bool) {
+        for name in aws.balancers_of.get(object.uid()).into_iter().flatten() {
             *self.balancers.entry(name.clone()).or_default() |= is_orphaned;
         }
     }
@@ -59,8 +61,8 @@ impl Memory {
 
 #[derive(Debug, Default)]
 pub(super) struct Plan {
-    /// A veto refuses the whole drain. The items are then the vetoes.
-    pub is_refused: bool,
+    /// A veto forbids the whole drain. The items are then the vetoes.
+    pub is_vetoed: bool,
     /// The changes to make now.
     pub changes: Vec<Change>,
     /// All that is left: what is to be deleted now or later, what is waited for, and what stays.
@@ -71,7 +73,7 @@ pub(super) struct Plan {
     pub orphans: Vec<String>,
     /// The NodePools that stay because the destroy needs them.
     pub needed_pools: Vec<String>,
-    /// The routes that keep an old controller from finishing their Gateway.
+    /// The routes that stop an old controller from finishing the deletion of their Gateway.
     pub blocking_routes: Vec<Object>,
 }
 
@@ -82,17 +84,21 @@ impl Plan {
 }
 
 /// With no permit, the plan only shows what a drain would do.
-pub(super) fn plan(permit: Option<&Permit>, view: &View, outside: &Outside, memory: &Memory, now: Time) -> Plan {
-    let vetoes = vetoes(view, outside);
+pub(super) fn plan(permit: Option<&Permit>, view: &ClusterView, aws: &AwsView, memory: &Memory, now: Time) -> Plan {
+    let vetoes = vetoes(view, aws);
     if !vetoes.is_empty() {
-        return Plan { is_refused: true, items: vetoes, ..Plan::default() };
+        return Plan { is_vetoed: true, items: vetoes, ..Plan::default() };
     }
-    let gate = permit.and_then(|permit| Gate::open(permit, view, outside, memory.outage.shows_it_dead(now)));
-    let mut planner = Planner { view, outside, memory, now, gate: gate.as_ref(), plan: Plan::default() };
-    view.with_balancers().for_each(|object| planner.drain(object, true));
-    view.of(TARGET_BINDING).for_each(|binding| planner.binding(binding));
+    let gate = permit.and_then(|permit| Gate::open(permit, view, aws, memory.outage.shows_it_dead(now)));
+    let mut planner = Planner { view, aws, memory, now, gate: gate.as_ref(), plan: Plan::default() };
+    for object in view.with_balancers() {
+        planner.drain(object, true);
+    }
+    for binding in view.of(TARGET_BINDING) {
+        planner.plan_binding(binding);
+    }
     planner.balancers_without_object();
-    planner.nodes();
+    planner.plan_nodes();
     let mut plan = planner.plan;
     if let Some(fence) = gate.map(|gate| gate.fence()).filter(|fence| !fence.is_empty()) {
         plan.changes = fence;
@@ -101,8 +107,8 @@ pub(super) fn plan(permit: Option<&Permit>, view: &View, outside: &Outside, memo
 }
 
 struct Planner<'a> {
-    view: &'a View,
-    outside: &'a Outside,
+    view: &'a ClusterView,
+    aws: &'a AwsView,
     memory: &'a Memory,
     now: Time,
     gate: Option<&'a Gate<'a>>,
@@ -110,11 +116,11 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    /// For an object that has load balancers, or a NodePool.
+    /// Plans the deletion of an object that has load balancers, or of a NodePool.
     fn drain(&mut self, object: &Object, is_its_turn: bool) {
         let is_held_by_routes = self.is_held_by_routes(object);
-        if let Some(refusal) = self.memory.refusals.get(object.uid()) {
-            self.after_refusal(object, refusal);
+        if let Some(error) = self.memory.failed_changes.get(object.uid()) {
+            self.after_failed_change(object, error);
         } else if object.is_ending() && is_held_by_routes {
             let reason = "its controller will not finish it while it has routes";
             self.plan.items.push(Item { follows: true, ..object.item(Status::Kept, "has-routes", reason) });
@@ -133,7 +139,8 @@ impl Planner<'_> {
         }
     }
 
-    /// Notes the routes that the controller would wait for. Returns whether it is sure to.
+    /// Notes the routes that the controller may wait for before it deletes a Gateway. Returns whether it is sure to
+    /// wait.
     fn is_held_by_routes(&mut self, object: &Object) -> bool {
         let controller = Controller(self.view);
         let is_controllers_gateway = object.kind == GATEWAY && object.finalizers().any(is_clearable);
@@ -150,9 +157,9 @@ impl Planner<'_> {
         self.memory.ending_since.get(object.uid()).is_some_and(|since| self.now >= *since + time)
     }
 
-    fn binding(&mut self, binding: &Object) {
-        if let Some(refusal) = self.memory.refusals.get(binding.uid()) {
-            self.after_refusal(binding, refusal);
+    fn plan_binding(&mut self, binding: &Object) {
+        if let Some(error) = self.memory.failed_changes.get(binding.uid()) {
+            self.after_failed_change(binding, error);
         } else if binding.is_ending() {
             self.strip_or_wait(binding);
         } else {
@@ -160,22 +167,22 @@ impl Planner<'_> {
         }
     }
 
-    /// If the controller's own webhook refused the change, that goes once the controller is dead. Any other cause is for
-    /// a person.
-    fn after_refusal(&mut self, object: &Object, refusal: &str) {
-        let mut webhooks = self.view.webhooks().filter(|it| !self.memory.refusals.contains_key(it.uid()));
-        let Some(webhook) = webhooks.find(|it| is_controllers_dead_webhook(self.view, it, refusal)) else {
-            let reason = format!("the cluster refused the change: {refusal}");
+    /// Plans what follows a rejected change. If the controller's own webhook rejected it, that webhook is deleted once
+    /// the controller is dead. Any other cause is left to a person.
+    fn after_failed_change(&mut self, object: &Object, error: &str) {
+        let mut webhooks = self.view.webhooks().filter(|it| !self.memory.failed_changes.contains_key(it.uid()));
+        let Some(webhook) = webhooks.find(|it| is_controllers_dead_webhook(self.view, it, error)) else {
+            let reason = format!("the cluster refused the change: {error}");
             return self.keep(object, "call-refused", reason, "Repair or remove what refuses it");
         };
-        let change = self.gate.and_then(|gate| gate.delete_webhook(webhook, refusal));
+        let change = self.gate.and_then(|gate| gate.delete_webhook(webhook, error));
         self.plan.changes.extend(change.filter(|change| !self.plan.changes.contains(change)));
         let reason = "its controller has no ready pod, and that controller's webhook refuses changes";
         self.plan.items.push(object.item(Status::Waiting, "webhook-dead", reason));
     }
 
     fn strip_or_wait(&mut self, object: &Object) {
-        // A controller that none of the usual names finds may be at work on it.
+        // A controller that runs under an unusual name may be working on the object, so it is given some time.
         let has_had_time = self.has_been_ending_for(object, DEAD_WITHOUT_POD_AFTER);
         self.plan.changes.extend(self.gate.and_then(|gate| gate.strip(object)).filter(|_| has_had_time));
         let mut item = waiting_for_finalizers(object, Status::Waiting);
@@ -187,9 +194,9 @@ impl Planner<'_> {
     }
 
     fn balancers_without_object(&mut self) {
-        let in_use: BTreeSet<_> = self.outside.balancers_of.values().flatten().collect();
+        let in_use: BTreeSet<_> = self.aws.balancers_of.values().flatten().collect();
         for (name, is_orphaned) in &self.memory.balancers {
-            if !self.outside.standing.contains(name) || in_use.contains(name) {
+            if !self.aws.balancers_in_vpc.contains(name) || in_use.contains(name) {
                 continue;
             }
             if *is_orphaned {
@@ -208,8 +215,8 @@ impl Planner<'_> {
         }
     }
 
-    fn nodes(&mut self) {
-        let is_held_up = self.plan.has(Status::Kept);
+    fn plan_nodes(&mut self) {
+        let has_kept_objects = self.plan.has(Status::Kept);
         let is_their_turn = self.plan.items.is_empty() && self.plan.changes.is_empty();
         let (needed, pools) = (needed_pools(self.view), self.view.of(NODE_POOL).collect_vec());
         for pool in pools.iter().filter(|pool| !pool.is_built_in()) {
@@ -217,7 +224,7 @@ impl Planner<'_> {
             if let Some(what) = needed.get(pool.uid()) {
                 self.plan.items.push(staying("destroy-needs-it", format!("its nodes run the only pods of {what}")));
                 self.plan.needed_pools.push(pool.name().into());
-            } else if is_held_up && !pool.is_ending() {
+            } else if has_kept_objects && !pool.is_ending() {
                 self.plan.items.push(staying("serves-kept", "its nodes go only after every load balancer".into()));
             } else {
                 self.drain(pool, is_their_turn);
@@ -245,7 +252,7 @@ impl Planner<'_> {
     }
 }
 
-/// `2 x Ingress, 1 x Service`, for a line of progress.
+/// Counts objects by kind for a line of progress, as in `2 x Ingress, 1 x Service`.
 pub(super) fn tally<'a>(objects: impl IntoIterator<Item = &'a Object>) -> String {
     let counts = objects.into_iter().counts_by(|object| text(&object.json, "/kind")).into_iter().sorted();
     counts.map(|(kind, count)| format!("{count} x {kind}")).join(", ")

@@ -7,17 +7,17 @@ use serde_json::Value;
 
 use super::controller::{Controller, is_its_finalizer, is_scheduled};
 use super::objects::*;
-use super::view::{View, is_karpenters_pod};
+use super::view::{ClusterView, is_karpenters_pod};
 
-/// By each pool's uid, what the destroy needs it for.
-pub(super) fn needed_pools(view: &View) -> BTreeMap<&str, String> {
+/// What the destroy needs each such NodePool for, by the pool's uid.
+pub(super) fn needed_pools(view: &ClusterView) -> BTreeMap<&str, String> {
     let pool_of = |node: &str| {
         let claim = view.of(NODE_CLAIM).find(|claim| claim.node() == Some(node))?;
         view.of(NODE_POOL).find(|pool| claim.goes_with(pool) && !pool.is_built_in())
     };
     let mut needed = BTreeMap::new();
     for (what, nodes) in needed_workloads(view) {
-        // A pod on any other node outlasts the drain.
+        // If any pod runs on a node that the drain leaves alone, the workload survives and needs no pool.
         let Some(pools) = nodes.into_iter().map(pool_of).collect::<Option<Vec<_>>>() else { continue };
         if !pools.iter().any(|pool| needed.contains_key(pool.uid())) {
             needed.extend(pools.into_iter().find(|pool| !pool.is_ending()).map(|pool| (pool.uid(), what)));
@@ -26,8 +26,8 @@ pub(super) fn needed_pools(view: &View) -> BTreeMap<&str, String> {
     needed
 }
 
-/// Each in words, with the nodes of its ready pods.
-fn needed_workloads(view: &View) -> Vec<(String, Vec<&str>)> {
+/// The workloads that a destroy needs, each in words and with the nodes of its ready pods.
+fn needed_workloads(view: &ClusterView) -> Vec<(String, Vec<&str>)> {
     let nodes_serving = |service: &Value| view.nodes_serving(service).iter().map(String::as_str).collect_vec();
     let hooks = view.webhooks().flat_map(|configuration| each(&configuration.json, "/webhooks"));
     let hooks = hooks.filter(|hook| hook["failurePolicy"] != "Ignore" && checks_deletions(hook)).map(|hook| {
@@ -51,8 +51,8 @@ fn checks_deletions(hook: &Value) -> bool {
     each(hook, "/rules").flat_map(|rule| each(rule, "/operations")).any(|verb| verb == "DELETE" || verb == "*")
 }
 
-/// An object that has a finalizer of the load balancer controller's, and that the drain does not delete.
-fn outlasting_finalizer(view: &View) -> Option<&Object> {
+/// Finds an object that has one of the load balancer controller's finalizers, and that the drain does not delete.
+fn outlasting_finalizer(view: &ClusterView) -> Option<&Object> {
     let goes_with_drain = |object: &Object| {
         object.can_have_balancer() || (object.is_generated_binding() && view.with_balancers().next().is_some())
     };

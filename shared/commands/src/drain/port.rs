@@ -5,22 +5,25 @@ use futures::stream::LocalBoxStream;
 use serde_json::Value;
 
 use super::gate::Change;
-use super::objects::ObjectKind;
+use super::objects::{ListingVersion, ObjectKind};
 
 pub trait Kubernetes {
-    /// Makes no call. `authority` is in base 64, as EKS gives it. Nothing else decides which server is reached.
+    /// Builds a client without making a call. `authority` is the CA certificate in base 64, as EKS gives it. No
+    /// kubeconfig has a say in which server is reached.
     fn client(&self, endpoint: &str, authority: &str, token: &str) -> KubeResult<Box<dyn ApiServer>>;
 }
 
 #[async_trait(?Send)]
 pub trait ApiServer {
-    /// `None` if the cluster has no such kind. It is read in pages, and only what is `wanted` is kept.
+    /// Lists objects page by page, and retains only those that are `wanted`. Returns `None` if the cluster has no such
+    /// kind.
     async fn list(&self, kind: &ObjectKind, namespace: Option<&str>, wanted: Filter<'_>)
     -> KubeResult<Option<Listing>>;
-    /// The uid of each object that goes after the listing which had this version. It may end at any time.
+    /// A stream of the uids of the objects that are deleted after the listing which had this version. The stream may
+    /// end at any time.
     async fn deletions(&self, kind: &ObjectKind, since: &ListingVersion)
     -> KubeResult<LocalBoxStream<'static, String>>;
-    /// The only way to change the cluster. Its argument can come from the gate alone.
+    /// The only way to change the cluster. Only the gate can create its argument.
     async fn apply(&self, change: &Change) -> KubeResult<()>;
 }
 
@@ -29,19 +32,11 @@ pub type Filter<'a> = &'a dyn Fn(&Value) -> bool;
 #[derive(Clone, Debug, Default)]
 pub struct Listing {
     pub version: ListingVersion,
-    /// Each with its `apiVersion` and `kind`.
+    /// The objects, each with its `apiVersion` and `kind`.
     pub objects: Vec<Value>,
 }
 
-/// Where a watch must begin, to go on from a listing.
-#[derive(Clone, Debug, Default)]
-pub struct ListingVersion {
-    /// Such as `karpenter.sh/v1`. The other versions of a group need not have the kind.
-    pub api: String,
-    pub resource: String,
-}
-
-/// Each holds the cause in words.
+/// Why a call to the cluster failed. Each variant has the cause in words.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum KubeError {
     /// No answer came, so a change may have been made.

@@ -7,12 +7,12 @@ use janitor_core::model::Cluster;
 use janitor_core::report::Status;
 use serde_json::{Value, json};
 
+use super::aws_view::AwsView;
 use super::gate::Verb;
 use super::objects::*;
-use super::outside::Outside;
 use super::permit::{ClusterAddress, Grounds, Permit};
 use super::plan::{Memory, Plan, plan};
-use super::view::View;
+use super::view::ClusterView;
 
 const OF_INGRESS: &str = "ingress.k8s.aws/resources";
 const CONTROLLER: &str = "aws-load-balancer-controller";
@@ -20,16 +20,16 @@ const CONTROLLER: &str = "aws-load-balancer-controller";
 /// A cluster that has its permit, needs no fence, and has lost its load balancer controller.
 struct Scene {
     permit: Option<Permit>,
-    view: View,
-    outside: Outside,
+    view: ClusterView,
+    aws: AwsView,
     memory: Memory,
 }
 
 fn scene() -> Scene {
     let (address, cluster) = (ClusterAddress::default(), Cluster::default());
     let permit = Grounds::of_persons_word(true, None).unwrap().permit(&address, &cluster, None);
-    let outside = Outside { cluster: Some((address, cluster)), ..Outside::default() };
-    Scene { permit, view: View::default(), outside, memory: Memory::default() }
+    let aws = AwsView { cluster: Some((address, cluster)), ..AwsView::default() };
+    Scene { permit, view: ClusterView::default(), aws, memory: Memory::default() }
 }
 
 impl Scene {
@@ -40,8 +40,8 @@ impl Scene {
         for (path, value) in fields {
             *path.split(' ').fold(&mut json, |it, key| &mut it[key]) = value.clone();
         }
-        self.outside.balancers_of.insert(name.into(), vec![name.into()]);
-        self.outside.clear_balancers.insert(name.into());
+        self.aws.balancers_of.insert(name.into(), vec![name.into()]);
+        self.aws.clear_balancers.insert(name.into());
         self.view.objects.push(Object { kind, json });
         self
     }
@@ -70,8 +70,8 @@ impl Scene {
 
     fn plan_after(mut self, seconds: i64) -> Plan {
         let now = Time::default() + TimeDelta::seconds(seconds);
-        [Time::default(), now].into_iter().for_each(|time| self.memory.note(&self.view, &self.outside, time));
-        plan(self.permit.as_ref(), &self.view, &self.outside, &self.memory, now)
+        [Time::default(), now].into_iter().for_each(|time| self.memory.note(&self.view, &self.aws, time));
+        plan(self.permit.as_ref(), &self.view, &self.aws, &self.memory, now)
     }
 
     fn changes(self) -> String {
@@ -87,11 +87,11 @@ impl Scene {
 fn a_permit_opens_the_gate_for_its_own_cluster_only() {
     let others: [fn(&mut Scene); 6] = [
         |it| it.permit = None,
-        |it| it.outside.cluster = None,
-        |it| it.outside.cluster.as_mut().unwrap().0.name = "other".into(),
-        |it| it.outside.cluster.as_mut().unwrap().0.region = "other".into(),
-        |it| it.outside.cluster.as_mut().unwrap().0.account = "other".into(),
-        |it| it.outside.cluster.as_mut().unwrap().1.created_at = Some(Time::default()),
+        |it| it.aws.cluster = None,
+        |it| it.aws.cluster.as_mut().unwrap().0.name = "other".into(),
+        |it| it.aws.cluster.as_mut().unwrap().0.region = "other".into(),
+        |it| it.aws.cluster.as_mut().unwrap().0.account = "other".into(),
+        |it| it.aws.cluster.as_mut().unwrap().1.created_at = Some(Time::default()),
     ];
     assert_eq!(scene().with(INGRESS, "a", &[]).changes(), "delete a");
     for change in others {
@@ -113,7 +113,7 @@ fn objects_with_balancers_go_first_then_pools_and_nothing_else_ever() {
     assert_eq!(others().changes(), "delete pool");
     let lingering = others().and(|it| {
         it.memory.balancers.insert("a".into(), false);
-        it.outside.standing.insert("a".into());
+        it.aws.balancers_in_vpc.insert("a".into());
     });
     assert_eq!(lingering.changes(), "", "AWS still lists a balancer");
     let built_in = [("metadata labels", json!({"app.kubernetes.io/managed-by": "eks"}))];
@@ -142,16 +142,16 @@ fn a_veto_anywhere_refuses_every_change() {
         [INGRESS, SERVICE, GATEWAY, NAMESPACE, NODE, NODE_POOL, NODE_CLAIM].into_iter().cartesian_product(marks)
     {
         let plan = busy().with(kind, "marked", &[mark]).plan_after(60);
-        assert!(plan.is_refused && plan.changes.is_empty() && plan.items[0].id == "web/marked", "{plan:?}");
+        assert!(plan.is_vetoed && plan.changes.is_empty() && plan.items[0].id == "web/marked", "{plan:?}");
     }
-    let in_aws = |it: &mut Scene| it.outside.vetoes.push(it.view.objects[0].item(Status::Kept, "veto", ""));
+    let in_aws = |it: &mut Scene| it.aws.vetoes.push(it.view.objects[0].item(Status::Kept, "veto", ""));
     assert_eq!(busy().and(in_aws).changes(), "");
 }
 
 #[test]
 fn an_object_stays_until_the_vetoes_of_its_balancers_have_been_read() {
-    assert_eq!(scene().with(INGRESS, "a", &[]).and(|it| it.outside.clear_balancers.clear()).changes(), "");
-    assert_eq!(scene().with(INGRESS, "a", &[]).and(|it| it.outside.balancers_of.clear()).changes(), "");
+    assert_eq!(scene().with(INGRESS, "a", &[]).and(|it| it.aws.clear_balancers.clear()).changes(), "");
+    assert_eq!(scene().with(INGRESS, "a", &[]).and(|it| it.aws.balancers_of.clear()).changes(), "");
 }
 
 #[test]
@@ -240,15 +240,16 @@ fn a_binding_is_stripped_if_it_is_ending_or_the_controller_made_it() {
 #[test]
 fn a_webhook_goes_only_if_it_is_the_dead_controllers_own_and_has_refused() {
     const OWN: &str = "vingress.elbv2.k8s.aws";
-    let with_hooks = |names: &[&str], refuser: &str| {
+    let with_hooks = |names: &[&str], rejecter: &str| {
         let service = json!({"namespace": "kube-system", "name": "hooks"});
         let hooks = names.iter().map(|name| json!({"name": name, "clientConfig": {"service": service}})).collect();
         let scene = scene().ending(INGRESS, "a", &[OF_INGRESS]).with(VALIDATING_WEBHOOK, "w", &[("webhooks", hooks)]);
-        scene.and(|it| _ = it.memory.refusals.insert("a".into(), format!("failed calling webhook \"{refuser}\"")))
+        scene
+            .and(|it| _ = it.memory.failed_changes.insert("a".into(), format!("failed calling webhook \"{rejecter}\"")))
     };
     let has_pod = |it: &mut Scene| _ = it.view.served_from.insert("kube-system/hooks".into(), vec!["node".into()]);
     assert_eq!(with_hooks(&[OWN], OWN).changes(), "delete w");
-    assert_eq!(with_hooks(&[OWN], OWN).and(|it| it.memory.refusals.clear()).changes(), "strip a");
+    assert_eq!(with_hooks(&[OWN], OWN).and(|it| it.memory.failed_changes.clear()).changes(), "strip a");
     assert_eq!(with_hooks(&[OWN], OWN).and(has_pod).changes(), "");
     assert_eq!(with_hooks(&[OWN], OWN).with_controller(1, "v3.0.0").changes(), "");
     assert_eq!(with_hooks(&[OWN], "validate.kyverno.svc").changes(), "");

@@ -23,8 +23,11 @@ use crate::targets::Asked;
 pub async fn read(context: &Context<'_>, asked: &Asked) -> Result<SavedInventory, Failure> {
     let resolved = context.resolve(asked).await?;
     let (naming, settings) = (resolved.naming, resolved.settings(&context.settings));
-    let judge =
-        |inventory: &Inventory| resolved.targets.iter().for_each(|it| drop(report(inventory, it, &settings, naming)));
+    let judge = |inventory: &Inventory| {
+        for target in resolved.targets.iter() {
+            drop(report(inventory, target, &settings, naming));
+        }
+    };
     let ((), inventory) = context.look(judge).await?;
     let mut targets = resolved.targets.into_iter();
     let target = targets.next().expect("there is a target, or it would have been refused");

@@ -214,7 +214,9 @@ impl Proposal<'_> {
             console.tell(&(render_reports(&busy.iter().map(|it| it.shown()).collect_vec(), layout) + "\n"));
         }
         let remarks = busy.iter().flat_map(|it| &it.remarks).cloned().chain(self.matched.iter().map(Matched::describe));
-        remarks.unique().for_each(|remark| console.say(&remark));
+        for remark in remarks.unique() {
+            console.say(&remark);
+        }
         let has_matches = self.matched.as_ref().is_some_and(|matched| !matched.gone.is_empty());
         let place = format!("in account {}, {}", self.context.account(), self.context.region);
         match (self.options.yes, console.can_ask()) {

@@ -1,7 +1,7 @@
 //! What `fix` shows before it asks, and what a yes to that covers.
 
-use janitor_core::cluster::record::ClusterRecord;
 use janitor_core::inventory::Inventory;
+use janitor_core::model::ClusterRecord;
 use janitor_core::plan::{ChangeKind, Consent, Naming, Phase, Plan, Verdict, fresh_plan};
 use janitor_core::report::{CloseReason, Closing, Report};
 use janitor_core::target::Target;

@@ -1,4 +1,4 @@
-//! The guard's last word: its reports, what may have caused a failure that AWS had no part in, and a dry run.
+//! What `guard` says at the end: its reports, and the likely cause of a failure that no blocker explains.
 
 use std::collections::BTreeSet;
 
@@ -6,20 +6,18 @@ use itertools::Itertools;
 use janitor_core::output::{Output, Sign};
 use janitor_core::plan::Naming;
 use janitor_core::report::{Destroy, Diagnosis, Item, list_items, step_to_drain};
-use janitor_core::target::{Target, TargetSpec};
+use janitor_core::target::Target;
 use janitor_core::text::NextStep;
 
 use super::cluster::WatchedCluster;
 use super::followed::Followed;
 use super::jobs::GuardJobs;
-use super::log::{Guarded, Log};
-use super::runs::Options;
-use crate::answer::Answer;
+use super::log::Log;
 use crate::context::Context;
-use crate::drain::{self, Kubernetes, look_inside};
+use crate::drain::{Kubernetes, look_inside};
+use crate::explain;
 use crate::failure::Failure;
-use crate::targets::{Asked, remedy_for};
-use crate::{explain, preflight};
+use crate::targets::remedy_for;
 
 pub(super) struct Closing<'a> {
     pub context: &'a Context<'a>,
@@ -27,12 +25,12 @@ pub(super) struct Closing<'a> {
     pub jobs: &'a GuardJobs<'a>,
     pub followed: &'a Followed<'a>,
     pub kubernetes: &'a dyn Kubernetes,
-    /// The sign of the tool that the command's words name.
+    /// The tool that the command line names, if it is a known one.
     pub tool: Option<Sign>,
 }
 
 impl Closing<'_> {
-    /// Only reads. A failed destroy never ends in silence.
+    /// Prints the closing reports, and changes nothing. A failed destroy always gets some explanation.
     pub async fn report(&self, output: &Output, status: i32, has_had_signal: bool) {
         let Self { context, log, jobs, followed, .. } = self;
         let has_failed = status != 0 && !has_had_signal;
@@ -48,7 +46,8 @@ impl Closing<'_> {
                     named[0].name()
                 ));
             }
-            // What the guard knows of a namesake here says nothing about that destroy.
+            // The destroy seems to be aimed elsewhere. What `guard` found here under the same name says nothing about
+            // it, so no all-clear is printed.
             log.print_reports(false, |report| report.has_blockers() || report.counts.removed > 0);
             return log.diagnose(causes);
         }
@@ -72,7 +71,8 @@ impl Closing<'_> {
         }
     }
 
-    /// What AWS would refuse the deletion of the live clusters and the standing stacks for. That comes before any guess.
+    /// The reasons for which AWS would refuse to delete the clusters and stacks that still exist. These are reported
+    /// before any guess.
     async fn causes(&self, output: &Output) -> Result<Vec<NextStep>, Failure> {
         let (context, signs) = (self.context, &self.signs_of(output));
         if signs.contains(&Sign::Interruption) {
@@ -88,18 +88,20 @@ impl Closing<'_> {
                 steps.extend(causes.iter().filter_map(Item::as_step));
             }
         }
-        steps.iter_mut().for_each(|step| context.flags.complete_step(step));
+        for step in &mut steps {
+            context.flags.complete_step(step);
+        }
         Ok(steps.into_iter().unique_by(|step| (step.advice.clone(), step.command.clone())).collect())
     }
 
-    /// The command's own words may show which tool it is, where its output does not.
+    /// The signs in the output, and the tool that the command line names in case the output does not show it.
     fn signs_of(&self, output: &Output) -> BTreeSet<Sign> {
         output.signs.iter().copied().chain(self.tool).collect()
     }
 
     async fn explain_failure(&self, cluster: &WatchedCluster<'_>, output: &Output) -> Result<(), Failure> {
         let Self { context, log, .. } = self;
-        // An error that names its resource leaves nothing to guess at.
+        // If every error names its resource and the cluster has gone, the reports have already explained the failure.
         if !output.failed.is_empty() && !output.shows(Sign::OtherError) && !cluster.is_alive() {
             return Ok(());
         }
@@ -110,9 +112,11 @@ impl Closing<'_> {
         let diagnose =
             |inventory: &_| Diagnosis { inventory, destroy: Destroy::JustFailed, signs }.steps(&cluster.name);
         let (mut steps, inventory) = context.look(diagnose).await?;
-        inventory.failures.iter().for_each(|error| log.call_failed(error));
+        for error in &inventory.failures {
+            log.call_failed(error);
+        }
         let inside = look_inside(context, self.kubernetes, &cluster.name).await;
-        // A command that deleted nothing may have been declined at its prompt, and is then no reason to drain.
+        // A command that deleted nothing may have been declined at its prompt. Draining must not be suggested then.
         let has_begun = cluster.saw_deletion || inside.has_deletions;
         let drain = step_to_drain(&cluster.name, &context.region);
         let is_of_use = |step: &NextStep| inside.items.is_empty() && (has_begun || *step != drain);
@@ -120,7 +124,9 @@ impl Closing<'_> {
         if has_begun && inside.needs_drain {
             last = Some(drain.clone());
         }
-        steps.iter_mut().chain(&mut last).for_each(|step| context.flags.complete_step(step));
+        for step in steps.iter_mut().chain(&mut last) {
+            context.flags.complete_step(step);
+        }
         log.diagnose(steps);
         log.name_hangs(inside.items);
         log.diagnose(inside.next.into_iter().chain(last).collect());
@@ -128,7 +134,8 @@ impl Closing<'_> {
     }
 }
 
-/// Nobody has said that these subnets are being deleted, and the command may have failed on something else.
+/// Lists what holds the subnets of a VPC that a cluster has left. The list is only a hint: nobody has said that these
+/// subnets are being deleted, and the command may have failed on something else.
 async fn list_possible_causes(context: &Context<'_>, vpc: &str, log: &Log<'_>) -> Result<(), Failure> {
     let (report, inventory) = context
         .look(|inventory| {
@@ -137,49 +144,15 @@ async fn list_possible_causes(context: &Context<'_>, vpc: &str, log: &Log<'_>) -
             Some(explain::report(inventory, &target, &context.settings, Naming::ByName))
         })
         .await?;
-    inventory.failures.iter().for_each(|error| log.call_failed(error));
+    for error in &inventory.failures {
+        log.call_failed(error);
+    }
     let Some(report) = report.filter(|it| !it.items.is_empty()).map(|it| context.flags.complete(it)) else {
         return Ok(());
     };
     log.say(&format!("if the command failed on {vpc} or its subnets, these are possible causes:"));
     log.console.tell(&list_items(&report.items, log.console.layout()));
     log.diagnose(report.next.last().filter(|it| it.command.is_some()).cloned().into_iter().collect());
-    log.keep_report(report);
+    log.store_report(report);
     Ok(())
-}
-
-/// Says what the guard would drain and clear. It runs nothing, and changes nothing.
-pub async fn dry_run(context: &Context<'_>, options: &Options<'_>, log: &Log<'_>) -> Guarded {
-    for cluster in options.clusters {
-        show_what_would_happen(context, options, cluster, log).await.unwrap_or_else(|failure| log.fault(failure));
-    }
-    close_dry_run(None, log)
-}
-
-async fn show_what_would_happen(
-    context: &Context<'_>,
-    options: &Options<'_>,
-    cluster: &TargetSpec,
-    log: &Log<'_>,
-) -> Result<(), Failure> {
-    let (console, layout) = (log.console, log.console.layout());
-    let (lives, _) = context.look_fully(|inventory| matches!(inventory.cluster(cluster.name()), Ok(Some(_)))).await?;
-    if !lives {
-        let saved = explain::read(context, &Asked::One(cluster.clone())).await?;
-        console.tell(&explain::explain(&saved, &context.flags, false)?.text(layout));
-        return Ok(());
-    }
-    if options.drain.as_ref().is_some_and(|drain| drain.grounds_for(context, cluster, log).is_some()) {
-        log.say(&format!("before the command, the guard would drain cluster {}", cluster.name()));
-        let shown = drain::dry_run(context, options.kubernetes, cluster, console).await;
-        shown.map_or_else(|failure| log.fault(failure), |drained| log.keep_drain(drained));
-    }
-    console.tell(&preflight::run(context, options.kubernetes, cluster).await?.text(layout));
-    Ok(())
-}
-
-pub fn close_dry_run(fault: Option<Failure>, log: &Log<'_>) -> Guarded {
-    fault.into_iter().for_each(|it| log.fault(it));
-    log.say("this was a dry run: the command was not run, and nothing was changed");
-    log.close(0, 0)
 }

@@ -14,23 +14,25 @@ use crate::drain::{self, ClusterAddress, Grounds, Kubernetes, USUAL_TIMEOUT, com
 use crate::failure::Failure;
 
 pub struct Draining<'a> {
-    /// The error is why the command gives no permit.
+    /// If the command gives no grounds for a drain, the error says why.
     pub grounds: Result<Grounds, String>,
-    /// The command that applies the plan which the guard saved before the drain, if the person has approved a destroy.
+    /// The command that applies the plan which `guard` saved before the drain. `None` unless the person has approved a
+    /// destroy.
     pub apply_saved_plan: Option<&'a [OsString]>,
-    /// The clusters whose drain has had its permit.
+    /// The clusters whose drain got a permit, and so may have a fence.
     pub begun: RefCell<Vec<TargetSpec>>,
 }
 
 impl Draining<'_> {
-    /// Says why, if there are no grounds for draining this cluster.
+    /// The grounds for draining this cluster. If there are none, says why.
     pub(super) fn grounds_for(&self, context: &Context<'_>, cluster: &TargetSpec, log: &Log<'_>) -> Option<&Grounds> {
         let address = ClusterAddress::here(context, cluster.name());
         let grounds = self.grounds.as_ref().map_err(String::clone).and_then(|it| it.cover(&address).map(|()| it));
         grounds.map_err(|cause| log.say(&format!("cluster {} is not drained: {cause}", cluster.name()))).ok()
     }
 
-    /// Nothing here keeps the command from running. Returns whether the cluster was changed.
+    /// Drains the cluster, and returns whether anything in it was changed. A failure here never stops the command from
+    /// running.
     pub(super) async fn drain(
         &self,
         context: &Context<'_>,
@@ -56,7 +58,7 @@ impl Draining<'_> {
         match drained {
             Ok(drained) => {
                 let has_changed = drained.has_changed();
-                log.keep_drain(drained);
+                log.store_drain(drained);
                 has_changed
             }
             Err(failure) => {
@@ -73,7 +75,7 @@ pub(super) async fn lift(context: &Context<'_>, kubernetes: &dyn Kubernetes, clu
         return;
     }
     match drain::lift(context, kubernetes, cluster).await {
-        Ok(lifted) => log.keep_drain(lifted),
+        Ok(lifted) => log.store_drain(lifted),
         Err(failure) => log.fault(still_fenced(context, cluster, &failure.cause)),
     }
 }

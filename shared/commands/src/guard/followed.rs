@@ -1,7 +1,7 @@
-//! All that the guard follows: the clusters that it was given, and what the command's output says it is deleting.
+//! All that `guard` follows: the clusters that it was given, and what the command's output says is being deleted.
 //!
-//! The output names no account. So an id counts only once the guard has seen that it exists, and a stack only once AWS
-//! shows that it is being deleted.
+//! The output does not name an account. So an id counts only once `guard` has seen that it exists here, and a stack
+//! only once AWS shows that it is being deleted.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,9 +24,9 @@ pub(super) struct Followed<'a> {
     log: &'a Log<'a>,
     pub clusters: Vec<WatchedCluster<'a>>,
     pub stacks: Vec<WatchedStack>,
-    /// By VPC, the EC2 resources that the output has named and that the guard has seen.
+    /// By VPC, the EC2 resources that the output has named and that `guard` has seen to exist.
     pub resources: BTreeMap<String, BTreeSet<String>>,
-    /// What the output has named in this run, and AWS has been asked about.
+    /// The things that this run's output has named and that AWS has already been asked about.
     looked_up: BTreeSet<TargetSpec>,
 }
 
@@ -46,9 +46,11 @@ impl<'a> Followed<'a> {
         let cluster = &mut self.clusters[position];
         cluster.read(was_given).await?;
         if cluster.is_read() {
-            // The cluster itself is still guarded without these.
+            // If the nodegroups and stacks cannot be read, the cluster itself is still guarded.
             let stacks = cluster.read_parts(gives_warnings).await.map_err(|error| self.log.fault(error));
-            stacks.into_iter().flatten().for_each(|stack| self.add_stack(stack));
+            for stack in stacks.into_iter().flatten() {
+                self.add_stack(stack);
+            }
         }
         Ok(())
     }
@@ -63,7 +65,7 @@ impl<'a> Followed<'a> {
         }
     }
 
-    /// Each run says afresh what it is deleting.
+    /// Forgets what the previous run named and deleted, because each run has its own output.
     pub fn begin_run(&mut self) {
         self.looked_up.clear();
         for cluster in &mut self.clusters {
@@ -71,7 +73,8 @@ impl<'a> Followed<'a> {
         }
     }
 
-    /// Takes up what is new in the output. What cannot be looked up now is tried again the next time.
+    /// Starts to follow whatever is new in the output. A thing that cannot be looked up now is tried again at the next
+    /// call.
     pub async fn follow(&mut self, output: &Output, jobs: &GuardJobs<'_>) -> Result<(), Failure> {
         let eksctls_cluster =
             output.hints.iter().filter(|it| it.kind == SpecKind::Cluster && output.shows(Sign::Eksctl));
@@ -96,7 +99,7 @@ impl<'a> Followed<'a> {
         Ok(())
     }
 
-    /// An ARN may show that it is another account's or another region's.
+    /// Whether a thing may be in this account and region. Only an ARN can show that it is not.
     fn is_here(&self, spec: &TargetSpec) -> bool {
         spec.of_another_account(self.context.account()).is_none()
             && spec.region().is_none_or(|region| region == self.context.region)
@@ -109,8 +112,11 @@ impl<'a> Followed<'a> {
             None => {
                 self.clusters.push(WatchedCluster::new(self.context, self.log, name));
                 let read = self.read_cluster(self.clusters.len() - 1, false, true).await;
-                if self.clusters.pop_if(|cluster| !cluster.is_read()).is_none() {
-                    self.context.warning_for_clusters([name]).inspect(|warning| self.log.say(warning));
+                let unread = self.clusters.pop_if(|cluster| !cluster.is_read());
+                if unread.is_none()
+                    && let Some(warning) = self.context.warning_for_clusters([name])
+                {
+                    self.log.say(&warning);
                 }
                 read
             }
@@ -121,7 +127,9 @@ impl<'a> Followed<'a> {
         if !self.stacks.iter().any(|stack| names_stack(spec, stack)) {
             let (stack, _) =
                 self.context.look_fully(|inventory| WatchedStack::named(inventory, spec.as_given())).await?;
-            stack.into_iter().flatten().for_each(|stack| self.add_stack(stack));
+            for stack in stack.into_iter().flatten() {
+                self.add_stack(stack);
+            }
         }
         Ok(())
     }
@@ -135,7 +143,7 @@ impl<'a> Followed<'a> {
                     all.extend(ids);
                     jobs.wake(&Target::Resources { vpc, ids: all.clone() }).await;
                 }
-                // A resource of a stack that is being deleted is that stack's business.
+                // The resource belongs to a stack that is being deleted, so that stack is followed instead.
                 Target::Stack { id } => {
                     if let Ok(stack) = TargetSpec::parse(SpecKind::Stack, &id) {
                         self.follow_stack(&stack).await?;
@@ -147,7 +155,7 @@ impl<'a> Followed<'a> {
         Ok(())
     }
 
-    /// Whether the guard has seen, in its own account and region, this thing that the output names.
+    /// Whether `guard` has seen, in its own account and region, a thing that the output names.
     pub fn has_seen(&self, spec: &TargetSpec) -> bool {
         self.is_here(spec)
             && match spec.kind {
@@ -160,16 +168,17 @@ impl<'a> Followed<'a> {
             }
     }
 
-    /// Returns how each poll went. `is_last_word` if no further poll may come.
-    pub async fn poll(&mut self, jobs: &GuardJobs<'_>, with_parts: bool, is_last_word: bool) -> Vec<CloudResult<()>> {
+    /// Polls every cluster and stack, and returns the outcome of each poll. `is_final_poll` means that no further poll
+    /// may come.
+    pub async fn poll(&mut self, jobs: &GuardJobs<'_>, with_parts: bool, is_final_poll: bool) -> Vec<CloudResult<()>> {
         let mut outcomes = Vec::new();
         for cluster in &mut self.clusters {
-            outcomes.push(cluster.poll(jobs, is_last_word).await);
+            outcomes.push(cluster.poll(jobs, is_final_poll).await);
             if with_parts {
                 outcomes.push(cluster.poll_nodegroups(jobs).await);
             }
         }
-        // Following a stack's cluster can add that cluster's other stacks.
+        // The loop goes by position, because following a stack's cluster can append that cluster's other stacks.
         let mut position = 0;
         while position < self.stacks.len() {
             if with_parts || !self.has_cluster_of(&self.stacks[position]) {
@@ -190,11 +199,14 @@ impl<'a> Followed<'a> {
         let is_cluster_gone = self.clusters.iter().any(|it| names.contains(&it.name) && it.is_gone() && !it.is_reused);
         let poll = stack.poll(&*self.context.cloud(), is_cluster_gone).await?;
         let has_begun = poll.wakes.is_some() && !had_job;
-        // A cluster stays a target for what it leaves, and its keep tag must be read before it goes.
+        // The stack's clusters are followed too. Each is a target for what it leaves behind, and its keep tag must be
+        // read before it goes.
         for name in names.iter().filter(|_| has_begun) {
             self.follow_cluster(name).await.unwrap_or_else(|failure| self.log.fault(failure));
         }
-        self.clusters.iter_mut().filter(|cluster| names.contains(&cluster.name)).for_each(|it| it.note(&poll));
+        for cluster in self.clusters.iter_mut().filter(|cluster| names.contains(&cluster.name)) {
+            cluster.note(&poll);
+        }
         if let Some(target) = &poll.wakes {
             jobs.wake(target).await;
         }
@@ -227,7 +239,7 @@ impl<'a> Followed<'a> {
     }
 }
 
-/// The cluster that a spec names, or that has the nodegroup which it names.
+/// The name of the cluster in a spec for a cluster or a nodegroup.
 fn cluster_of(spec: &TargetSpec) -> &str {
     spec.name().split('/').next().unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! The guard's jobs: it wakes them, gives them their turns, and keeps track of how each stands.
+//! The jobs of a `guard` run: wakes them, gives them their turns, and remembers what each last found.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,7 +10,7 @@ use janitor_core::engine::Supervisor;
 use janitor_core::error::{CloudError, CloudResult};
 use janitor_core::inventory::Inventory;
 use janitor_core::model::MAX_IDS;
-use janitor_core::output::Sign;
+use janitor_core::output::{Output, Sign};
 use janitor_core::plan::{Asker, Finding, GuardedRun, KeepReason, Phase, Plan, Verdict, WaitReason};
 use janitor_core::report::{Item, Report, Status};
 use janitor_core::settings::Settings;
@@ -18,15 +18,14 @@ use janitor_core::target::{JobKey, Target, TargetSpec};
 use janitor_core::text::inline;
 
 use super::log::Log;
-use super::rerun::rules_out_rerun;
 use super::wrapped::Wrapped;
 use crate::context::{Context, gives_up};
 use crate::runner::{announcement, denied_changes, is_worth_waiting, waits_of, waits_only_for_proof};
 
-/// A job that closed with something kept has a full look this often, in case the command has deleted that.
+/// A job that closed with something kept is given a full look this often, in case the command has deleted that thing.
 const LOOK_AGAIN_AFTER: TimeDelta = TimeDelta::minutes(2);
 
-/// So many kept things are named while the command runs. The report at the end has them all.
+/// The most kept things that are named at once while the command runs. The report at the end lists them all.
 const MAX_TOLD: usize = 3;
 
 pub(super) struct GuardJobs<'a> {
@@ -35,35 +34,35 @@ pub(super) struct GuardJobs<'a> {
     command: &'a dyn Wrapped,
     /// How many more times the command may be run.
     pub reruns_left: Cell<u32>,
-    /// The command's own words say that it is eksctl.
+    /// The command line names eksctl.
     is_eksctl: bool,
-    /// This run of the command has deleted something of a cluster's or its VPC's.
+    /// This run of the command has deleted a cluster, a part of one, or something in its VPC.
     pub has_deleted_something: Cell<bool>,
-    /// The ids that the command has said it is deleting, and that the guard has seen.
+    /// The ids that the command has said it is deleting, and that `guard` has seen to exist.
     deleted_by_command: RefCell<BTreeSet<String>>,
-    standings: RefCell<BTreeMap<JobKey, Standing>>,
-    /// The ids of the kept things that have been named.
+    last_looks: RefCell<BTreeMap<JobKey, LastLook>>,
+    /// The ids of the kept things that the person has been told about.
     told: RefCell<BTreeSet<String>>,
 
-    /// During this run of the command, the guard removed something or waited for AWS to.
+    /// During this run of the command, `guard` removed something or waited for AWS to remove something.
     pub has_helped: Cell<bool>,
-    /// During this run, or after it, the guard has deleted a failed stack again.
+    /// During or after this run, `guard` has retried the deletion of a failed stack.
     pub has_retried: Cell<bool>,
     failed_looks: Cell<u32>,
-    /// The account cannot be read. That ends the guard once the command has ended.
-    is_blind: Cell<bool>,
+    /// The account cannot be read. `guard` then stops as soon as the command has ended.
+    cannot_read_account: Cell<bool>,
     is_stopping: Cell<bool>,
 }
 
 /// What a job's last look found.
 #[derive(Clone)]
-struct Standing {
+struct LastLook {
     target: Target,
     looked_at: Time,
-    /// Also while that is not known.
+    /// Something is in the way. Also true while that is not known yet.
     is_blocked: bool,
     has_waits: bool,
-    /// Those through which its findings hold something, with their statuses.
+    /// The ENIs through which the job's findings hold something, with their statuses.
     interfaces: BTreeMap<String, String>,
 }
 
@@ -83,18 +82,20 @@ impl<'a> GuardJobs<'a> {
             is_eksctl,
             has_deleted_something: Cell::default(),
             deleted_by_command: RefCell::default(),
-            standings: RefCell::default(),
+            last_looks: RefCell::default(),
             told: RefCell::default(),
             has_helped: Cell::default(),
             has_retried: Cell::default(),
             failed_looks: Cell::default(),
-            is_blind: Cell::default(),
+            cannot_read_account: Cell::default(),
             is_stopping: Cell::default(),
         }
     }
 
     pub fn begin_run(&self) {
-        [&self.has_helped, &self.has_retried, &self.has_deleted_something].iter().for_each(|it| it.set(false));
+        for flag in [&self.has_helped, &self.has_retried, &self.has_deleted_something].iter() {
+            flag.set(false);
+        }
         self.deleted_by_command.borrow_mut().clear();
     }
 
@@ -115,7 +116,8 @@ impl<'a> GuardJobs<'a> {
         }
     }
 
-    /// The settings, with the ids that the command is deleting now. It may since have said that it was denied one.
+    /// The settings, with the ids that the command is deleting now. An id is dropped again if the output has since said
+    /// that its deletion was denied.
     pub fn settings(&self) -> Settings {
         let output = self.command.output();
         let named: BTreeSet<_> = output.deleting.iter().chain(&output.failed).map(TargetSpec::name).collect();
@@ -126,7 +128,7 @@ impl<'a> GuardJobs<'a> {
 
     pub async fn wake(&self, target: &Target) {
         let now = self.context.now();
-        let unknown = Standing {
+        let unknown = LastLook {
             target: target.clone(),
             looked_at: now,
             is_blocked: true,
@@ -134,46 +136,49 @@ impl<'a> GuardJobs<'a> {
             interfaces: BTreeMap::new(),
         };
         let key = target.key(&self.context.region);
-        self.standings.borrow_mut().entry(key).and_modify(|known| known.target = target.clone()).or_insert(unknown);
+        self.last_looks.borrow_mut().entry(key).and_modify(|known| known.target = target.clone()).or_insert(unknown);
         self.unless_failed(self.context.wake(target, &[]).await);
     }
 
     pub fn has_job(&self, target: &Target) -> bool {
-        self.standings.borrow().contains_key(&target.key(&self.context.region))
+        self.last_looks.borrow().contains_key(&target.key(&self.context.region))
     }
 
-    /// For when the command has ended, or has been seen to delete something: any job's findings may be out of date.
+    /// Wakes every job. Any job's findings may be out of date once the command has ended, or has been seen to delete
+    /// something.
     pub async fn wake_all(&self) {
         self.failed_looks.set(0);
-        self.is_blind.set(false);
-        for standing in self.standings() {
-            self.has_helped.set(self.has_helped.get() || (standing.has_waits && !self.command.state().is_running()));
-            self.wake(&standing.target).await;
+        self.cannot_read_account.set(false);
+        for last_look in self.last_looks() {
+            self.has_helped.set(self.has_helped.get() || (last_look.has_waits && !self.command.state().is_running()));
+            self.wake(&last_look.target).await;
         }
     }
 
-    /// Wakes each job that closed with something kept, if that has changed. The command may delete a database itself.
+    /// Wakes each job that closed with something kept, if that thing may have changed. For example, the command may
+    /// have deleted a database itself.
     pub async fn wake_outdated(&self) {
         let (open, region) = (self.context.open_jobs(), &self.context.region);
-        let is_closed = |it: &Standing| open.iter().all(|(_, target)| target.key(region) != it.target.key(region));
-        for standing in self.standings().into_iter().filter(|it| it.is_blocked && is_closed(it)) {
-            if self.context.now() >= standing.looked_at + LOOK_AGAIN_AFTER || self.has_changed(&standing).await {
-                self.wake(&standing.target).await;
+        let is_closed = |it: &LastLook| open.iter().all(|(_, target)| target.key(region) != it.target.key(region));
+        for last_look in self.last_looks().into_iter().filter(|it| it.is_blocked && is_closed(it)) {
+            if self.context.now() >= last_look.looked_at + LOOK_AGAIN_AFTER || self.has_changed(&last_look).await {
+                self.wake(&last_look.target).await;
             }
         }
     }
 
-    async fn has_changed(&self, standing: &Standing) -> bool {
-        let ids = standing.interfaces.keys().cloned().collect_vec();
+    async fn has_changed(&self, last_look: &LastLook) -> bool {
+        let ids = last_look.interfaces.keys().cloned().collect_vec();
         if ids.is_empty() {
             return false;
         }
         let found = self.context.cloud().interfaces(&ids).await;
-        self.unless_failed(found)
-            .is_some_and(|it| standing.interfaces != it.into_iter().map(|it| (it.id, it.status)).collect())
+        self.unless_failed(found).is_some_and(|interfaces| {
+            last_look.interfaces != interfaces.into_iter().map(|it| (it.id, it.status)).collect()
+        })
     }
 
-    /// `None` if no job is open.
+    /// The job whose turn comes next, and when. `None` if no job is open.
     pub fn next_turn(&self) -> Option<(Time, Target)> {
         self.context.open_jobs().into_iter().next()
     }
@@ -183,9 +188,9 @@ impl<'a> GuardJobs<'a> {
         let turn = context.take_turn(target, &Turn { jobs: self, target }, self.context.session).await;
         let Some(report) = self.unless_failed(turn).flatten() else { return };
         if self.command.state().is_running() && !self.must_stop() {
-            self.tell_of_keeps(&report);
+            self.tell_of_kept_things(&report);
         }
-        self.log.keep_report(report);
+        self.log.store_report(report);
     }
 
     /// Closes each open job after one last look, and changes nothing more.
@@ -198,19 +203,21 @@ impl<'a> GuardJobs<'a> {
 
     pub fn must_stop(&self) -> bool {
         let state = self.command.state();
-        let is_blind = !state.is_running() && self.is_blind.get();
-        self.is_stopping.get() || state.interruption.is_some() || is_blind
+        let cannot_read_account = !state.is_running() && self.cannot_read_account.get();
+        self.is_stopping.get() || state.interruption.is_some() || cannot_read_account
     }
 
     /// Whether anything is in the way, or may be.
     pub fn is_blocked(&self) -> bool {
-        self.standings.borrow().values().any(|it| it.is_blocked)
+        self.last_looks.borrow().values().any(|it| it.is_blocked)
     }
 
-    /// With no next step, which could be to delete what the command is about to.
-    fn tell_of_keeps(&self, report: &Report) {
+    /// Names the newly kept things while the command runs. No next step is printed, because it could be to delete what
+    /// the command is about to delete.
+    fn tell_of_kept_things(&self, report: &Report) {
         let kept = report.items.iter().filter(|it| it.status == Status::Kept && !it.follows && it.under.is_some());
-        let new = kept.filter(|it| self.told.borrow_mut().insert(it.id.clone())).collect_vec();
+        let new = kept.filter(|item| !self.told.borrow().contains(&item.id)).collect_vec();
+        self.told.borrow_mut().extend(new.iter().map(|item| item.id.clone()));
         for Item { id, what, reason, .. } in new.iter().take(MAX_TOLD) {
             self.log.say(&inline(&format!("leaving {id} alone ({what}): {reason}")));
         }
@@ -219,8 +226,8 @@ impl<'a> GuardJobs<'a> {
         }
     }
 
-    fn standings(&self) -> Vec<Standing> {
-        self.standings.borrow().values().cloned().collect()
+    fn last_looks(&self) -> Vec<LastLook> {
+        self.last_looks.borrow().values().cloned().collect()
     }
 
     fn unless_failed<T>(&self, answer: CloudResult<T>) -> Option<T> {
@@ -228,18 +235,18 @@ impl<'a> GuardJobs<'a> {
     }
 }
 
-/// Watches one job's turn.
+/// Supervises one job's turn.
 struct Turn<'a> {
     jobs: &'a GuardJobs<'a>,
     target: &'a Target,
 }
 
 impl Turn<'_> {
-    fn note(&self, change: impl FnOnce(&mut Standing)) {
-        let GuardJobs { standings, context, .. } = self.jobs;
-        standings.borrow_mut().entry(self.target.key(&context.region)).and_modify(|standing| {
-            standing.looked_at = context.now();
-            change(standing);
+    fn note(&self, change: impl FnOnce(&mut LastLook)) {
+        let GuardJobs { last_looks, context, .. } = self.jobs;
+        last_looks.borrow_mut().entry(self.target.key(&context.region)).and_modify(|last_look| {
+            last_look.looked_at = context.now();
+            change(last_look);
         });
     }
 }
@@ -250,10 +257,12 @@ impl Supervisor for Turn<'_> {
     }
 
     fn approves(&self, plan: &Plan, inventory: &Inventory) -> bool {
-        let GuardJobs { log, failed_looks, is_blind, has_helped, .. } = self.jobs;
+        let GuardJobs { log, failed_looks, cannot_read_account, has_helped, .. } = self.jobs;
         failed_looks.set(0);
-        is_blind.set(false);
-        inventory.failures.iter().cloned().chain(denied_changes(plan)).for_each(|error| log.call_failed(&error));
+        cannot_read_account.set(false);
+        for error in inventory.failures.iter().cloned().chain(denied_changes(plan)) {
+            log.call_failed(&error);
+        }
         let interfaces = plan.findings.iter().flat_map(|it| it.thing.interfaces.clone()).take(MAX_IDS).collect();
         let (is_blocked, has_waits) = (plan.findings.iter().any(is_in_the_way), plan.has_waits());
         self.note(|it| (it.is_blocked, it.has_waits, it.interfaces) = (is_blocked, has_waits, interfaces));
@@ -266,9 +275,10 @@ impl Supervisor for Turn<'_> {
         let run = self.jobs.run();
         match run.status {
             None => true,
-            // Without --wait, eksctl ends well while its stack has yet to go.
+            // Without `--wait`, eksctl exits with success while its stack is still being deleted.
             Some(_) if run.is_eksctl && self.target.retriable().is_some() => is_worth_waiting(self.target, plan),
-            // Nothing depends on it any more, so a pipeline is not held up for what may never end.
+            // The command has succeeded, so nothing depends on this wait. A pipeline is not delayed for a wait that may
+            // never end.
             Some(0) if plan.phase != Phase::Running && !waits_of(plan).any(WaitReason::is_bound_to_end) => false,
             Some(_) => is_worth_waiting(self.target, plan),
         }
@@ -287,15 +297,28 @@ impl Supervisor for Turn<'_> {
     }
 
     fn look_failed(&self, error: &CloudError) {
-        let GuardJobs { log, failed_looks, is_blind, .. } = self.jobs;
+        let GuardJobs { log, failed_looks, cannot_read_account, .. } = self.jobs;
         failed_looks.set(failed_looks.get() + 1);
-        is_blind.set(gives_up(error, failed_looks.get()));
+        cannot_read_account.set(gives_up(error, failed_looks.get()));
         log.call_failed(error);
         self.note(|it| it.is_blocked = true);
     }
 }
 
-/// What only keeps the janitor from retrying a stack, such as a bucket in it, does not stop the command.
+/// Whether a finding would stop the command. One that only prevents the janitor's own retry, such as a bucket in the
+/// stack, would not.
 fn is_in_the_way(finding: &Finding) -> bool {
     finding.under.is_some() || matches!(finding.verdict, Verdict::Keep(KeepReason::FailedOtherwise(_)))
+}
+
+/// Returns, in words, anything in the output that rules out another run.
+pub(super) fn rules_out_rerun(output: &Output, is_eksctl: bool) -> Option<&'static str> {
+    let signs = [
+        (Sign::Creation, "it also creates or modifies something"),
+        (Sign::TooManyTargets, "it failed on too many things"),
+        (Sign::OtherError, "it had another error too"),
+    ];
+    // eksctl's errors never name the stack that they are about, so every one of them looks like another error.
+    let counts = |sign: Sign| output.shows(sign) && !(is_eksctl && sign == Sign::OtherError);
+    signs.into_iter().find(|(sign, _)| counts(*sign)).map(|(_, words)| words)
 }

@@ -1,4 +1,4 @@
-//! What the guard says between the command's own lines, and what it has to report at the end.
+//! What `guard` says between the command's own lines, and what it collects for its report at the end.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -16,28 +16,28 @@ use crate::console::Console;
 use crate::failure::Failure;
 use itertools::Itertools;
 
-/// Starts each line, so that it is not taken for the command's.
+/// Starts each of `guard`'s lines, so that they are not mistaken for the command's.
 const LEAD: &str = "eks-janitor: ";
-/// A call that fails in passing is a fault once it has done so this often.
+/// A transient failure is reported as a fault once the same action has failed this often.
 const MAX_PASSING_FAILURES: u32 = 3;
 
 /// What `--report` writes.
 #[derive(Debug, Serialize)]
-pub struct Guarded {
+pub struct GuardReport {
     version: u32,
     /// The command's last exit status.
     pub status: i32,
     pub runs: u32,
-    /// The guard's own.
+    /// What went wrong in `guard` itself.
     pub faults: Vec<String>,
     pub reports: Vec<Report>,
-    /// After a failure with nothing of AWS's in the way: what may be the cause.
+    /// The possible causes of a failure that no blocker in AWS explains.
     pub diagnosis: Vec<NextStep>,
-    /// The Kubernetes objects that hung then.
+    /// The Kubernetes objects that were hanging after such a failure.
     pub hangs: Vec<Item>,
-    /// With `--drain`.
+    /// What each drain did, with `--drain`.
     pub drains: Vec<Drained>,
-    /// All that for a person, as for a job summary.
+    /// All of the above as text for a person, as in a CI job's summary.
     pub text: String,
 }
 
@@ -47,9 +47,9 @@ pub struct Log<'a> {
     hangs: RefCell<Vec<Item>>,
     drains: RefCell<Vec<Drained>>,
     faults: RefCell<Vec<String>>,
-    /// By action.
+    /// How often each action has failed transiently.
     passing_failures: RefCell<BTreeMap<String, u32>>,
-    /// The latest of each job.
+    /// The latest report of each job.
     reports: RefCell<Vec<Report>>,
 }
 
@@ -71,7 +71,9 @@ impl<'a> Log<'a> {
     }
 
     pub(super) fn diagnose(&self, steps: Vec<NextStep>) {
-        steps.iter().for_each(|step| self.say_step(step));
+        for step in &steps {
+            self.say_step(step);
+        }
         self.diagnosis.borrow_mut().extend(steps);
     }
 
@@ -83,14 +85,17 @@ impl<'a> Log<'a> {
         self.hangs.borrow_mut().extend(items);
     }
 
-    pub(super) fn keep_drain(&self, mut drained: Drained) {
+    pub(super) fn store_drain(&self, mut drained: Drained) {
         drained.drop_own_steps();
         self.console.tell(&format!("{LEAD}{}", drained.text(self.console.layout())));
-        drained.failure.take().into_iter().for_each(|it| self.fault(it));
+        if let Some(failure) = drained.failure.take() {
+            self.fault(failure);
+        }
         self.drains.borrow_mut().push(drained);
     }
 
-    /// Each is said once, and on one line, so that a search of a log finds all of it.
+    /// Reports a fault of `guard` itself. Each is printed once and on one line, so that a search of a log finds the
+    /// whole of it.
     pub fn fault(&self, failure: impl Into<Failure>) {
         let Failure { cause, remedy } = failure.into();
         let mut faults = self.faults.borrow_mut();
@@ -100,10 +105,10 @@ impl<'a> Log<'a> {
         }
     }
 
-    /// For a call that will be made again.
+    /// Notes the failure of a call that will be made again.
     pub(super) fn call_failed(&self, error: &CloudError) {
         let is_fault = match error.kind {
-            // Things vanish all the time during a teardown.
+            // Resources vanish all the time during a teardown.
             ErrorKind::Gone => false,
             ErrorKind::Transient => {
                 let mut failures = self.passing_failures.borrow_mut();
@@ -117,8 +122,9 @@ impl<'a> Log<'a> {
         }
     }
 
-    /// It replaces any earlier report on its target. Only a cluster needs one when all went well.
-    pub(super) fn keep_report(&self, report: Report) {
+    /// Stores a report in place of any earlier one on the same target. If all went well, only a cluster's report is
+    /// stored.
+    pub(super) fn store_report(&self, report: Report) {
         let mut reports = self.reports.borrow_mut();
         reports.retain(|known| known.target.key("") != report.target.key(""));
         if report.target.cluster().is_some() || !report.items.is_empty() || report.outcome != Outcome::Resolved {
@@ -126,7 +132,7 @@ impl<'a> Log<'a> {
         }
     }
 
-    /// Prints those of the reports so far that are wanted, and forgets the others.
+    /// Prints those of the stored reports that are wanted, and forgets the others.
     pub(super) fn print_reports(&self, has_succeeded: bool, is_wanted: impl Fn(&Report) -> bool) {
         let mut reports = self.reports.borrow_mut();
         reports.retain(is_wanted);
@@ -134,17 +140,19 @@ impl<'a> Log<'a> {
         name_leftovers_once(&mut reports);
         let cost = total_cost(&reports);
         for mut report in reports.iter().cloned() {
-            // These were said as they happened, and the account at the start.
+            // Removals were announced as they happened, and the account at the start, so they are not repeated.
             report.items.retain(|it| !matches!(it.status, Status::Removed | Status::Detached) || it.restore.is_some());
             report.monthly_cost = None;
             report.account = None;
             if has_succeeded && report.outcome == Outcome::Resolved && report.target.retriable().is_none() {
-                // It would say to run the destroy again.
+                // The step would say to run the destroy again, which has just succeeded.
                 report.next.clear();
             }
             self.print_report(&report);
         }
-        cost.inspect(|it| self.say(&it.sentence()));
+        if let Some(cost) = cost {
+            self.say(&cost.sentence());
+        }
     }
 
     pub(super) fn print_report(&self, report: &Report) {
@@ -155,7 +163,7 @@ impl<'a> Log<'a> {
         }
     }
 
-    pub(super) fn close(&self, status: i32, runs: u32) -> Guarded {
+    pub(super) fn close(&self, status: i32, runs: u32) -> GuardReport {
         let (reports, diagnosis, hangs, drains) =
             (self.reports.take(), self.diagnosis.take(), self.hangs.take(), self.drains.take());
         let (layout, faults) = (Layout::NOTICE, self.faults.take());
@@ -168,6 +176,6 @@ impl<'a> Log<'a> {
             (runs > 1).then(|| format!("The command ran {runs} times.\n")),
         );
         let text = { parts }.join("\n");
-        Guarded { version: JSON_VERSION, status, runs, faults, reports, diagnosis, hangs, drains, text }
+        GuardReport { version: JSON_VERSION, status, runs, faults, reports, diagnosis, hangs, drains, text }
     }
 }

@@ -1,4 +1,4 @@
-//! Nodegroups and stacks: which they are, and when their deletion would have sent an event.
+//! Finds a cluster's nodegroups and stacks, and polls them for the changes that would have sent an event.
 
 use std::collections::BTreeSet;
 
@@ -9,23 +9,23 @@ use janitor_core::inventory::{Inventory, Known};
 use janitor_core::model::resource_type::{NODEGROUP, TRIGGERS};
 use janitor_core::model::{DELETE_COMPLETE, DELETE_FAILED, DELETE_IN_PROGRESS, Nodegroup, Stack};
 use janitor_core::ports::Cloud;
-use janitor_core::recognise::{self, Owner};
+use janitor_core::recognise::{self, OwningCluster};
 use janitor_core::target::Target;
 use janitor_core::tree::Tree;
 
 /// What one poll of a nodegroup or a stack has shown.
 #[derive(Default)]
 pub(super) struct Poll {
-    /// The target whose job should have a look.
+    /// The target whose job should be woken.
     pub wakes: Option<Target>,
-    /// Somebody has begun to delete it since the poll before.
+    /// Somebody has begun to delete the nodegroup or stack since the previous poll.
     pub deletion_began: bool,
-    /// Its deletion has failed since then.
+    /// The deletion has failed since the previous poll.
     pub has_failed: bool,
 }
 
 pub(super) struct WatchedNodegroup {
-    /// `None` once it is gone.
+    /// The nodegroup as the last poll showed it. `None` once it has gone.
     last: Option<Nodegroup>,
     has_job: bool,
 }
@@ -37,7 +37,7 @@ impl WatchedNodegroup {
         Ok(nodegroups.into_iter().map(|it| Self { last: Some(it.clone()), has_job: false }).collect())
     }
 
-    /// A deletion that had failed before the guard began is nobody's doing now, and wakes nothing.
+    /// Polls the nodegroup. A deletion that had failed before `guard` began is not this command's, and wakes no job.
     pub async fn poll(&mut self, cloud: &dyn Cloud) -> CloudResult<Poll> {
         let Some(before) = &self.last else { return Ok(Poll::default()) };
         let now = cloud.nodegroup(&before.id).await?.filter(|it| it.created_at == before.created_at);
@@ -60,13 +60,13 @@ impl WatchedNodegroup {
 pub(super) struct WatchedStack {
     /// The root stack, as the last poll showed it.
     pub last: Stack,
-    /// The names of the clusters that it made, or made nodes for.
+    /// The names of the clusters that the stack made, or made nodes for.
     pub clusters: BTreeSet<String>,
-    /// The command's output says that this stack has failed, so a failure from before the first poll counts too.
+    /// The command's output says that this stack has failed. A failure from before the first poll then counts too.
     pub is_named_as_failed: bool,
     /// The logical ids that CloudFormation was deleting at the last poll.
     busy: BTreeSet<String>,
-    /// AWS has shown that it is being deleted.
+    /// A job has been woken for the stack, because AWS has shown that it is being deleted.
     pub has_job: bool,
 }
 
@@ -75,7 +75,7 @@ impl WatchedStack {
         Self { last: root.clone(), clusters, is_named_as_failed: false, busy: BTreeSet::new(), has_job: false }
     }
 
-    /// The root above the stack that has this name or id. `None` if there is no such stack.
+    /// The root stack above the stack that has this name or id. `None` if there is no such stack.
     pub fn named(inventory: &Inventory, name_or_id: &str) -> Known<Option<Self>> {
         let Some(root) = inventory.root_of(name_or_id)? else { return Ok(None) };
         let made = Tree::read(inventory, root)?.clusters();
@@ -83,7 +83,7 @@ impl WatchedStack {
         Ok(Some(Self::new(root, clusters.collect())))
     }
 
-    /// The roots above the stacks that made the cluster and its nodes.
+    /// The root stacks above the stacks that made the cluster and its nodes.
     pub fn all_of(inventory: &Inventory, name: &str) -> Known<Vec<Self>> {
         if inventory.subjects.all_stacks.get(&())?.is_empty() {
             return Ok(Vec::new());
@@ -98,7 +98,7 @@ impl WatchedStack {
             }
             let nodes = inventory.owners.instances_in.get(&cluster.vpc)?.iter();
             of_nodes.extend(
-                nodes.filter(|it| Owner::of(&it.tags).cluster() == Some(name)).filter_map(|it| it.tags.stack()),
+                nodes.filter(|it| OwningCluster::of(&it.tags).cluster() == Some(name)).filter_map(|it| it.tags.stack()),
             );
         }
         for stack in of_nodes.into_iter().unique() {
@@ -107,7 +107,7 @@ impl WatchedStack {
         Ok(roots.into_iter().unique_by(|it| &it.id).map(|root| Self::new(root, [name.to_owned()].into())).collect())
     }
 
-    /// A deletion that had failed before the guard began wakes nothing while the cluster lives.
+    /// Polls the stack. A deletion that had failed before `guard` began wakes no job while the cluster lives.
     pub async fn poll(&mut self, cloud: &dyn Cloud, is_cluster_gone: bool) -> CloudResult<Poll> {
         let (before, target) = (&self.last, Target::Stack { id: self.last.id.clone() });
         let was_running = before.status == DELETE_IN_PROGRESS;

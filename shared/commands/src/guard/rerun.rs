@@ -1,5 +1,5 @@
-//! Whether a failed command is run again. Running it again finishes somebody's deletion, so its failure must be one
-//! that is now cured, and nothing may show that somebody stopped it.
+//! Whether a failed command is run again. Running it again finishes somebody's deletion. So the cause of its failure
+//! must have been removed, and nothing may show that somebody stopped it.
 
 use janitor_core::model::DELETE_FAILED;
 use janitor_core::output::{Output, Sign};
@@ -7,28 +7,16 @@ use janitor_core::plan::{Naming, is_ready_for_rerun};
 use janitor_core::target::{SpecKind, Target};
 
 use super::followed::Followed;
-use super::jobs::GuardJobs;
+use super::jobs::{GuardJobs, rules_out_rerun};
 use crate::context::Context;
 use crate::failure::Failure;
 
 pub(super) enum Decision {
     RunAgain,
-    /// The command did not fail, or its failure is not cured. The reports say what is in the way.
+    /// The command did not fail, or the cause of its failure is still there. The reports say what is in the way.
     No,
-    /// Its way is clear, and for this reason it is for a person to run it again.
+    /// The command's way is clear, but for this reason a person must decide whether to run it again.
     LeftToPerson(String),
-}
-
-/// What the output shows that rules out another run, in words.
-pub(super) fn rules_out_rerun(output: &Output, is_eksctl: bool) -> Option<&'static str> {
-    let signs = [
-        (Sign::Creation, "it also creates or modifies something"),
-        (Sign::TooManyTargets, "it failed on too many things"),
-        (Sign::OtherError, "it had another error too"),
-    ];
-    // eksctl's errors never name the stack that they are about.
-    let counts = |sign: Sign| output.shows(sign) && !(is_eksctl && sign == Sign::OtherError);
-    signs.into_iter().find(|(sign, _)| counts(*sign)).map(|(_, words)| words)
 }
 
 pub(super) struct Rerun<'a> {
@@ -36,7 +24,7 @@ pub(super) struct Rerun<'a> {
     pub jobs: &'a GuardJobs<'a>,
     pub followed: &'a Followed<'a>,
     pub output: &'a Output,
-    /// The command's own words say that it is Terraform.
+    /// The command line names Terraform or OpenTofu.
     pub is_terraform: bool,
 }
 
@@ -47,8 +35,8 @@ impl Rerun<'_> {
             return Ok(Decision::No);
         }
         let mut clusters = self.followed.clusters.iter();
-        // Terraform also ends with status 1 when a person stops it. While a cluster lives, only a stack or a nodegroup
-        // of its own that failed shows that AWS stopped the command instead.
+        // Terraform also exits with status 1 when a person stops it. While a cluster lives, only the failure of one of
+        // its stacks or nodegroups shows that it was AWS that stopped the command.
         let may_have_been_stopped = !run.is_eksctl && clusters.clone().any(|it| it.is_alive() && !it.saw_failure);
         let reason = if let Some(cluster) = clusters.find(|cluster| cluster.is_reused || !cluster.is_read()) {
             format!("the name {} may now belong to another cluster", cluster.name)
@@ -68,7 +56,8 @@ impl Rerun<'_> {
         let Self { jobs, followed, output, .. } = self;
         let tells_what_it_deletes = self.is_terraform || output.shows(Sign::Terraform) || output.shows(Sign::Deletion);
         if is_eksctl {
-            // eksctl stops at once if its cluster has gone, and skips a nodegroup's stack that is still failed.
+            // A rerun of eksctl is of use only while the cluster lives and no stack is failed. eksctl stops at once if
+            // its cluster has gone, and skips a nodegroup's stack that is still failed.
             let has_failed_stack = followed.stacks.iter().any(|stack| stack.last.status == DELETE_FAILED);
             let cluster_lives = followed.clusters.iter().any(|cluster| cluster.is_alive());
             Ok(jobs.has_retried.get() && !has_failed_stack && cluster_lives && !jobs.is_blocked())
@@ -80,7 +69,8 @@ impl Rerun<'_> {
         }
     }
 
-    /// Reads afresh what is in the way of each target that the command failed on. One that has gone is ready.
+    /// Reads afresh what is in the way of each target that the command failed on. A target that has gone counts as
+    /// ready.
     async fn failed_targets_are_ready(&self) -> Result<bool, Failure> {
         let (clusters, others): (Vec<_>, Vec<_>) =
             self.output.failed.iter().partition(|spec| spec.kind == SpecKind::Cluster);

@@ -1,4 +1,4 @@
-//! Runs the command, and attends to it and to AWS until both are done.
+//! Runs the command, and follows both it and AWS until both are done.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -12,44 +12,36 @@ use janitor_core::target::TargetSpec;
 
 use super::closing::Closing;
 use super::cluster::Stage;
-use super::draining::{self, Draining};
+use super::draining::{self};
 use super::followed::Followed;
 use super::jobs::GuardJobs;
-use super::log::{Guarded, Log};
+use super::log::{GuardReport, Log};
+use super::options::Options;
 use super::rerun::{Decision, Rerun};
 use super::wrapped::{Wrapped, ended, interrupted};
 use crate::context::Context;
-use crate::drain::Kubernetes;
 use crate::failure::Failure;
-use crate::tool::{GuardedCommand, Tool};
+use crate::tool::Tool;
 
 /// How often a cluster is polled. Its nodegroups and stacks are polled half as often.
 const POLL_EVERY: TimeDelta = TimeDelta::seconds(10);
-/// The command's start does not wait longer than this for the first reading of its clusters.
+/// The longest that the command's start is delayed for the first read of its clusters.
 const READING_TAKES_AT_MOST: TimeDelta = TimeDelta::minutes(1);
-/// What an interrupted guard has for its last look, once the command has ended. CI kills it soon after.
+/// How long an interrupted `guard` may take for its last look, once the command has ended. CI systems kill it soon
+/// after.
 const LAST_LOOK_TAKES_AT_MOST: TimeDelta = TimeDelta::seconds(5);
 
-pub struct Options<'a> {
-    pub words: &'a [OsString],
-    pub(crate) command: &'a GuardedCommand,
-    /// The clusters that are known before the command starts.
-    pub clusters: &'a [TargetSpec],
-    /// How often the command may be run again.
-    pub retries: u32,
-    /// The longest that the guard goes on after a run of the command.
-    pub timeout: TimeDelta,
-    pub kubernetes: &'a dyn Kubernetes,
-    pub drain: Option<Draining<'a>>,
-}
-
-/// The command may have been started already.
-pub async fn run(context: &Context<'_>, options: &Options<'_>, command: &dyn Wrapped, log: &Log<'_>) -> Guarded {
+/// Guards the command, which may have been started already.
+pub async fn run(context: &Context<'_>, options: &Options<'_>, command: &dyn Wrapped, log: &Log<'_>) -> GuardReport {
     if let Err(error) = context.records.own.prepare(context.now()) {
         return run_unguarded(Some(error.into()), options.words, command, log).await;
     }
-    context.records.deployed().inspect_err(|error| log.fault(error.clone())).ok();
-    context.warning_for_clusters(options.clusters.iter().map(TargetSpec::name)).inspect(|warning| log.say(warning));
+    if let Err(error) = context.records.deployed() {
+        log.fault(error.clone());
+    }
+    if let Some(warning) = context.warning_for_clusters(options.clusters.iter().map(TargetSpec::name)) {
+        log.say(&warning);
+    }
     let is_eksctl = matches!(options.command.tool, Tool::Eksctl(_));
     let mut guard = Guard {
         context,
@@ -82,13 +74,13 @@ pub async fn run(context: &Context<'_>, options: &Options<'_>, command: &dyn Wra
     }
 }
 
-/// For when the guard cannot work because of `fault`, or has been interrupted.
+/// Runs the command without guarding it, because of `fault` or because `guard` has been interrupted.
 pub async fn run_unguarded(
     fault: Option<Failure>,
     words: &[OsString],
     command: &dyn Wrapped,
     log: &Log<'_>,
-) -> Guarded {
+) -> GuardReport {
     if let Some(fault) = fault {
         log.fault(fault);
         log.say("nothing is guarded, and the command runs all the same");
@@ -108,8 +100,8 @@ pub async fn run_unguarded(
     log.close(state.status(), state.runs)
 }
 
-/// The status is the one that a shell would give.
-pub fn not_started(error: &io::Error, command: &dyn Wrapped, log: &Log<'_>) -> Guarded {
+/// Reports that the command could not be started, with the status that a shell would give.
+pub fn not_started(error: &io::Error, command: &dyn Wrapped, log: &Log<'_>) -> GuardReport {
     log.fault(Failure::new(
         format!("the command could not be started: {error}"),
         "It is run without a shell: give the program, and then each argument as a word of its own.",
@@ -124,9 +116,9 @@ struct Guard<'a> {
     log: &'a Log<'a>,
     jobs: GuardJobs<'a>,
     followed: Followed<'a>,
-    /// What was left in the VPCs of clusters that had gone, before this run of the command.
+    /// The subnets and groups that were left, before this run of the command, in the VPCs of clusters that had gone.
     network_before: BTreeSet<String>,
-    /// All that is followed has been polled since the last run of the command and the last job's turn.
+    /// Everything that is followed has been polled since the command's last run and the last job's turn.
     is_up_to_date: bool,
 }
 
@@ -137,17 +129,17 @@ impl Guard<'_> {
         if self.command.state().runs == 0 {
             self.start(self.options.words).await?;
         }
-        self.attend().await;
+        self.follow_run().await;
         let saved_plan = self.options.drain.as_ref().and_then(|drain| drain.apply_saved_plan);
         if let Some(words) = saved_plan.filter(|_| has_drained && self.has_failed_before_deleting()) {
             self.log.say("the command failed before it deleted anything: applying the plan from before the drain");
             self.start(words).await?;
-            self.attend().await;
+            self.follow_run().await;
         }
         while self.is_to_run_again().await {
             self.jobs.reruns_left.set(self.jobs.reruns_left.get() - 1);
             self.start(self.options.words).await?;
-            self.attend().await;
+            self.follow_run().await;
         }
         let Self { context, log, jobs, followed, options, command, .. } = &*self;
         let tool = match options.command.tool {
@@ -172,7 +164,7 @@ impl Guard<'_> {
         }
     }
 
-    /// Returns whether any cluster was changed.
+    /// Drains the given clusters, if `--drain` asks for that. Returns whether any cluster was changed.
     async fn drain(&self) -> bool {
         let Options { drain: Some(drain), kubernetes, timeout, clusters, .. } = self.options else { return false };
         let mut has_drained = false;
@@ -209,7 +201,7 @@ impl Guard<'_> {
         self.command.start(words)
     }
 
-    async fn attend(&mut self) {
+    async fn follow_run(&mut self) {
         self.while_it_runs().await;
         self.after_it_ends().await;
     }
@@ -237,28 +229,31 @@ impl Guard<'_> {
         }
     }
 
-    /// Lets every job come to its end.
+    /// Lets every job finish, once a run of the command has ended.
     async fn after_it_ends(&mut self) {
         let (deadline, mut has_told) = (self.now() + self.options.timeout, false);
         self.is_up_to_date = false;
         if !self.jobs.must_stop() {
             self.jobs.wake_all().await;
             self.poll(true, true).await;
-            // The command may have failed only because it did not wait for that.
+            // The command may have failed only because it did not wait for the cluster to go. Waiting for that counts
+            // as help.
             let is_ending = self.followed.clusters.iter().any(|cluster| matches!(cluster.stage, Stage::Ending(_)));
             self.jobs.has_helped.set(self.jobs.has_helped.get() || is_ending);
         }
         let mut polls = Polls::from(self.now() + POLL_EVERY);
         while !self.jobs.must_stop() && self.now() < deadline {
             if self.jobs.next_turn().is_none() && !self.awaits_eksctls_stack() {
-                // The end of a stack's deletion may be the first sign of its cluster's.
+                // One more poll is made before stopping, because the end of a stack's deletion may be the first sign
+                // that its cluster has gone.
                 self.poll(true, true).await;
                 if self.jobs.next_turn().is_none() && !self.awaits_eksctls_stack() {
                     return;
                 }
             }
             let is_idle = self.jobs.next_turn().is_none_or(|(due, _)| due > self.now() + TimeDelta::seconds(2));
-            if is_idle && !std::mem::replace(&mut has_told, true) {
+            if is_idle && !has_told {
+                has_told = true;
                 self.log.say("the command has ended, and AWS has not finished: waiting to clear what is left");
             }
             self.poll_if_due(&mut polls).await;
@@ -271,7 +266,8 @@ impl Guard<'_> {
         self.jobs.stop().await;
     }
 
-    /// eksctl does not wait for its last stack, so only the guard can tell how that one ends.
+    /// Whether one of eksctl's stacks is still being deleted. eksctl does not wait for its last stack, so only `guard`
+    /// can tell how that deletion ends.
     fn awaits_eksctls_stack(&self) -> bool {
         self.followed.has_stack_in_progress() && self.jobs.run().is_eksctl
     }
@@ -285,23 +281,24 @@ impl Guard<'_> {
         is_due
     }
 
-    /// Returns whether AWS could be asked about all of it.
+    /// Follows what is new in the output. Returns whether all of it could be looked up in AWS.
     async fn follow_output(&mut self) -> bool {
         let outcome = self.followed.follow(&self.command.output(), &self.jobs).await;
         self.note_deletion(self.followed.has_deleted_something()).await;
         outcome.map_err(|failure| self.log.fault(failure)).is_ok()
     }
 
-    /// A failure is a fault at once if `is_last_word`, since no further poll may come.
-    async fn poll(&mut self, with_parts: bool, is_last_word: bool) {
-        self.is_up_to_date = self.follow_output().await && is_last_word;
-        for error in self.followed.poll(&self.jobs, with_parts, is_last_word).await.into_iter().filter_map(Result::err)
+    /// Polls all that is followed. In a final poll a failure is reported at once, since no later poll may make up for
+    /// it.
+    async fn poll(&mut self, with_parts: bool, is_final_poll: bool) {
+        self.is_up_to_date = self.follow_output().await && is_final_poll;
+        for error in self.followed.poll(&self.jobs, with_parts, is_final_poll).await.into_iter().filter_map(Result::err)
         {
             self.is_up_to_date = false;
-            if is_last_word { self.log.fault(error) } else { self.log.call_failed(&error) }
+            if is_final_poll { self.log.fault(error) } else { self.log.call_failed(&error) }
         }
         let stated = &self.context.settings.stated;
-        let matters = if is_last_word {
+        let matters = if is_final_poll {
             self.jobs.run().has_failed()
         } else {
             with_parts && (stated.with_vpc || stated.with_groups)
@@ -309,14 +306,16 @@ impl Guard<'_> {
         self.note_deletion(self.followed.has_deleted_something() || (matters && self.has_network_shrunk().await)).await;
     }
 
-    /// From its first deletion on, the command's flags count, which any job may have been waiting for.
+    /// The command's flags count from its first deletion on. Any job may have been waiting for that, so all are woken.
     async fn note_deletion(&self, has_deleted: bool) {
-        if has_deleted && !self.jobs.has_deleted_something.replace(true) {
+        if has_deleted && !self.jobs.has_deleted_something.get() {
+            self.jobs.has_deleted_something.set(true);
             self.jobs.wake_all().await;
         }
     }
 
-    /// With its cluster gone before this run, only the VPC can show that a command which prints nothing has deleted.
+    /// Whether subnets or groups have gone during this run. If the cluster had gone before the run and the command
+    /// prints nothing, that is the only sign that it is deleting.
     async fn has_network_shrunk(&self) -> bool {
         let prints = self.command.output().shows(Sign::Terraform) || self.command.output().shows(Sign::Deletion);
         if prints || self.network_before.is_empty() || self.jobs.has_deleted_something.get() {
@@ -334,7 +333,7 @@ impl Guard<'_> {
         }
     }
 
-    /// Ends early if the command ends or prints something new, or if a signal comes.
+    /// Waits until `time`. The wait ends early if the command ends or prints something new, or if a signal comes.
     async fn wait_until(&self, time: Time) {
         tokio::select! {
             biased;
@@ -358,7 +357,7 @@ impl Guard<'_> {
         let failed =
             format!("the command failed with status {}, and its way is now clear", self.command.state().status());
         match rerun.decide().await {
-            // A signal may have come while AWS was being asked.
+            // A signal may have come while AWS was being asked, so that is checked again.
             Ok(Decision::RunAgain) if self.command.state().interruption.is_none() => {
                 self.log.say(&format!("{failed}: running it again"));
                 return true;
@@ -372,7 +371,8 @@ impl Guard<'_> {
         false
     }
 
-    /// The command's last status. That of `eksctl delete cluster` says too little, so its stacks decide.
+    /// The status that `guard` exits with: the command's last one. `eksctl delete cluster` does not wait for its last
+    /// stack, so for that command the stacks decide.
     fn status(&self) -> i32 {
         let status = self.command.state().status();
         let Some(name) = self.options.command.eksctl_deletes() else { return status };
@@ -397,7 +397,7 @@ impl Guard<'_> {
 struct Polls {
     next: Time,
     made: u32,
-    /// The version of the command's output that was last followed.
+    /// The version of the command's output that was followed last.
     output_version: u64,
 }
 

@@ -1,4 +1,4 @@
-//! The command that the guard runs, as the rest of the guard sees it.
+//! The command that `guard` runs, as the rest of `guard` sees it.
 
 use std::ffi::OsString;
 use std::io;
@@ -13,12 +13,12 @@ const BY_SIGNAL: i32 = 128;
 
 #[async_trait(?Send)]
 pub trait Wrapped {
-    /// Begins a run. Does nothing once the guard has been interrupted.
+    /// Begins a run. Does nothing once `guard` has been interrupted.
     fn start(&self, words: &[OsString]) -> io::Result<()>;
     /// What the latest run has printed so far. Once that run has ended, this is all of it.
     fn output(&self) -> Output;
     fn state(&self) -> RunState;
-    /// Ends when the state is no longer `known`.
+    /// Waits until the state is no longer `known`.
     async fn changes_from(&self, known: RunState);
 }
 
@@ -26,9 +26,9 @@ pub trait Wrapped {
 pub struct RunState {
     /// How many runs have begun.
     pub runs: u32,
-    /// How the last of them ended, if it has.
+    /// How the latest run ended. `None` while it runs.
     pub ending: Option<ExitStatus>,
-    /// The signal with which somebody asked for a stop.
+    /// The signal with which somebody asked `guard` to stop.
     pub interruption: Option<i32>,
     /// Goes up each time that [`Wrapped::output`] changes.
     pub output_version: u64,
@@ -39,7 +39,7 @@ impl RunState {
         self.runs > 0 && self.ending.is_none()
     }
 
-    /// As a shell would give it.
+    /// The exit status, as a shell would give it.
     pub(super) fn status(self) -> i32 {
         let signal = self.ending.map_or(self.interruption, |it| it.signal());
         self.ending.and_then(|it| it.code()).or(signal.map(|it| BY_SIGNAL + it)).unwrap_or(0)

@@ -7,18 +7,9 @@ use janitor_core::inventory::{Inventory, Known};
 use janitor_core::model::Interface;
 use janitor_core::plan::Kind;
 use janitor_core::recognise::{self, InterfaceMaker};
-use serde::Serialize;
 
-use super::job::{PastChange, PastJob};
+use super::job::{Fate, PastChange, PastJob};
 use crate::context::Context;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Fate {
-    Gone,
-    StillIdle,
-    BackInUse,
-}
 
 impl Fate {
     pub(super) fn words(self) -> &'static str {
@@ -55,7 +46,9 @@ pub(super) async fn check(context: &Context<'_>, jobs: &mut [PastJob], checks_ta
         errors.extend(inventory.failures);
         for (job, (is_over, fates)) in jobs.iter_mut().zip(answers) {
             job.is_stuck &= !is_over;
-            job.planned.iter_mut().zip(fates).for_each(|(change, fate)| change.since = fate);
+            for (change, fate) in job.planned.iter_mut().zip(fates) {
+                change.since = fate;
+            }
         }
     }
     errors
@@ -86,13 +79,13 @@ fn fate(inventory: &Inventory, change: &PastChange) -> Known<Option<Fate>> {
         Kind::PolicyAttachment | Kind::ProfileMembership => {
             let (name, part) = id.split_once('/').unwrap_or_default();
             let role = candidates.role.get(name)?.as_ref();
-            let role = role.filter(|it| {
-                it.policies.iter().any(|it| it.ends_with(part)) || it.profiles.iter().any(|it| it.name == part)
+            let role = role.filter(|role| {
+                role.policies.iter().any(|it| it.ends_with(part)) || role.profiles.iter().any(|it| it.name == part)
             });
             let has_users = |arn: &String| {
                 Ok(!inventory.owners.instances_using.get(&(inventory.region.clone(), arn.clone()))?.is_empty())
             };
-            role.map(|it| any(it.profiles.iter().map(|it| has_users(&it.arn))))
+            role.map(|role| any(role.profiles.iter().map(|it| has_users(&it.arn))))
         }
         _ if vpc.is_empty() => return Ok(None),
         Kind::LoadBalancer => {

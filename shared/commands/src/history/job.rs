@@ -12,8 +12,6 @@ use janitor_core::text::{NextStep, plain};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::fate::Fate;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Source {
@@ -176,10 +174,10 @@ impl PastJob {
         let is_it = |item: &Item| {
             item.id.contains(name) || item.what.contains(name) || name.ends_with(&format!("/{}", item.id))
         };
-        let is_called_so = |it: &Value| {
-            [&it["name"], &it["address"], &it["tags"]["Name"]]
+        let is_called_so = |definition: &Value| {
+            [&definition["name"], &definition["address"], &definition["tags"]["Name"]]
                 .iter()
-                .any(|it| it.as_str().is_some_and(|it| it.contains(name)))
+                .any(|value| value.as_str().is_some_and(|it| it.contains(name)))
         };
         for changes in [&mut self.changes, &mut self.planned] {
             changes.retain(|it| is_it(&it.item) || is_called_so(&it.definition));
@@ -190,8 +188,12 @@ impl PastJob {
     }
 
     pub(super) fn complete(&mut self, flags: &RunFlags) {
-        self.changes.iter_mut().map(|it| &mut it.item).chain(&mut self.blockers).for_each(|it| flags.complete_item(it));
-        self.next.iter_mut().for_each(|it| flags.complete_step(it));
+        for item in self.changes.iter_mut().map(|item| &mut item.item).chain(&mut self.blockers) {
+            flags.complete_item(item);
+        }
+        for step in &mut self.next {
+            flags.complete_step(step);
+        }
     }
 
     pub(super) fn text(&self, layout: Layout) -> String {
@@ -247,4 +249,13 @@ impl PastChange {
         };
         fields.map(|field| paragraph("           ", &line(field), layout)).collect()
     }
+}
+
+/// What has become of a thing that report mode would have removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fate {
+    Gone,
+    StillIdle,
+    BackInUse,
 }

@@ -58,7 +58,7 @@ pub async fn of_account(context: &Context<'_>, query: &Query) -> Result<History,
     let (account, now) = (context.account(), context.now());
     for run in context.records.own.all_runs()? {
         let Ok((job, pages)) = run.map_err(|it| damaged.push(it.description)) else { continue };
-        let pages = pages.into_iter().filter_map(|it| it.map_err(|it| damaged.push(it.description)).ok()).collect();
+        let pages = pages.into_iter().filter_map(|page| page.map_err(|it| damaged.push(it.description)).ok()).collect();
         jobs.extend(
             is_of_interest(&job, query).then(|| PastJob::of_record(job, pages, account, Source::ThisMachine, now)),
         );
@@ -82,7 +82,7 @@ async fn deployed_jobs(
     let Some(deployed) = context.records.deployed()? else { return Ok(Vec::new()) };
     let stored = deployed.store.all_jobs().await.map_err(unread)?.into_iter();
     let jobs = stored
-        .filter_map(|it| it.map_err(|it| damaged.push(it.description)).ok())
+        .filter_map(|job| job.map_err(|it| damaged.push(it.description)).ok())
         .filter(|job| is_of_interest(job, query));
     let mut jobs = jobs.sorted_by_key(|job| std::cmp::Reverse(PastJob::time_of(job))).collect_vec();
     // Each journal takes a call, so none is read that would only be counted.
@@ -154,7 +154,9 @@ impl History {
         let summary = query.summary.then(|| Summary::of(&jobs));
         jobs.retain(|job| job.open || job.last_notice.is_some() || !job.changes.is_empty());
         let omitted = jobs.split_off(query.limit.min(jobs.len())).len();
-        jobs.iter_mut().for_each(|job| job.complete(flags));
+        for job in &mut jobs {
+            job.complete(flags);
+        }
         Self { version: JSON_VERSION, jobs, omitted, summary, damaged, errors: Vec::new() }
     }
 }

@@ -11,7 +11,7 @@ use janitor_core::report::{Item, Layout, Status, paragraph};
 use janitor_core::text::count;
 use serde::Serialize;
 
-use super::fate::Fate;
+use super::job::Fate;
 use super::job::{PastJob, Source};
 use crate::answer::table;
 

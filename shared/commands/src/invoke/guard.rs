@@ -13,7 +13,7 @@ use crate::args::{self, Guard};
 use crate::context::Context;
 use crate::drain::{ClusterAddress, Grounds, profile_in_doubt};
 use crate::failure::Failure;
-use crate::guard::{self, Draining, Guarded, Log, Options, Wrapped};
+use crate::guard::{self, Draining, GuardReport, Log, Options, Wrapped};
 use crate::tool::{self, Arguments, GuardedCommand, SavedPlan, Tool};
 
 /// All that is known before the command starts.
@@ -50,7 +50,9 @@ impl Invocation<'_> {
 
     fn learn(self, flags: &Guard, given: Vec<TargetSpec>, log: &Log<'_>) -> Known {
         let variables = |name: &str| self.machine.variable(name);
-        tool::wrapper_warning(&variables).inspect(|warning| log.say(&format!("warning: {warning}")));
+        if let Some(warning) = tool::wrapper_warning(&variables) {
+            log.say(&format!("warning: {warning}"));
+        }
         let words = flags.command.iter().map(|word| word.to_string_lossy().into_owned()).collect_vec();
         let command = GuardedCommand::read(&words, &variables);
         let saved_plan = match &command.tool {
@@ -83,7 +85,7 @@ impl Invocation<'_> {
         known: &Known,
         wrapped: &dyn Wrapped,
         log: &Log<'_>,
-    ) -> Result<Guarded, Failure> {
+    ) -> Result<GuardReport, Failure> {
         let unguarded = async |fault| match flags.dry_run {
             true => Ok(guard::close_dry_run(fault, log)),
             false => Ok(guard::run_unguarded(fault, &flags.command, wrapped, log).await),

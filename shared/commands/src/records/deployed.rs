@@ -44,7 +44,7 @@ async fn search(session: &dyn Session, region: &str, name: &TargetSpec) -> Vec<C
     let look_in = async |home: &str| match session.deployment(home, name.as_given()).await {
         // No janitor can work in a region that the organisation forbids.
         Err(error) if error.is_forbidden_by_organisation() && home != region => None,
-        found => found.transpose().map(|it| it.map(|it| (home.to_owned(), it))),
+        found => found.transpose().map(|stack| stack.map(|it| (home.to_owned(), it))),
     };
     let first = look_in(name.region().unwrap_or(region)).await;
     if first.is_some() || name.region().is_some() {

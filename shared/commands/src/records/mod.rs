@@ -60,7 +60,9 @@ impl Store for Records<'_> {
             others.extend(deployed.store.family(family).await.map_err(unread)?);
         }
         // The command waits for no job but its own.
-        others.iter_mut().flatten().for_each(|job| job.open = false);
+        for job in others.iter_mut().flatten() {
+            job.open = false;
+        }
         others.extend(self.running.family(family).await?);
         Ok(others)
     }

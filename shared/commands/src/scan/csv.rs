@@ -54,10 +54,14 @@ impl Scan {
                     [it.kind.name(), it.id.clone(), what, json_word(it.status), reason, price, command.clone()],
                 );
             }
-            report.leftovers.things.iter().for_each(|it| write(place, cluster, &state, cells_of(it)));
+            for leftover in &report.leftovers.things {
+                write(place, cluster, &state, cells_of(leftover));
+            }
         }
         for scanned in &self.scanned {
-            scanned.unattributed.things.iter().for_each(|it| write(&scanned.place, "", "unattributed", cells_of(it)));
+            for leftover in &scanned.unattributed.things {
+                write(&scanned.place, "", "unattributed", cells_of(leftover));
+            }
         }
         String::from_utf8(writer.into_inner().expect("memory takes every write")).expect("every cell is text")
     }

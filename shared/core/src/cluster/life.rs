@@ -1,44 +1,46 @@
-//! Whether a cluster's name is alive or dead. Every rule, command and report asks here.
+//! Whether the cluster of a given name is alive or dead. Every rule, command and report asks here.
 
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::record::ClusterRecord;
 use crate::inventory::{Inventory, Known, Unknown};
+use crate::model::ClusterRecord;
 use crate::model::{Cluster, SecurityGroup};
-use crate::recognise::{self, Owner};
+use crate::recognise::{self, OwningCluster};
 use crate::tree::Tree;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Life<'a> {
     Alive(&'a Cluster),
-    /// `DELETING`, which is still alive.
+    /// The cluster is `DELETING`, which counts as alive.
     Ending(&'a Cluster),
     Dead(Evidence),
-    /// EKS has no such cluster. That alone proves nothing: kOps uses the same tags, and controllers run under other names.
+    /// EKS has no such cluster. That alone proves nothing, because kOps uses the same tags, and a live cluster's
+    /// controllers can be configured with another name.
     Unproven,
 }
 
-/// What shows, beside EKS's "no such cluster here", that a name is dead.
+/// What shows that a cluster is dead, in addition to EKS saying that it has no such cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Evidence {
     DeletionOnRecord,
-    /// An earlier look saw the cluster, or the proof of its death.
+    /// An earlier look saw the cluster alive, or saw the proof of its death.
     OnRecord,
     StackResource,
     EksGroup,
-    /// The operator says so.
+    /// The operator says that the cluster is gone.
     Stated,
-    /// Only the planner can tell whether this counts, since it takes a deletion of the VPC or a request.
+    /// Nothing in the VPC could be running a cluster. Only the planner gives this answer, since it counts only if the
+    /// VPC is being deleted or somebody has asked about the cluster by name.
     EmptyVpc,
 }
 
-/// An inventory, with what the asker knows besides.
+/// Answers questions about clusters, from an inventory and from what the caller knows besides.
 #[derive(Clone, Copy)]
 pub struct Clusters<'a> {
     pub inventory: &'a Inventory,
-    /// What the job has seen itself.
+    /// The clusters that the job has seen itself.
     pub seen: &'a [ClusterRecord],
     /// The job's own stack, whose resources are known without a look-up.
     pub tree: Option<&'a Tree<'a>>,
@@ -47,12 +49,12 @@ pub struct Clusters<'a> {
 }
 
 impl<'a> Clusters<'a> {
-    /// For an asker who knows nothing else.
+    /// For a caller that knows nothing besides the inventory.
     pub fn of(inventory: &'a Inventory) -> Self {
         Self { inventory, seen: &[], tree: None, stated_gone: None }
     }
 
-    /// In one VPC, or with none in the whole region.
+    /// Whether the cluster lives in this VPC or, with no VPC, anywhere in the region.
     pub fn life(&self, name: &str, vpc: Option<&str>) -> Known<Life<'a>> {
         Ok(match self.living(name, vpc)? {
             Some(cluster) if cluster.is_ending() => Life::Ending(cluster),
@@ -85,33 +87,37 @@ impl<'a> Clusters<'a> {
         })
     }
 
-    /// Whether nodes run under the name anywhere in the region. Karpenter's do not count: they outlive their cluster.
+    /// Whether nodes with the cluster's tags run anywhere in the region. Karpenter's nodes do not count, because they
+    /// outlive their cluster.
     pub fn shows_life(&self, name: &str) -> Known<bool> {
         let mut instances = self.inventory.owners.instances_in.get(&None)?.iter();
-        Ok(instances.any(|it| it.is_alive() && Owner::of(&it.tags).mentions(name) && !recognise::is_karpenter_node(it)))
+        Ok(instances
+            .any(|it| it.is_alive() && OwningCluster::of(&it.tags).mentions(name) && !recognise::is_karpenter_node(it)))
     }
 
-    /// With no VPC, the cluster of this name wherever it lives.
+    /// The cluster of this name, if EKS has one in this VPC. With no VPC, wherever it lives.
     pub fn living(&self, name: &str, vpc: Option<&str>) -> Known<Option<&'a Cluster>> {
         Ok(self.inventory.cluster(name)?.filter(|it| vpc.is_none_or(|vpc| it.may_live_in(vpc))))
     }
 
-    /// The clusters of any name that live in a VPC, ending ones too.
+    /// All the clusters that live in a VPC, including those that are being deleted.
     pub fn living_in(&self, vpc: &str) -> Known<Vec<&'a Cluster>> {
         let names = self.inventory.owners.cluster_names.get(&())?.iter();
         names.map(|name| self.living(name, Some(vpc))).collect_vec().into_iter().filter_map(Result::transpose).collect()
     }
 
-    /// The names that are on record in a VPC, or that a group there is tagged for, whether the clusters live or not.
+    /// The cluster names that are on record in a VPC or that a security group there is tagged with, whether the
+    /// clusters live or not.
     pub fn names_in(&self, vpc: &str) -> Known<BTreeSet<String>> {
         let (groups, stored) =
             (self.inventory.candidates.groups_in.get(vpc), self.inventory.records.clusters_in.get(vpc));
-        let tagged = groups?.iter().filter_map(|group| Owner::of(&group.tags).cluster().map(str::to_owned));
+        let tagged = groups?.iter().filter_map(|group| OwningCluster::of(&group.tags).cluster().map(str::to_owned));
         let recorded = stored?.clusters.iter().chain(self.seen).filter(|record| record.vpc == vpc);
         Ok(tagged.chain(recorded.map(|record| record.name.clone())).collect())
     }
 
-    /// One for each cluster that had this name there. Its things' tags cannot tell which of them made them.
+    /// One record for each cluster that has had this name in this VPC. All of them matter, because a resource's tags
+    /// cannot tell which of those clusters created it.
     pub fn records(&self, name: &str, vpc: Option<&str>) -> Known<Vec<ClusterRecord>> {
         let stored = vpc.map(|vpc| self.inventory.records.clusters_in.get(vpc)).transpose()?;
         if let Some(damaged) = stored.and_then(|it| it.damaged.get(name)) {
@@ -123,15 +129,18 @@ impl<'a> Clusters<'a> {
                 record.add_to(&mut records);
             }
         }
-        // The cluster itself tells whether its tag has been lifted since.
+        // If the cluster still exists, its current tags show whether the keep tag has been removed since the record was
+        // made.
         for now in self.living(name, vpc)?.and_then(|it| ClusterRecord::of(it, self.inventory.read_at)).iter() {
-            records.iter_mut().filter(|it| it.is_same_cluster(now)).for_each(|it| _ = it.merge(now));
+            for record in records.iter_mut().filter(|record| record.is_same_cluster(now)) {
+                record.merge(now);
+            }
         }
         Ok(records)
     }
 
-    /// The record of the last cluster of this name here. `None` if there is none, or if a group of EKS's shows that
-    /// another has come and gone since.
+    /// The record of the last cluster of this name in this VPC. `None` if there is no record, or if one of EKS's own
+    /// security groups shows that another cluster of the name has come and gone since.
     pub fn last_record(&self, name: &str, vpc: &str) -> Known<Option<ClusterRecord>> {
         let records = self.records(name, Some(vpc))?.into_iter();
         let last = records.max_by_key(|it| it.ending_at.or(it.created_at).or(it.gone_at));
@@ -141,7 +150,8 @@ impl<'a> Clusters<'a> {
         })
     }
 
-    /// What to put on record of a name that is dead here, unless that is there already.
+    /// The record to store for a cluster that has been found dead in this VPC. `None` if its death is on record
+    /// already.
     pub fn news_of_death(&self, name: &str, vpc: &str) -> Known<Option<ClusterRecord>> {
         let last = self.last_record(name, vpc)?.unwrap_or_default();
         let were_read = self.inventory.candidates.groups_in.peek(vpc).is_some();

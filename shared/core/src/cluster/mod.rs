@@ -1,7 +1,6 @@
-//! All that is known of a cluster's name: what is on [`record`], whether it lives, and which stacks made it.
+//! All that is known about a cluster's name: whether the cluster lives, and which stacks made it.
 
 mod life;
-pub mod record;
 mod stacks;
 
 pub use life::{Clusters, Evidence, Life};

@@ -1,7 +1,8 @@
-//! Which stacks made a cluster or an instance profile. Only its name leads there, and a name can be used again.
+//! Finds the stacks that made a cluster or an instance profile.
 //!
-//! CloudFormation finds a name's stack whatever the type, and gives one answer, which may be a namesake's stack or one
-//! whose resource is long gone. Unless that answer is seen to be right, the other stacks are searched.
+//! CloudFormation can be searched only by the resource's name, and names are used again. It ignores the resource's type
+//! and gives a single stack, which may have made another resource of that name, or one that is long gone. Unless that
+//! stack can be shown to be the right one, the other stacks are searched too.
 
 use std::collections::BTreeSet;
 
@@ -9,20 +10,22 @@ use chrono::TimeDelta;
 use itertools::Itertools;
 
 use super::life::Clusters;
-use super::record::ClusterRecord;
 use crate::Time;
 use crate::inventory::{Known, Unknown};
+use crate::model::ClusterRecord;
 use crate::model::*;
 use crate::recognise;
 use crate::tree::{Tree, resources_of_any};
 
-/// A search costs one call for each stack.
+/// A search costs one call for each stack, so the number is limited.
 const MAX_SEARCHED_STACKS: usize = 300;
-/// After this long, another cluster of the same name may have come and gone without a record.
+/// A record of a cluster's deletion is trusted to be the latest for this long. After that, another cluster of the same
+/// name may have come and gone without a record.
 const RECORD_SUFFICES_FOR: TimeDelta = TimeDelta::hours(1);
-/// A stack is listed with the time at which its last operation began. That may make or delete a cluster this much later.
+/// CloudFormation lists a stack with the time at which its last operation began. The operation may create or delete a
+/// cluster up to this much later.
 const LONGEST_STACK_OPERATION: TimeDelta = TimeDelta::hours(36);
-/// The most by which two services are taken to disagree about the time.
+/// The most by which the clocks of two AWS services are assumed to differ.
 const CLOCKS_DIFFER_BY: TimeDelta = TimeDelta::minutes(1);
 
 impl<'a> Clusters<'a> {
@@ -41,12 +44,14 @@ impl<'a> Clusters<'a> {
         Ok(latest)
     }
 
-    /// The stacks that made a cluster of this name there. CDK's cluster has no tag to say so, and is searched for.
+    /// The stacks that made a cluster of this name in this VPC. CDK's cluster has no stack tag, so its stack is
+    /// searched for.
     pub fn stacks(&self, name: &str, vpc: Option<&str>) -> Known<BTreeSet<String>> {
-        self.stacks_of_namesakes(name, vpc, None)
+        self.stacks_of_all_with_name(name, vpc, None)
     }
 
-    /// The roots that are deleted with a cluster and are not gone yet: its own first, then those of its nodes.
+    /// The root stacks that are deleted together with a cluster and still exist: the cluster's own first, then those of
+    /// its nodegroups.
     pub fn roots_that_go_with(&self, name: &str, vpc: Option<&str>) -> Known<Vec<&'a Stack>> {
         let inventory = self.inventory;
         let living = self.living(name, vpc)?;
@@ -60,32 +65,35 @@ impl<'a> Clusters<'a> {
                 ids.push(stack);
             }
         }
-        // eksctl also tags a stack for each service account and add-on, and those hold nothing up.
-        let is_eksctls = |it: &&Stack| {
-            recognise::eksctl_cluster(&it.tags) == Some(name)
-                && (recognise::is_eksctl_nodegroup(&it.tags) || it.name == format!("eksctl-{name}-cluster"))
+        // eksctl also tags the stack of each service account and add-on with the cluster's name. Those are left out,
+        // because they never stop a deletion.
+        let is_eksctls = |stack: &&Stack| {
+            recognise::eksctl_cluster(&stack.tags) == Some(name)
+                && (recognise::is_eksctl_nodegroup(&stack.tags) || stack.name == format!("eksctl-{name}-cluster"))
         };
         ids.extend(all?.iter().filter(is_eksctls).map(|it| it.id.clone()));
         let roots = ids.iter().map(|id| inventory.root_of(id)).collect_vec().into_iter().collect::<Known<Vec<_>>>()?;
         Ok(roots.into_iter().flatten().filter(|it| it.status != DELETE_COMPLETE).unique_by(|it| &it.id).collect())
     }
 
-    /// When the first cluster of this name that is known to have lived here was made.
+    /// When the first cluster of this name that is known to have lived in this VPC was created.
     pub fn first_created(&self, name: &str, vpc: &str) -> Known<Option<Time>> {
         let recorded = self.records(name, Some(vpc))?.into_iter().filter_map(|it| it.created_at);
         Ok(recorded.chain(self.living(name, Some(vpc))?.and_then(|it| it.created_at)).min())
     }
 
-    /// A thing that is older than every known cluster of its name shows that there was another, with a stack of its own.
+    /// The stacks of a cluster that is not on record. A thing that is older than every known cluster of its name shows
+    /// that there was such an earlier cluster.
     pub fn stacks_of_earlier_cluster(&self, name: &str, vpc: &str, thing_made_at: Time) -> Known<BTreeSet<String>> {
         if self.first_created(name, vpc)?.is_none_or(|first| first <= thing_made_at + CLOCKS_DIFFER_BY) {
             return Ok(BTreeSet::new());
         }
-        Ok(&self.stacks_of_namesakes(name, Some(vpc), Some(thing_made_at))? - &self.stacks(name, Some(vpc))?)
+        Ok(&self.stacks_of_all_with_name(name, Some(vpc), Some(thing_made_at))? - &self.stacks(name, Some(vpc))?)
     }
 
-    /// `unrecorded_at` is a time at which one more cluster of the name lived there.
-    fn stacks_of_namesakes(
+    /// `unrecorded_at` is a time at which a further cluster of this name, of which there is no record, lived in the
+    /// VPC.
+    fn stacks_of_all_with_name(
         &self,
         name: &str,
         vpc: Option<&str>,
@@ -96,11 +104,11 @@ impl<'a> Clusters<'a> {
         }
         let (living, records) = (self.living(name, vpc), self.records(name, vpc));
         let (living, mut known) = (living?, records?);
-        // One that is known only by what it left says nothing about when to look.
+        // A record with no times does not help to narrow the search, so it is dropped.
         known.retain(|it| it.created_at.or(it.ending_at).is_some());
-        known.extend(living.map(|it| ClusterRecord {
-            stack: it.tags.stack().map(str::to_owned),
-            created_at: it.created_at,
+        known.extend(living.map(|cluster| ClusterRecord {
+            stack: cluster.tags.stack().map(str::to_owned),
+            created_at: cluster.created_at,
             ..ClusterRecord::default()
         }));
         known.extend(unrecorded_at.map(|time| ClusterRecord { created_at: Some(time), ..ClusterRecord::default() }));
@@ -117,7 +125,7 @@ impl<'a> Clusters<'a> {
         Ok(stacks.into_iter().map(str::to_owned).collect())
     }
 
-    /// Whether one of [`Self::stacks`] made this living cluster, and not an earlier one of its name.
+    /// Whether one of [`Self::stacks`] made this living cluster, and not an earlier cluster of the same name.
     pub fn is_own_stack(&self, stack: &str, cluster: &Cluster) -> Known<bool> {
         let Some(tagged) = cluster.tags.stack() else {
             let mut resources = resources_of_any(self.inventory, stack)?.iter();
@@ -127,17 +135,18 @@ impl<'a> Clusters<'a> {
     }
 
     pub fn stacks_of_profile(&self, name: &str) -> Known<Vec<&'a str>> {
-        let Some(answer) = self.first_stack_with(name)? else { return Ok(Vec::new()) };
-        let is_it = |_: &str, it: &StackResource| it.kind == resource_type::PROFILE && it.id == name;
-        // A name that CloudFormation made up has a random end, and so was never used twice.
-        let is_generated = |it: &StackResource| name.starts_with(&format!("{}-{}-", name_of(answer), it.logical_id));
-        if self.find_in(answer, is_it)?.is_some_and(is_generated) {
-            return Ok(vec![answer]);
+        let Some(first_found) = self.first_stack_with(name)? else { return Ok(Vec::new()) };
+        let is_match = |_: &str, it: &StackResource| it.kind == resource_type::PROFILE && it.id == name;
+        // A name that CloudFormation generated ends in random letters, so no other stack can have used it.
+        let is_generated =
+            |it: &StackResource| name.starts_with(&format!("{}-{}-", name_of(first_found), it.logical_id));
+        if self.find_in(first_found, is_match)?.is_some_and(is_generated) {
+            return Ok(vec![first_found]);
         }
-        self.search(name, answer, |_| true, is_it)
+        self.search(name, first_found, |_| true, is_match)
     }
 
-    /// `certain` are the stacks that are known to have made one of this name here.
+    /// `certain` are the stacks that are already known to have made a cluster of this name in this VPC.
     fn search_for_cluster(
         &self,
         name: &str,
@@ -145,39 +154,40 @@ impl<'a> Clusters<'a> {
         known: &[ClusterRecord],
         certain: &BTreeSet<&str>,
     ) -> Known<Vec<&'a str>> {
-        let Some(answer) = self.first_stack_with(name)? else { return Ok(Vec::new()) };
+        let Some(first_found) = self.first_stack_with(name)? else { return Ok(Vec::new()) };
         let living = self.living(name, vpc)?;
         let elsewhere = self.inventory.cluster(name)?.filter(|_| living.is_none());
-        let is_it = |stack: &str, it: &StackResource| {
-            it.is_cluster() && it.id == name && !elsewhere.is_some_and(|namesake| made(stack, it, namesake))
+        let is_match = |stack: &str, it: &StackResource| {
+            it.is_cluster() && it.id == name && !elsewhere.is_some_and(|other| made(stack, it, other))
         };
-        let found = self.find_in(answer, is_it)?;
-        let is_the_only_one = |cluster: &&Cluster| {
-            !without_stack(known).any(|it| is_another_incarnation(it.created_at, cluster.created_at))
-        };
+        let found = self.find_in(first_found, is_match)?;
+        let is_the_only_one =
+            |cluster: &&Cluster| !without_stack(known).any(|it| is_recreated(it.created_at, cluster.created_at));
         let only_one = living.filter(is_the_only_one);
-        if found.zip(only_one).is_some_and(|(it, cluster)| !it.has_failed() && made(answer, it, cluster)) {
-            return Ok(vec![answer]);
+        if found.zip(only_one).is_some_and(|(it, cluster)| !it.has_failed() && made(first_found, it, cluster)) {
+            return Ok(vec![first_found]);
         }
-        let tenants = self.stacks_with_a_group(name, vpc.or(living.and_then(|it| it.vpc.as_deref())))?;
+        let stacks_in_vpc = self.stacks_with_a_group(name, vpc.or(living.and_then(|it| it.vpc.as_deref())))?;
         let mut last_here = None;
-        for stack in certain.iter().copied().chain(tenants.contains(answer).then_some(answer)) {
-            last_here = last_here.max(self.find_in(stack, is_it)?.and_then(|it| it.changed_at));
+        for stack in certain.iter().copied().chain(stacks_in_vpc.contains(first_found).then_some(first_found)) {
+            last_here = last_here.max(self.find_in(stack, is_match)?.and_then(|it| it.changed_at));
         }
-        // A cluster takes over what an earlier one of its name left in its VPC, so the search need not go back further
-        // than the last that is known to have lived here. With no such time, or one missing, it leaves out no stack.
-        let of_records = without_stack(known).map(|it| {
-            let ended = it.ending_at.filter(|_| last_here.is_some());
-            ended.or(it.created_at).map(|time| time - LONGEST_STACK_OPERATION)
+        // A cluster takes over what an earlier cluster of the same name left in its VPC. So the search need not go back
+        // further than the last cluster that is known to have lived here. If that time is not known, no stack is left
+        // out.
+        let of_records = without_stack(known).map(|record| {
+            let ended = record.ending_at.filter(|_| last_here.is_some());
+            ended.or(record.created_at).map(|time| time - LONGEST_STACK_OPERATION)
         });
         let since = of_records.chain(last_here.map(Some)).min().flatten();
-        let may_be_it = |it: &StackSummary| {
-            tenants.contains(it.id.as_str()) || it.changed_at.is_none_or(|time| Some(time) >= since)
+        let may_match = |it: &StackSummary| {
+            stacks_in_vpc.contains(it.id.as_str()) || it.changed_at.is_none_or(|time| Some(time) >= since)
         };
-        self.search(name, answer, may_be_it, is_it)
+        self.search(name, first_found, may_match, is_match)
     }
 
-    /// A stack that makes a cluster makes a group for its control plane too. eksctl's say which cluster they are for.
+    /// The stacks that have a security group in the VPC. A stack that makes a cluster also makes a group for its
+    /// control plane, so these are likely candidates. Groups that eksctl tagged for another cluster are left out.
     fn stacks_with_a_group(&self, cluster: &str, vpc: Option<&str>) -> Known<BTreeSet<&'a str>> {
         let groups = vpc.map(|vpc| self.inventory.candidates.groups_in.get(vpc)).transpose()?.into_iter().flatten();
         let groups = groups.filter(|it| recognise::eksctl_cluster(&it.tags).is_none_or(|its| its == cluster));
@@ -189,35 +199,39 @@ impl<'a> Clusters<'a> {
         Ok(inventory.subjects.stack_listing.get(&(inventory.region.clone(), name.into()))?.as_deref())
     }
 
-    fn find_in(&self, stack: &str, is_it: impl Fn(&str, &StackResource) -> bool) -> Known<Option<&'a StackResource>> {
-        Ok(resources_of_any(self.inventory, stack)?.iter().find(|it| is_it(stack, it)))
+    fn find_in(
+        &self,
+        stack: &str,
+        is_match: impl Fn(&str, &StackResource) -> bool,
+    ) -> Known<Option<&'a StackResource>> {
+        Ok(resources_of_any(self.inventory, stack)?.iter().find(|it| is_match(stack, it)))
     }
 
     fn search(
         &self,
         name: &str,
-        answer: &'a str,
-        may_be_it: impl Fn(&StackSummary) -> bool,
-        is_it: impl Fn(&str, &StackResource) -> bool,
+        first_found: &'a str,
+        may_match: impl Fn(&StackSummary) -> bool,
+        is_match: impl Fn(&str, &StackResource) -> bool,
     ) -> Known<Vec<&'a str>> {
         let others = self.inventory.subjects.stack_summaries.get(&())?.iter();
-        let others = others.filter(|it| it.id != answer && may_be_it(it)).map(|it| it.id.as_str()).collect_vec();
+        let others = others.filter(|it| it.id != first_found && may_match(it)).map(|it| it.id.as_str()).collect_vec();
         if others.len() > MAX_SEARCHED_STACKS {
             return Err(Unknown::TooManyStacks(name.into()));
         }
-        let stacks = [answer].into_iter().chain(others);
-        let searched = stacks.map(|stack| Ok(self.find_in(stack, &is_it)?.map(|_| stack))).collect_vec();
+        let stacks = [first_found].into_iter().chain(others);
+        let searched = stacks.map(|stack| Ok(self.find_in(stack, &is_match)?.map(|_| stack))).collect_vec();
         searched.into_iter().filter_map(Known::transpose).collect()
     }
 }
 
 /// The records of those clusters for which no record names a stack.
 fn without_stack(known: &[ClusterRecord]) -> impl Iterator<Item = &ClusterRecord> {
-    let has_stack = |born| known.iter().any(|it| it.stack.is_some() && !is_another_incarnation(it.created_at, born));
+    let has_stack = |created_at| known.iter().any(|it| it.stack.is_some() && !is_recreated(it.created_at, created_at));
     known.iter().filter(move |it| !has_stack(it.created_at))
 }
 
-/// Whether this resource of this stack stands for this living cluster.
+/// Whether this stack's resource is the one that created this living cluster.
 fn made(stack: &str, resource: &StackResource, cluster: &Cluster) -> bool {
     let by_time = || {
         let are_dated = cluster.created_at.and(resource.changed_at).is_some();
@@ -228,5 +242,8 @@ fn made(stack: &str, resource: &StackResource, cluster: &Cluster) -> bool {
 
 /// Whether CloudFormation last touched the resource before the cluster was made.
 fn is_older(resource: &StackResource, cluster: &Cluster) -> bool {
-    resource.changed_at.zip(cluster.created_at).is_some_and(|(changed, born)| changed + CLOCKS_DIFFER_BY < born)
+    resource
+        .changed_at
+        .zip(cluster.created_at)
+        .is_some_and(|(changed, created_at)| changed + CLOCKS_DIFFER_BY < created_at)
 }

@@ -51,7 +51,7 @@ impl LeasedJob<'_> {
                         entries.push(Entry::new(item, CallResult::Unconfirmed, definition));
                         defined.push((finding, removal));
                     }
-                    Err(Unknown::Failed(error)) => self.job.work.memory.note_refusal(&finding.thing.id, &error),
+                    Err(Unknown::Failed(error)) => self.job.work.memory.note_failed_call(&finding.thing.id, &error),
                     Err(_) => {}
                 }
             }
@@ -115,9 +115,9 @@ impl LeasedJob<'_> {
     }
 
     fn announce(&self, page: &Page) {
-        self.engine
-            .supervisor
-            .inspect(|it| it.about_to_change(&page.entries.iter().map(|it| it.item.clone()).collect_vec()));
+        if let Some(supervisor) = self.engine.supervisor {
+            supervisor.about_to_change(&page.entries.iter().map(|supervisor| supervisor.item.clone()).collect_vec());
+        }
     }
 
     /// Makes the calls of a page that is in the journal. Returns whether to go on with the next batch.
@@ -132,7 +132,9 @@ impl LeasedJob<'_> {
                 go_on &= !matches!(entry.result, CallResult::Unconfirmed | CallResult::NotMade);
             }
         } else {
-            page.entries.iter_mut().for_each(|entry| entry.result = CallResult::NotMade);
+            for entry in &mut page.entries {
+                entry.result = CallResult::NotMade;
+            }
         }
         self.engine.jobs.store.write_page(&self.job.key, &page).await?;
         Ok(go_on)
@@ -194,7 +196,7 @@ impl LeasedJob<'_> {
             return;
         }
         if !(error.kind == ErrorKind::InUse && may_linger_in_use) {
-            self.job.work.memory.note_refusal(id, &error);
+            self.job.work.memory.note_failed_call(id, &error);
         }
         entry.result = CallResult::Refused(error.code);
     }

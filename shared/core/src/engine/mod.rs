@@ -11,11 +11,11 @@ pub use act::WIND_DOWN;
 use chrono::TimeDelta;
 
 use crate::Time;
-use crate::cluster::record::ClusterRecord;
 use crate::dispatch::Dispatcher;
 use crate::error::{CloudError, CloudResult, ErrorKind, Trouble};
 use crate::inventory::Inventory;
 use crate::job::record::{Job, JobMessage, Lease};
+use crate::model::ClusterRecord;
 use crate::observe::Observer;
 use crate::plan::{Asker, Intent, Phase, Plan, PlanInput, plan};
 use crate::ports::{Cloud, Notifier, Regions};
@@ -27,7 +27,7 @@ use close::Ending;
 
 /// Longer than the sweeper's timeout, so that a lease never ends under a function that still runs.
 pub const LEASE: TimeDelta = TimeDelta::seconds(100);
-/// Enough for a ticket to outwait one whole lease.
+/// Enough for a message to outwait one whole lease.
 const MAX_WAITS: u32 = 12;
 
 /// Left of the function's time after a look, for its calls or its notice.
@@ -101,12 +101,12 @@ enum Next {
 }
 
 impl Engine<'_> {
-    /// An error means that the job's record, lease or queue could not be had: deliver the ticket again.
-    pub async fn sweep(&self, ticket: &JobMessage, invocation: Invocation<'_>) -> CloudResult<Turn> {
-        if ticket.key.is_follow_up() {
-            return self.follow_up(&ticket.key).await.map(|()| Turn::default());
+    /// An error means that the job's record, lease or queue could not be had: deliver the message again.
+    pub async fn sweep(&self, message: &JobMessage, invocation: Invocation<'_>) -> CloudResult<Turn> {
+        if message.key.is_follow_up() {
+            return self.follow_up(&message.key).await.map(|()| Turn::default());
         }
-        let Some((job, watch)) = self.take_lease(ticket, invocation.id).await? else { return Ok(Turn::default()) };
+        let Some((job, watch)) = self.take_lease(message, invocation.id).await? else { return Ok(Turn::default()) };
         let cloud = self.clouds.region(&job.region);
         let unsupervised = if job.is_requested() { Asker::Request } else { Asker::Janitor };
         let asker = self.supervisor.map_or(unsupervised, Supervisor::asker);
@@ -123,10 +123,10 @@ impl Engine<'_> {
         outcome.map(|()| leased.turn)
     }
 
-    async fn take_lease(&self, ticket: &JobMessage, holder: &str) -> CloudResult<Option<(Job, Option<Watch>)>> {
+    async fn take_lease(&self, message: &JobMessage, holder: &str) -> CloudResult<Option<(Job, Option<Watch>)>> {
         let mut busy_until = None;
-        let taken = self.jobs.update(&ticket.key, |stored, now| {
-            let mut job = stored.filter(|job| job.open && ticket.generation >= job.generation)?;
+        let taken = self.jobs.update(&message.key, |stored, now| {
+            let mut job = stored.filter(|job| job.open && message.generation >= job.generation)?;
             busy_until = job.lease.as_ref().filter(|it| it.holder != holder && now < it.until).map(|it| it.until);
             if busy_until.is_some() {
                 return None;
@@ -136,29 +136,29 @@ impl Engine<'_> {
                 job.reopened_at = Some(now);
             }
             job.lease = Some(Lease { holder: holder.into(), until: now + LEASE });
-            job.generation = ticket.generation;
+            job.generation = message.generation;
             // Taken out of the record, so that the look after a crash is a full one.
             let watch = job.watch.take();
             Some((job, watch))
         });
         let taken = taken.await?;
         if let (None, Some(until)) = (&taken, busy_until) {
-            self.wait_for_lease(ticket, until).await?;
+            self.wait_for_lease(message, until).await?;
         }
         Ok(taken)
     }
 
-    /// A ticket that is sent again is a new message, whose deliveries the queue counts from nothing. Without a limit,
-    /// the tickets of a job that kills every function would never end as dead letters, and duplicates would multiply.
-    async fn wait_for_lease(&self, ticket: &JobMessage, until: Time) -> CloudResult<()> {
-        let waits = ticket.waits.unwrap_or(0);
+    /// A message that is sent again is a new message, whose deliveries the queue counts from nothing. Without a limit,
+    /// the messages of a job that kills every function would never end as dead letters, and duplicates would multiply.
+    async fn wait_for_lease(&self, message: &JobMessage, until: Time) -> CloudResult<()> {
+        let waits = message.waits.unwrap_or(0);
         if waits >= MAX_WAITS {
             let cause = "other invocations have held the job for longer than a lease";
             return Err(CloudError::new(ErrorKind::Transient, "dynamodb:PutItem", "LeaseHeld", cause));
         }
         let held_for = self.jobs.clock.now() - (until - LEASE);
         let delay = held_for.clamp(TimeDelta::seconds(2), TimeDelta::seconds(15));
-        self.jobs.queue.send(&JobMessage { waits: Some(waits + 1), ..ticket.clone() }, delay).await
+        self.jobs.queue.send(&JobMessage { waits: Some(waits + 1), ..message.clone() }, delay).await
     }
 }
 
@@ -225,7 +225,9 @@ impl LeasedJob<'_> {
             Err(error) => {
                 tracing::warn!(%error, "the look failed");
                 self.turn.look_failed = true;
-                self.engine.supervisor.inspect(|it| it.look_failed(&error));
+                if let Some(supervisor) = self.engine.supervisor {
+                    supervisor.look_failed(&error);
+                }
                 self.job.work.slow_looks += u32::from(error.is(Trouble::TooSlow));
                 let blind_since = self.job.work.progress_at.max(self.job.opened_at);
                 let has_given_up =
@@ -296,8 +298,8 @@ impl LeasedJob<'_> {
         Ok(self.next_look(std::mem::take(&mut plan.watch), will_act, has_waits, progressed))
     }
 
-    /// The next ticket is sent before the record names it. The other order could lose the job: after a crash between
-    /// the two, this ticket would come back stale with no newer one on its way.
+    /// The next message is sent before the record names it. The other order could lose the job: after a crash between
+    /// the two, this message would come back stale with no newer one on its way.
     async fn hand_over(&mut self, delay: TimeDelta, watch: Option<Watch>) -> CloudResult<()> {
         let generation = self.job.generation;
         self.engine.jobs.queue.send(&JobMessage::new(&self.job.key, generation + 1), delay).await?;

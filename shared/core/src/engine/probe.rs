@@ -6,8 +6,8 @@ use chrono::TimeDelta;
 
 use super::LeasedJob;
 use super::pace::STILL_DELAY;
-use crate::cluster::record::ClusterRecord;
 use crate::error::CloudResult;
+use crate::model::ClusterRecord;
 use crate::watch::{Probe, Watch};
 
 impl LeasedJob<'_> {

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::request;
 use crate::Time;
-use crate::cluster::record::ClusterRecord;
 use crate::dispatch::{Cause, TriggerCall};
+use crate::model::ClusterRecord;
 use crate::model::*;
 use crate::recognise::{blames_capabilities, blames_fargate_profiles};
 use crate::target::Target;

@@ -93,9 +93,9 @@ pub(super) fn saved_inventory_from_1(saved: &mut Value) {
     let balancing = json!({"targets": table("backends"), "balancer_is_protected": table("balancer_is_protected")});
     set(saved, "/inventory", "balancing", balancing);
     let clusters_in = answers(&owners["deletions"], Value::clone, |jobs| {
-        let record = |it: &Value| {
-            let job = json!({"key": it["key"], "called_at": it["called_at"], "called_by": it["called_by"], "opened_at": at, "updated_at": at});
-            called(&it["deletion"], &job)
+        let record = |old: &Value| {
+            let job = json!({"key": old["key"], "called_at": old["called_at"], "called_by": old["called_by"], "opened_at": at, "updated_at": at});
+            called(&old["deletion"], &job)
         };
         let keys: Value = list(jobs).map(|it| json!([it["key"], it["open"]])).collect();
         json!({"clusters": list(jobs).map(record).collect::<Value>(), "jobs": keys})

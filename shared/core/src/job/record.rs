@@ -4,8 +4,8 @@ use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
-use crate::cluster::record::ClusterRecord;
 use crate::memory::Memory;
+use crate::model::ClusterRecord;
 use crate::report::Outcome;
 use crate::target::{JobKey, Target};
 use crate::watch::Watch;

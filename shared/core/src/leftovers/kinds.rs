@@ -2,7 +2,7 @@
 
 use crate::model::{LOG_GROUP_PREFIX, Remnant, RemnantKind, Tags};
 use crate::prices::{self, Usd};
-use crate::recognise::{self, CSI_TAGS, Owner, ProfileMaker};
+use crate::recognise::{self, CSI_TAGS, OwningCluster, ProfileMaker};
 use crate::text::Command;
 
 pub(super) struct Row {
@@ -55,10 +55,12 @@ pub(super) const ROWS: &[Row] = &[
         nouns: ("snapshot", "snapshots"),
         holds_data: true,
         harm: Harm::Billed,
-        recognise: |it, _| match it.tags.has("aws:backup:source-resource") || it.tags.has("dlm:managed") {
+        recognise: |snapshot, _| match snapshot.tags.has("aws:backup:source-resource")
+            || snapshot.tags.has("dlm:managed")
+        {
             // A backup plan copies its volume's tags, and ends it by a schedule of its own.
             true => Claim::None,
-            false => stored_data(&it.tags, "tagged as the cluster's own"),
+            false => stored_data(&snapshot.tags, "tagged as the cluster's own"),
         },
         price: |it| Some(prices::SNAPSHOT_PER_GIB.for_bytes(it.bytes?)),
         caution: "The price is a ceiling, as only changed blocks are billed. If nobody needs the data",
@@ -79,7 +81,11 @@ pub(super) const ROWS: &[Row] = &[
         nouns: ("log group", "log groups"),
         holds_data: true,
         harm: Harm::BlocksName,
-        recognise: |it, _| match it.id.strip_prefix(LOG_GROUP_PREFIX).and_then(|rest| rest.strip_suffix("/cluster")) {
+        recognise: |group, _| match group
+            .id
+            .strip_prefix(LOG_GROUP_PREFIX)
+            .and_then(|rest| rest.strip_suffix("/cluster"))
+        {
             Some(name) => Claim::Of(name.into(), "named as EKS names the control plane's logs"),
             None => Claim::None,
         },
@@ -92,8 +98,8 @@ pub(super) const ROWS: &[Row] = &[
         nouns: ("launch template", "launch templates"),
         holds_data: false,
         harm: Harm::UsesQuota,
-        recognise: |it, _| match it.name.starts_with("karpenter.k8s.aws/") {
-            true => by_tags(&it.tags, "named by Karpenter, and tagged as the cluster's own"),
+        recognise: |template, _| match template.name.starts_with("karpenter.k8s.aws/") {
+            true => by_tags(&template.tags, "named by Karpenter, and tagged as the cluster's own"),
             false => Claim::None,
         },
         price: |_| None,
@@ -110,9 +116,9 @@ pub(super) const ROWS: &[Row] = &[
         recognise: karpenters_profile,
         price: |_| None,
         caution: "Free, but a role cannot be deleted while it is in one. If no instance has it",
-        commands: |it, _| {
-            let iam = |words| Command::new(words).flag("instance-profile-name", &it.id);
-            let roles = it.members.iter();
+        commands: |profile, _| {
+            let iam = |words| Command::new(words).flag("instance-profile-name", &profile.id);
+            let roles = profile.members.iter();
             let emptied = roles.map(|role| iam("aws iam remove-role-from-instance-profile").flag("role-name", role));
             emptied.chain([iam("aws iam delete-instance-profile")]).collect()
         },
@@ -135,22 +141,22 @@ pub(super) const ROWS: &[Row] = &[
 const MORE_NAME_TAGS: [&str; 3] =
     ["karpenter.k8s.aws/cluster", "alpha.eksctl.io/cluster-name", "eksctl.cluster.k8s.io/v1alpha1/cluster-name"];
 
-fn owner(tags: &Tags) -> Owner {
+fn owner(tags: &Tags) -> OwningCluster {
     let named = MORE_NAME_TAGS.iter().filter_map(|key| tags.get(key));
-    named.fold(Owner::of(tags), |owner, name| owner.and(Owner::Cluster(name.into())))
+    named.fold(OwningCluster::of(tags), |owner, name| owner.and(OwningCluster::Cluster(name.into())))
 }
 
 fn by_tags(tags: &Tags, evidence: &'static str) -> Claim {
     match owner(tags) {
-        Owner::Cluster(name) => Claim::Of(name, evidence),
-        Owner::Untagged | Owner::Shared(_) => Claim::None,
+        OwningCluster::Cluster(name) => Claim::Of(name, evidence),
+        OwningCluster::Untagged | OwningCluster::Shared(_) => Claim::None,
     }
 }
 
 /// The EBS CSI driver writes its cluster's name only if it has been told it.
 fn stored_data(tags: &Tags, evidence: &'static str) -> Claim {
     let is_claimed = CSI_TAGS.iter().any(|key| tags.has(key));
-    match is_claimed && owner(tags) == Owner::Untagged {
+    match is_claimed && owner(tags) == OwningCluster::Untagged {
         true => Claim::Nameless("made by Kubernetes, and not in use"),
         false => by_tags(tags, evidence),
     }
@@ -181,10 +187,12 @@ fn clusters_provider(provider: &Remnant, region: &str) -> Claim {
         return Claim::None;
     }
     match owner(&provider.tags) {
-        Owner::Cluster(name) => Claim::ProbablyOf(name, "tagged as the cluster's, and no cluster here has that issuer"),
-        Owner::Untagged if provider.tags.0.is_empty() => Claim::AskTags(None),
-        Owner::Untagged => Claim::Nameless(NO_ISSUER),
-        Owner::Shared(_) => Claim::None,
+        OwningCluster::Cluster(name) => {
+            Claim::ProbablyOf(name, "tagged as the cluster's, and no cluster here has that issuer")
+        }
+        OwningCluster::Untagged if provider.tags.0.is_empty() => Claim::AskTags(None),
+        OwningCluster::Untagged => Claim::Nameless(NO_ISSUER),
+        OwningCluster::Shared(_) => Claim::None,
     }
 }
 

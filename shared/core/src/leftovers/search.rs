@@ -33,7 +33,9 @@ pub(crate) fn of_dead_cluster(inventory: &Inventory, name: &str, is_proven: bool
     }
     let search = |is_wanted: &dyn Fn(&Row) -> bool| {
         let mut search = Search::new(inventory, Some(name));
-        ROWS.iter().filter(|row| is_wanted(row)).for_each(|row| search.read(row));
+        for row in ROWS.iter().filter(|row| is_wanted(row)) {
+            search.read(row);
+        }
         let things = left_by(inventory, name, &search.named.remove(name).unwrap_or_default(), is_proven);
         Leftovers { things, omitted: 0, not_looked_at: search.gaps }
     };
@@ -53,7 +55,9 @@ pub(crate) fn of_region(
     is_proven: impl Fn(&str) -> bool,
 ) -> (BTreeMap<String, Vec<Leftover>>, Leftovers) {
     let mut search = Search::new(inventory, None);
-    ROWS.iter().for_each(|row| search.read(row));
+    for row in ROWS {
+        search.read(row);
+    }
     let dead = search.named.iter().filter(|(name, _)| is_cluster_name(name) && inventory.cluster(name) == Ok(None));
     let named = dead.map(|(name, found)| (name.clone(), left_by(inventory, name, found, is_proven(name))));
     let things = listed(inventory, None, search.nameless.iter().filter(|it| it.is_idle()), true);
@@ -63,7 +67,9 @@ pub(crate) fn of_region(
 /// What would stay if this cluster were deleted now.
 pub(crate) fn of_living_cluster(inventory: &Inventory, cluster: &Cluster) -> Leftovers {
     let mut search = Search { living: Some(cluster), ..Search::new(inventory, Some(&cluster.name)) };
-    ROWS.iter().for_each(|row| search.read(row));
+    for row in ROWS {
+        search.read(row);
+    }
     // Nothing deletes a claim's volume once the cluster is gone. A node's own volume has no claim, and goes with it.
     let stays = |it: &&Found<'_>| {
         !it.is_spoken_for() && (!it.remnant.in_use || recognise::volume_claim(&it.remnant.tags).is_some())
@@ -201,7 +207,9 @@ impl<'a> Search<'a> {
         let issuer_of = |cluster: &'a Cluster| issuer_in(cluster.issuer.as_deref()?);
         if let Some(cluster) = self.living {
             claims.retain(|(_, it)| issuer_in(&it.id) == issuer_of(cluster));
-            claims.iter_mut().for_each(|it| it.0 = Claim::Of(cluster.name.clone(), "it has the cluster's issuer"));
+            for claim in claims {
+                claim.0 = Claim::Of(cluster.name.clone(), "it has the cluster's issuer");
+            }
             return Ok(());
         }
         let names = self.inventory.owners.cluster_names.get(&())?;

@@ -3,6 +3,7 @@
 //! Statuses stay in AWS's own words and are only ever compared with known values, so a new one means "keep".
 
 mod balancing;
+mod cluster_record;
 mod compute;
 mod crowd;
 mod network;
@@ -12,6 +13,7 @@ mod stack;
 use std::collections::BTreeMap;
 
 pub use balancing::*;
+pub use cluster_record::*;
 pub use compute::*;
 pub use crowd::*;
 pub use network::*;
@@ -111,8 +113,9 @@ pub fn name_of(name_or_arn: &str) -> &str {
     Arn::parse(name_or_arn).map_or(name_or_arn, |arn| arn.name())
 }
 
-/// EKS's only mark of identity is the creation time, which events and replies round differently.
-pub fn is_another_incarnation(created_at: Option<crate::Time>, recorded: Option<crate::Time>) -> bool {
+/// Whether two creation times belong to two clusters or nodegroups that had the same name. The creation time is EKS's
+/// only mark of identity, and its events and replies round that time differently.
+pub fn is_recreated(created_at: Option<crate::Time>, recorded: Option<crate::Time>) -> bool {
     created_at.zip(recorded).is_some_and(|(a, b)| (a - b).abs() > chrono::TimeDelta::seconds(1))
 }
 

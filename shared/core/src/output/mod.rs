@@ -9,6 +9,7 @@
 mod patterns;
 mod progress;
 mod statements;
+mod targets;
 #[cfg(test)]
 mod tests;
 mod text;

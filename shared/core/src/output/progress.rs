@@ -10,7 +10,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::statements::{add, spec};
+use super::targets::{add, spec};
 use super::{LOOK_BEHIND, MAX_TARGETS, Output, Sign};
 use crate::target::{SpecKind, TargetSpec};
 

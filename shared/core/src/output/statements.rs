@@ -8,8 +8,9 @@ use regex::bytes::Captures;
 
 use super::patterns::{DENIED, HELD, Meaning, NEXT_ERROR, OF_LINES, OF_SQUEEZED_TEXT};
 use super::progress::Progress;
+use super::targets::{add, spec};
 use super::text::ERROR_MARK;
-use super::{LOOK_AHEAD, MAX_TARGETS, Output, Sign};
+use super::{LOOK_AHEAD, Output, Sign};
 use crate::model::is_region;
 use crate::target::{SpecKind, TargetSpec};
 
@@ -132,29 +133,10 @@ impl Statements {
     }
 }
 
-/// Adds to a list for as long as it has room. Returns whether anything was left out.
-pub(super) fn add<T: Ord>(list: &mut BTreeSet<T>, new: impl IntoIterator<Item = T>) -> bool {
-    let mut is_full = false;
-    for item in new {
-        if list.len() < MAX_TARGETS {
-            list.insert(item);
-        } else {
-            is_full |= !list.contains(&item);
-        }
-    }
-    is_full
-}
-
 /// What the match has captured, in whichever of its alternatives.
 fn subject<'t>(statement: &Captures<'t>) -> &'t str {
     let captured = statement.iter().skip(1).flatten().next();
     captured.and_then(|it| str::from_utf8(it.as_bytes()).ok()).unwrap_or_default()
-}
-
-/// Terraform writes a nodegroup as `CLUSTER:NAME`.
-pub(super) fn spec(kind: SpecKind, text: &str) -> Option<TargetSpec> {
-    let text = if kind == SpecKind::Nodegroup { &text.replace(':', "/") } else { text };
-    TargetSpec::parse(kind, text).ok()
 }
 
 /// The part of `rest` that gives the cause of a statement. Only [`Meaning::WentWrong`] depends on one.

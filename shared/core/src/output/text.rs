@@ -33,7 +33,9 @@ pub(super) fn without_colours(raw: &[u8]) -> Vec<u8> {
         }
     }
     plain.extend_from_slice(rest);
-    plain.iter_mut().for_each(|byte| *byte = if *byte == b'\r' { b'\n' } else { *byte });
+    for byte in &mut plain {
+        *byte = if *byte == b'\r' { b'\n' } else { *byte };
+    }
     keep_only(&mut plain, 0, |byte| matches!(byte, b' '..=b'~' | b'\t' | b'\n'));
     plain
 }

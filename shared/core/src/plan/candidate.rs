@@ -1,4 +1,4 @@
-//! What a rule proposes: one change, with the proof that its subject is dead.
+//! What a rule proposes: one change, with the proof that the thing it changes is dead.
 
 use super::objection::Judged;
 use super::reasons::{Proof, WaitReason};
@@ -10,36 +10,37 @@ pub(super) struct Candidate<'a> {
     pub change: Change<'a>,
     pub proof: Proof,
     pub purpose: Purpose<'a>,
-    /// What must happen first, if it cannot go yet.
+    /// What must happen before the change can be made. `None` if it can be made now.
     pub after: Option<WaitReason>,
 }
 
-/// Why a change is made, which decides what the gate asks about it beside the vetoes.
+/// Why a change is made. The purpose decides which questions the gate asks in addition to the vetoes.
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
-    /// The thing's owner is dead, and that is reason enough.
+    /// The thing's owner is dead, which is reason enough to remove the thing.
     RemovesLeak,
     /// The change is made only because somebody is deleting something else.
     Finishes(Doom<'a>),
-    /// The change frees a role, just before its stack is deleted again.
+    /// The change takes a policy or an instance profile off a role, just before the role's stack is deleted again.
     PreparesRetry,
 }
 
-/// The finding that a resource is being deleted. Only `rules/doom.rs` makes one.
+/// The conclusion that somebody is deleting a resource. Only `rules/doom.rs` draws it.
 #[derive(Clone, Copy)]
 pub(super) struct Doom<'a> {
     pub by: Deleter,
-    /// What must have no bystander before anything is changed for this deletion's sake.
-    pub forecast: Resource<'a>,
+    /// The resource whose users would be affected if the deletion were finished. The gate changes nothing for the
+    /// deletion's sake while this resource has a bystander.
+    pub affects: Resource<'a>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Deleter {
-    /// CloudFormation or EKS, as part of the job's own stack or nodegroup.
+    /// CloudFormation or EKS is deleting the resource, as part of the job's own stack or nodegroup.
     Service,
-    /// A tool whose calls AWS keeps refusing, as part of a cluster's teardown.
+    /// A tool keeps trying to delete the resource during a cluster's teardown, and AWS keeps refusing.
     RefusedCalls,
-    /// The person who runs the command says so, with a flag or through their tool's output.
+    /// The operator says that the resource is being deleted, with a flag or through their tool's output.
     Operator,
 }
 
@@ -52,7 +53,8 @@ impl<'a> Candidate<'a> {
         Self::new(change, proof, Purpose::RemovesLeak)
     }
 
-    /// Adds a last condition. A saved inventory may lack its fact, and can then still show what was dead.
+    /// Adds one more condition to the proof. If the condition needs a fact that has not been read, the candidate waits
+    /// and is not rejected. That lets a saved inventory which lacks the fact still show what was dead.
     pub fn provided(self, condition: Judged) -> Judged<Self> {
         match condition {
             Err(objection) if objection.is_not_read() => {
@@ -69,7 +71,7 @@ impl<'a> Candidate<'a> {
     }
 }
 
-/// Every change that the janitor can make, with its subject as the inventory has it.
+/// Every change that the janitor can make, with the inventory's description of the thing that is changed.
 #[derive(Clone, Copy)]
 pub(super) enum Change<'a> {
     DeleteInterface(&'a Interface),
@@ -81,7 +83,7 @@ pub(super) enum Change<'a> {
     DeleteBalancer(&'a Balancer),
     DeleteTargetGroup(&'a TargetGroup),
     DeleteGroup(&'a SecurityGroup),
-    /// `group` has the rule, which names `named`.
+    /// `rule` belongs to `group`, and lets traffic in from `named` or out to it.
     RevokeRule {
         rule: &'a SecurityGroupRule,
         group: &'a SecurityGroup,
@@ -140,8 +142,8 @@ pub enum Action {
 }
 
 impl Action {
-    /// The id by which reports and the journal know what it changes.
-    pub fn subject(&self) -> String {
+    /// The id under which reports and the journal list the thing that this call changes.
+    pub fn changed_id(&self) -> String {
         match self {
             Self::DeleteInterface { id }
             | Self::DetachInterface { id, .. }
@@ -152,7 +154,8 @@ impl Action {
             | Self::DeleteGroup { id }
             | Self::DeleteEndpoint { id }
             | Self::TerminateInstance { id } => id.clone(),
-            // The account's own policy may have the name of one of AWS's, so it goes by its whole ARN.
+            // A customer's policy may have the same name as one of AWS's, so only AWS's own are shortened to their
+            // name.
             Self::DetachPolicy { role, policy_arn } if is_aws_managed(policy_arn) => {
                 format!("{role}/{}", policy_arn.rsplit('/').next().unwrap_or(policy_arn))
             }
@@ -162,7 +165,8 @@ impl Action {
         }
     }
 
-    /// AWS says "in use" of these for a while after their last user went, so that answer means look again.
+    /// Whether AWS may answer "in use" for a while after the resource's last user has gone. For such a call that answer
+    /// means "look again", and not "failed".
     pub fn may_linger_in_use(&self) -> bool {
         matches!(self, Self::DeleteInterface { .. } | Self::DeleteGroup { .. } | Self::DeleteTargetGroup { .. })
     }

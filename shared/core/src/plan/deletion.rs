@@ -1,4 +1,4 @@
-//! The deletion that a job helps, as AWS shows it now, and what that deletion takes with it.
+//! The deletion that a job helps, as AWS shows it now, and the resources that the deletion takes with it.
 
 use std::collections::BTreeSet;
 
@@ -11,14 +11,15 @@ use crate::Time;
 use crate::inventory::{Inventory, Known, all_known};
 use crate::model::resource_type::*;
 use crate::model::*;
-use crate::recognise::{self, Owner};
+use crate::recognise::{self, OwningCluster};
 use crate::target::Target;
 use crate::tree::Tree;
 
 pub(super) enum Deletion<'a> {
-    /// A root stack that is being deleted, or has failed to be. A person may also ask about one whose rollback failed.
+    /// A root stack that is being deleted or has failed to delete. An operator may also ask about a stack whose
+    /// rollback failed.
     Stack(Tree<'a>),
-    /// A nodegroup that is being deleted, or has failed to be, and not as part of a stack's deletion.
+    /// A nodegroup that is being deleted or has failed to delete, unless that is part of a stack's deletion.
     Nodegroup(&'a Nodegroup),
     /// A cluster, with the VPCs in which it is gone or is being deleted.
     Cluster { name: &'a str, vpcs: Vec<&'a str> },
@@ -63,13 +64,14 @@ impl<'a> NetworkPart<'a> {
         })
     }
 
-    /// Those of these that exist.
+    /// Returns those of the resources that exist.
     pub fn find_all<'i>(inventory: &'a Inventory, ids: impl IntoIterator<Item = &'i str>) -> Known<Vec<Self>> {
         let found = all_known(ids.into_iter().map(|id| Self::find(inventory, id)))?;
         Ok(found.into_iter().flatten().collect())
     }
 
-    /// What must have no bystander before it is deleted. A gateway carries the traffic of its whole VPC.
+    /// The resource whose users would be affected if this part were deleted. For a gateway that is the whole VPC, since
+    /// the gateway carries the VPC's traffic.
     pub fn resource(self) -> Resource<'a> {
         match self.kind {
             PartKind::Group(group) => Resource::Group(group),
@@ -93,9 +95,8 @@ impl<'a> Deletion<'a> {
             Target::Stack { id } => Self::of_stack(inventory, input, id),
             Target::Nodegroup { id, created_at } => Self::of_nodegroup(inventory, input, id, *created_at),
             Target::DeletedCluster(record) => {
-                let is_same_and_ending = |living: &Cluster| {
-                    living.is_ending() && !is_another_incarnation(living.created_at, record.created_at)
-                };
+                let is_same_and_ending =
+                    |living: &Cluster| living.is_ending() && !is_recreated(living.created_at, record.created_at);
                 let has_gone = inventory.cluster_in(&record.name, &record.vpc)?.is_none_or(is_same_and_ending);
                 Ok(if has_gone { Self::Cluster { name: &record.name, vpcs: vec![&record.vpc] } } else { Self::Nothing })
             }
@@ -113,7 +114,7 @@ impl<'a> Deletion<'a> {
 
     fn of_stack(inventory: &'a Inventory, input: PlanInput<'a>, id: &str) -> Known<Self> {
         let root = inventory.subjects.stack.get(id)?.as_ref().filter(|it| it.root.is_none() && it.id == id);
-        let is_explained = |root: &Stack| root.status == ROLLBACK_FAILED && input.intent.is_operators();
+        let is_explained = |root: &Stack| root.status == ROLLBACK_FAILED && input.intent.is_from_operator();
         match root.filter(|root| root.is_being_deleted() || is_explained(root)) {
             Some(root) => Tree::read(inventory, root).map(Self::Stack),
             None => Ok(Self::Nothing),
@@ -127,7 +128,7 @@ impl<'a> Deletion<'a> {
         created_at: Option<Time>,
     ) -> Known<Self> {
         let found = inventory.subjects.nodegroup.get(id)?.as_ref();
-        let found = found.filter(|it| it.is_being_deleted() && !is_another_incarnation(it.created_at, created_at));
+        let found = found.filter(|it| it.is_being_deleted() && !is_recreated(it.created_at, created_at));
         let Some(nodegroup) = found else { return Ok(Self::Nothing) };
         let root = Ownership::new(inventory, input, None).root_of_nodegroup(id)?;
         Ok(if root.is_some_and(Stack::is_being_deleted) { Self::Nothing } else { Self::Nodegroup(nodegroup) })
@@ -140,7 +141,8 @@ impl<'a> Deletion<'a> {
         given: &'a BTreeSet<String>,
     ) -> Known<Self> {
         let groups = inventory.candidates.cluster_groups.get(&())?;
-        let tagged = groups.iter().filter(|group| Owner::of(&group.tags).mentions(name)).map(|group| &group.vpc);
+        let tagged =
+            groups.iter().filter(|group| OwningCluster::of(&group.tags).mentions(name)).map(|group| &group.vpc);
         let only_vpc = input.settings.stated.in_vpc.as_ref();
         let living = inventory.cluster(name)?.filter(|it| !it.is_ending());
         let vpcs = tagged
@@ -155,7 +157,7 @@ impl<'a> Deletion<'a> {
         if let Self::Stack(tree) = self { Some(tree) } else { None }
     }
 
-    /// Whether it is a stack or a nodegroup in `DELETE_FAILED`.
+    /// Whether the deletion is that of a stack or a nodegroup in `DELETE_FAILED`.
     pub fn has_failed(&self) -> bool {
         match self {
             Self::Stack(tree) => tree.root().status == DELETE_FAILED,
@@ -164,7 +166,7 @@ impl<'a> Deletion<'a> {
         }
     }
 
-    /// When it failed, as far as AWS says.
+    /// When the deletion failed, as far as AWS says.
     pub fn failed_at(&self) -> Option<Time> {
         match self {
             Self::Stack(tree) if self.has_failed() => tree.failed_at(),
@@ -173,8 +175,8 @@ impl<'a> Deletion<'a> {
         }
     }
 
-    /// Whether the stack has a resource with this id that it is still to delete, and that its template does not
-    /// retain. With no `kind`, the id must be one that no other kind of resource can have.
+    /// Whether the stack is still to delete a resource with this id. A resource that the template retains does not
+    /// count. Pass no `kind` only for an id that no other type of resource can have.
     pub fn deletes(&self, inventory: &Inventory, kind: Option<&str>, id: &str) -> Known<bool> {
         self.tree().map_or(Ok(false), |tree| tree.deletes(inventory, kind, id))
     }
@@ -197,7 +199,8 @@ impl<'a> Deletion<'a> {
             || self.deletes(inventory, Some(FARGATE_PROFILE), &format!("{cluster}/{name}"))?)
     }
 
-    /// An instance goes as a stack's own resource, with its scaling group or nodegroup, or with its Auto Mode cluster.
+    /// Whether the deletion terminates an instance: as a resource of the stack, with the instance's scaling group or
+    /// nodegroup, or with its Auto Mode cluster.
     pub fn takes_instance(&self, inventory: &Inventory, instance: &Instance) -> Known<bool> {
         let with_scaling_group = |group| self.deletes(inventory, Some(SCALING_GROUP), group);
         let with_nodegroup = |id| self.takes_nodegroup(inventory, &id);
@@ -207,7 +210,7 @@ impl<'a> Deletion<'a> {
             || (instance.operator.is_some() && self.takes_cluster_of(inventory, &instance.tags)?))
     }
 
-    /// Whether an ENI is one of the deletion's own resources, or is deleted by AWS with one.
+    /// Whether the deletion deletes an ENI: as a resource of the stack, or because AWS deletes the ENI with its owner.
     pub fn takes_eni(&self, inventory: &Inventory, interface: &Interface, owner: &EniOwner<'_>) -> Known<bool> {
         let deletes = |id: &str| self.deletes(inventory, None, id);
         let takes_owner = match owner {
@@ -239,6 +242,6 @@ impl<'a> Deletion<'a> {
     }
 
     fn takes_cluster_of(&self, inventory: &Inventory, tags: &Tags) -> Known<bool> {
-        Owner::of(tags).cluster().map_or(Ok(false), |name| self.takes_cluster(inventory, name))
+        OwningCluster::of(tags).cluster().map_or(Ok(false), |name| self.takes_cluster(inventory, name))
     }
 }

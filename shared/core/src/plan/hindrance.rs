@@ -5,8 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use chrono::TimeDelta;
-
+use super::hang::{hang_of, hangs};
 use super::reasons::KeepReason;
 use super::thing::Thing;
 use super::verdict::{Finding, Verdict};
@@ -17,22 +16,20 @@ use crate::model::*;
 use crate::output::Sign;
 use crate::recognise;
 
-/// EKS deletes a nodegroup well within this time, unless something keeps it from finishing.
-const NODEGROUP_HANGS_AFTER: TimeDelta = TimeDelta::hours(1);
-
 #[derive(Clone, Copy, Debug)]
 pub enum Hindrance<'a> {
     DeletionProtection(&'a Cluster),
     TerminationProtection(&'a Stack),
     FailedStack(&'a Stack),
-    /// eksctl will neither delete this stack nor make another cluster of that name while it stands.
+    /// A stack whose creation failed. eksctl will not delete the stack, and cannot create a cluster of that name while
+    /// the stack exists.
     RolledBackStack(&'a Stack),
     Nodegroup(&'a Nodegroup),
     FargateProfile {
         cluster: &'a str,
         name: &'a str,
     },
-    /// The name is `None` if only EKS's refusal shows that there is a capability.
+    /// The name is `None` if the capabilities could not be listed, and only EKS's refusal shows that there is one.
     Capability {
         cluster: &'a str,
         name: Option<&'a str>,
@@ -40,11 +37,13 @@ pub enum Hindrance<'a> {
 }
 
 impl<'a> Hindrance<'a> {
-    /// All the hindrances of the cluster that has this name, or of the stacks that it left if it has gone.
+    /// All the hindrances of the cluster that has this name. If the cluster has gone, those of the stacks that it left
+    /// behind.
     pub fn of_cluster(inventory: &'a Inventory, name: &str) -> Known<Vec<Self>> {
         let (cluster, roots) = (inventory.cluster(name)?, Clusters::of(inventory).roots_that_go_with(name, None));
         let in_eks = cluster.map_or(Ok(Vec::new()), |cluster| Self::in_eks(inventory, cluster))?;
-        // A stack that stands without its cluster is in nobody's way, unless it has failed or keeps eksctl's name.
+        // Once the cluster has gone, its stack matters only if it has failed to delete or stops eksctl from using the
+        // name again.
         let is_in_the_way = |root: &&Stack| {
             cluster.is_some() || root.status == DELETE_FAILED || (root.is_rolled_back() && is_eksctls(root))
         };
@@ -52,7 +51,7 @@ impl<'a> Hindrance<'a> {
         Ok(in_cloudformation.chain(in_eks).collect())
     }
 
-    /// What EKS itself would refuse `DeleteCluster` for.
+    /// The reasons for which EKS itself would refuse `DeleteCluster`.
     pub fn in_eks(inventory: &'a Inventory, cluster: &'a Cluster) -> Known<Vec<Self>> {
         let name = cluster.name.as_str();
         let nodegroups = inventory.nodegroups_of(name);
@@ -67,7 +66,7 @@ impl<'a> Hindrance<'a> {
         .collect())
     }
 
-    /// In the order in which a person must deal with them.
+    /// The hindrances of one stack, in the order in which a person must deal with them.
     pub fn of_stack(root: &'a Stack) -> impl Iterator<Item = Self> {
         itertools::chain!(
             root.protected.then_some(Self::TerminationProtection(root)),
@@ -76,8 +75,8 @@ impl<'a> Hindrance<'a> {
         )
     }
 
-    /// Whether no destroy gets past it. The usual tools delete a cluster's nodegroups, profiles and capabilities
-    /// themselves, and eksctl lifts the protection of its own stacks.
+    /// Whether no destroy can get past this hindrance by itself. The usual tools delete a cluster's nodegroups, Fargate
+    /// profiles and capabilities, and eksctl turns off the protection of its own stacks.
     pub fn needs_person(self, now: Time) -> bool {
         match self {
             Self::DeletionProtection(_) | Self::FailedStack(_) | Self::RolledBackStack(_) => true,
@@ -87,7 +86,7 @@ impl<'a> Hindrance<'a> {
         }
     }
 
-    /// Whether it is likely to be what a destroy has failed on, given the signs in that destroy's output.
+    /// Whether this hindrance is likely to be what a destroy failed on, given the signs in the destroy's output.
     pub fn explains_failure(self, signs: &BTreeSet<Sign>, now: Time) -> bool {
         let tool_is_known = [Sign::Eksctl, Sign::Terraform, Sign::Kubernetes].iter().any(|it| signs.contains(it));
         self.needs_person(now)
@@ -98,7 +97,8 @@ impl<'a> Hindrance<'a> {
             }
     }
 
-    /// Those of `all` that explain a failure. A nodegroup that has failed with its stack is left to that stack.
+    /// Picks the hindrances that explain a failure. A nodegroup that failed together with its stack is left out,
+    /// because the stack is named.
     pub fn causes_among(all: &[Self], signs: &BTreeSet<Sign>, now: Time) -> Vec<Self> {
         let has_failed_stack = all.iter().any(|it| matches!(it, Self::FailedStack(_)));
         let is_said = |it: &Self| has_failed_stack && matches!(it, Self::Nodegroup(it) if it.failed_to_delete());
@@ -131,20 +131,6 @@ impl<'a> Hindrance<'a> {
 
     pub(crate) fn finding(self, now: Time) -> Finding {
         Finding { thing: self.thing(), verdict: Verdict::Keep(self.reason(now)), under: None, holds: Vec::new() }
-    }
-}
-
-/// Whether a nodegroup has been `DELETING` for too long. EKS may not move `modifiedAt` when a deletion begins, so any
-/// later time that the caller knows for that, `began_at`, counts instead.
-pub(crate) fn hangs(nodegroup: &Nodegroup, began_at: Option<Time>, now: Time) -> bool {
-    nodegroup.is_ending() && nodegroup.changed_at.max(began_at).is_some_and(|time| now >= time + NODEGROUP_HANGS_AFTER)
-}
-
-pub(super) fn hang_of(nodegroup: &Nodegroup) -> KeepReason {
-    KeepReason::NodegroupHangs {
-        cluster: nodegroup.id.cluster.clone(),
-        scaling_group: nodegroup.scaling_groups.first().cloned(),
-        issue: nodegroup.issues.first().map(|issue| crate::text::shorten(issue, 200)),
     }
 }
 

@@ -1,4 +1,4 @@
-//! What the planner is asked, and how it sees the deletion that a job helps.
+//! The question that is put to the planner, and the terms in which it describes the deletion that a job helps.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,14 +7,14 @@ use crate::memory::Memory;
 use crate::settings::Settings;
 use crate::target::Target;
 
-/// What the planner is asked.
+/// All that the planner is given besides the inventory.
 #[derive(Clone, Copy, Debug)]
 pub struct PlanInput<'a> {
     pub target: &'a Target,
     pub settings: &'a Settings,
     pub memory: &'a Memory,
     pub intent: &'a Intent,
-    /// A person will read this very plan, so name even what no action depends on yet.
+    /// A person will read this plan, so it should also name blockers that no change depends on yet.
     pub thorough: bool,
 }
 
@@ -22,20 +22,21 @@ pub struct PlanInput<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Phase {
     Running,
-    /// It failed, or nobody is known to be running it.
+    /// The deletion has failed, or nobody is known to be running it.
     Stopped,
     /// The target is gone.
     Finished,
-    /// The target is alive and nobody is deleting it. Holds the cause, for whoever asked.
+    /// The target is alive and nobody is deleting it. The text explains that to whoever asked.
     NoDeletion(String),
-    /// Not the janitor's business, or another job's: silent unless somebody asked.
+    /// The deletion is none of the janitor's business, or belongs to another job. No notice is sent unless somebody
+    /// asked.
     Foreign,
 }
 
-/// A resource whose deletion is, or would be, held up.
+/// A resource that cannot be deleted while something holds it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stuck {
     pub id: String,
-    /// Its logical id in the stack, or its kind.
+    /// The resource's logical id in its stack, or else its kind in words.
     pub label: String,
 }

@@ -1,4 +1,5 @@
-//! Why a thing is not removed now. Rules and the gate return it as their error, so `?` reads "unless this holds it".
+//! Why a thing is not removed now. The rules and the gate return an objection as their error, so `check()?` reads "go
+//! on unless this check objects".
 
 use super::reasons::{KeepReason, Veto, WaitReason};
 use crate::inventory::Unknown;
@@ -8,14 +9,14 @@ use crate::model::NodegroupId;
 pub(super) enum Objection {
     Wait(WaitReason),
     Keep(KeepReason),
-    /// Kept because of a veto on something else.
+    /// The thing is kept because of a veto on something else.
     Veto(VetoSource, Veto),
 }
 
-/// What can carry a veto that reaches beyond itself.
+/// A resource whose veto also covers the things that belong to it.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum VetoSource {
-    /// By id, or else by name.
+    /// The stack's id, or its name if the id is not known.
     Stack(String),
     Cluster(String),
     Nodegroup(NodegroupId),
@@ -28,7 +29,7 @@ impl Objection {
         !matches!(self, Self::Wait(_))
     }
 
-    /// Whether a fact could not be had, as opposed to one that speaks against the change.
+    /// Whether the objection is that a fact could not be read, as opposed to a fact that speaks against the change.
     pub fn is_lack_of_facts(&self) -> bool {
         use KeepReason::*;
         matches!(
@@ -71,15 +72,16 @@ impl From<Unknown> for Objection {
     }
 }
 
-/// Passes only if every check does. A reason to keep outranks a missing fact, and both outrank a reason to wait.
+/// Passes only if every check does. If several object, a reason to keep wins over a fact that is not read yet, and both
+/// win over a reason to wait.
 ///
-/// All checks are run, so that one round of reads answers them all.
+/// Every check is run even after one has objected, so that all the facts they lack are fetched in one round of reads.
 pub(super) fn all(checks: impl IntoIterator<Item = Judged>) -> Judged {
-    let holds = checks.into_iter().filter_map(Result::err);
-    holds.min_by_key(|objection| (!objection.keeps(), objection.is_not_read())).map_or(Ok(()), Err)
+    let objections = checks.into_iter().filter_map(Result::err);
+    objections.min_by_key(|objection| (!objection.keeps(), objection.is_not_read())).map_or(Ok(()), Err)
 }
 
-/// Holds back with `reason` if `condition` is true.
+/// Objects with `reason` if `condition` is true.
 pub(super) fn stop_if(condition: bool, reason: impl Into<Objection>) -> Judged {
     if condition { Err(reason.into()) } else { Ok(()) }
 }

@@ -1,4 +1,4 @@
-//! Every reason that a verdict can have. Their words are in `report`.
+//! Every reason that a verdict can have. `report/wording.rs` puts them into words.
 
 use std::collections::BTreeSet;
 
@@ -31,7 +31,7 @@ pub enum WaitReason {
     TooYoung {
         until: Time,
     },
-    /// A detached interface that names no node, and whose cluster is not dead.
+    /// The ENI is detached and names no node, and its cluster has not been proved dead.
     OwnerMayLive,
     Detaching,
     ClusterBusy {
@@ -42,38 +42,41 @@ pub enum WaitReason {
         id: NodegroupId,
         status: String,
     },
-    /// Holds the name of the service that does it, for a person to read.
+    /// The named AWS service is expected to delete the ENI by itself.
     BeingReleased(&'static str),
     VpcEmptying,
-    AfterHolders,
+    AfterBlockers,
     AfterBalancer,
     AfterTheRest,
-    /// Left to the job of this deleted cluster.
+    /// The thing is left to the job of the deleted cluster that has this name.
     OtherJob(String),
-    /// It goes with this stack or nodegroup, whose own deletion is running or being helped.
+    /// The thing goes with this stack or nodegroup, which is being deleted or has a job of its own.
     OtherDeletion(String),
-    /// EKS's group, which shows that its cluster was EKS's, and so outlasts that cluster's other things.
+    /// EKS's own security group is the proof that its cluster was an EKS cluster, so it is removed after that cluster's
+    /// other things.
     ProofGoesLast,
-    /// It uses this resource, which EC2 does not list: one of the two reads is stale.
+    /// The thing uses this resource, which EC2 does not list. One of the two reads must be stale.
     Unlisted(String),
-    /// It is dead, but the inventory lacks a fact that the gate needs. Only a saved inventory can end so.
+    /// The thing is dead, but the inventory lacks a fact that the gate needs. Only the plan of a saved inventory can
+    /// end like this, since a live look would fetch the fact.
     Unchecked(Proof),
-    /// It is dead, and is not among what the operator has said yes to.
+    /// The thing is dead, but the operator has not agreed to its removal yet.
     NeedsYes(Proof),
     RetryNeedsYes,
-    /// Its targets were read too early in this look. The next has fewer to read.
+    /// The load balancer's targets were read too early in this look. The next look has fewer to read.
     LaterPass,
-    /// This target group of another balancer has it as a target.
+    /// The load balancer is registered in this target group of another load balancer, which must go first.
     AfterFront(String),
 }
 
 impl WaitReason {
-    /// The ENI's owner is seen to be gone. Lambda's ENI looks the same while a live function uses it.
+    /// Whether the wait is for an ENI whose owner is known to be gone. Lambda's ENIs do not count, because they look
+    /// the same while a live function uses them.
     pub fn is_release(&self) -> bool {
         matches!(self, Self::BeingReleased(service) if *service != "Lambda")
     }
 
-    /// AWS is at work on it.
+    /// Whether AWS or another job is already working on the thing, so that the wait will end by itself.
     pub fn is_bound_to_end(&self) -> bool {
         match self {
             Self::BeingReleased(_) => self.is_release(),
@@ -85,7 +88,7 @@ impl WaitReason {
     pub fn leads_to_removal(&self) -> bool {
         matches!(
             self,
-            Self::AfterHolders
+            Self::AfterBlockers
                 | Self::AfterBalancer
                 | Self::AfterTheRest
                 | Self::ProofGoesLast
@@ -97,7 +100,8 @@ impl WaitReason {
     }
 }
 
-/// Somebody has said that a thing must stay, or is none of the janitor's business. That wins over every proof.
+/// Somebody has said that a thing must stay, or that it is none of the janitor's business. A veto wins over every
+/// proof.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Veto {
     KeepTag,
@@ -110,13 +114,13 @@ pub enum Veto {
     NotAuthorised {
         resource: String,
     },
-    /// The same, but the role that was denied is this custom resource's own.
+    /// Like `NotAuthorised`, but what was denied is the role of the custom resource's own handler.
     OwnRoleDenied {
         stack: String,
         resource: String,
         role: String,
     },
-    /// A stack with no tie to EKS, which has a service role or which nobody named.
+    /// The stack has no tie to EKS, and either has a service role or was only found by a scan.
     NothingToDoWithEks,
 }
 
@@ -130,24 +134,24 @@ impl From<Veto> for KeepReason {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum KeepReason {
     Veto(Veto),
-    /// It would be removed but for the veto on this stack or cluster.
+    /// The thing would be removed if it were not for the veto on this stack or cluster.
     Vetoed(String),
 
-    // What cannot be seen or done.
+    // Reasons that come from what cannot be read or done.
     NotRead,
     Unreadable(Box<CloudError>),
-    /// Holds where it is, and what is wrong with it.
+    /// A stored record that might contain a veto does not open. The text says which record, and what is wrong with it.
     DamagedRecord(String),
-    CallRefused {
+    CallFailed {
         action: String,
         code: String,
     },
     UnknownId,
-    /// Nothing shows which VPC it is in, and this one has the keep tag.
+    /// Nothing shows which VPC the resource is in, and this VPC has the keep tag.
     MayBeInKeptVpc(String),
-    /// There are too many stacks to search for the one that made this.
+    /// There are too many stacks to search for the one that made the cluster or instance profile of this name.
     StackUnknown(String),
-    /// The organisation forbids these regions, so instances there cannot be seen.
+    /// The organisation's policy forbids calls to these regions, so instances there cannot be seen.
     RegionsForbidden {
         forbidden: BTreeSet<String>,
         allowed: BTreeSet<String>,
@@ -155,14 +159,14 @@ pub enum KeepReason {
     /// Every look took so long that its evidence was too old to act on.
     TooSlow,
 
-    // Ownership.
+    // Reasons that come from who owns the thing.
     Shared(BTreeSet<String>),
     NoCluster,
     ClusterAlive(String),
     ClusterUnproven(String),
     StackOwned(String),
     OtherAccount(String),
-    /// Holds the owner in words.
+    /// An AWS service owns the thing. The text names the service.
     ServiceOwned(String),
     ServesPod,
     Unowned,
@@ -170,10 +174,10 @@ pub enum KeepReason {
     OrphanNode(String),
     NotFromKubernetes,
     NeverRemoved,
-    /// This service detached it and has not deleted it.
+    /// This AWS service detached the ENI long ago, and has not deleted it.
     Abandoned(&'static str),
 
-    // Signs of use.
+    // Reasons that come from signs of use.
     HealthyTarget(String),
     LiveTarget(String),
     NoTargetGroup,
@@ -184,61 +188,64 @@ pub enum KeepReason {
     VpcInUse(String),
     RoleServesOthers(Vec<String>),
     UsesRole(String),
-    /// This instance profile holds the role, and can start a node with it.
+    /// The role is in this instance profile, which can start a node with the role at any time.
     ProfileInUse(String),
-    /// It is a bystander: it stays, and uses this, which a retry would delete.
+    /// The thing is a bystander: it stays, and it uses this resource, which a retry would delete.
     Bystander(String),
-    /// Its group would go only with the VPC, and this bystander shows that the VPC stays.
+    /// The rule's group would be deleted only with the VPC, and this bystander shows that the VPC stays.
     VpcStays(String),
     NodegroupAlive(String),
-    /// It was made after the end of the cluster that its tags name.
+    /// The thing was created after the end of this cluster, which its tags name.
     MadeLater(String),
-    /// It shares a controller's group with this balancer, which serves.
+    /// The load balancer shares a controller's security group with this other load balancer, which still serves
+    /// traffic.
     SiblingServes(String),
-    /// This group of a live cluster has a rule for its controller's group.
+    /// A security group of a live cluster has a rule that lets in the group of the load balancer's controller.
     LiveClusterAdmits {
         cluster: String,
         group: String,
     },
-    /// A person may have made it, for a controller to adopt.
+    /// A person may have created the load balancer for a controller to adopt.
     MayBeAdopted,
-    /// EC2 does not know this node, and yet another interface is attached to it.
+    /// EC2 does not list this node, and yet another ENI is attached to it.
     UnseenNodeLives(String),
 
-    // What AWS refuses a deletion for.
+    // Reasons for which AWS would refuse a deletion.
     DeletionProtection,
     TerminationProtection {
         is_eksctls: bool,
     },
-    /// The stack's creation failed, and it has this status.
+    /// The stack's creation failed, and left the stack in this status.
     RolledBack(String),
     /// The thing is a Fargate profile or a capability of the cluster that is to be deleted.
     PartOfCluster,
     NodegroupHangs {
         cluster: String,
         scaling_group: Option<String>,
-        /// The first of its health issues.
+        /// The first of the nodegroup's health issues.
         issue: Option<String>,
     },
     /// CloudFormation cannot assume the stack's service role.
     ServiceRoleGone,
 
-    // What prevents a retry.
+    // Reasons that prevent a retry.
     RetryNotReady,
     /// The stack's creation failed, and so did its rollback. Nobody has asked for its deletion.
     RollbackFailed,
-    /// It is dead, but what it holds is not being deleted.
+    /// The thing is dead, but nobody is deleting the resource that it holds.
     NotBeingDeleted,
     FailedOtherwise(String),
-    MayHoldData,
+    MayContainData,
     LiveWithoutBlocker(String),
-    /// It still works, and its deletion failed a while ago. Nothing shows that anybody still wants it gone.
+    /// The cluster or nodegroup still works, its deletion failed a while ago, and nothing shows that anybody still
+    /// wants it gone.
     MayHaveBeenKept,
-    /// Its deletion failed a while ago, or was reported as blocked, and nobody has asked for it since.
+    /// The deletion failed a while ago, or was reported as blocked, and nobody has asked for it since.
     AttemptIsOver,
-    /// Its cluster works, and has gained this nodegroup, node or load balancer since the deletion failed.
+    /// The stack's cluster works, and has gained this nodegroup, node or load balancer since the deletion failed.
     TakenBack(String),
-    /// A stack or nodegroup of the cluster that was asked about has failed to delete, and has a job of its own.
+    /// The thing is a stack or nodegroup of the cluster that was asked about. It has failed to delete, and needs a job
+    /// of its own.
     FailedToDelete,
     Recreated,
     RetriesSpent {
@@ -249,7 +256,7 @@ pub enum KeepReason {
 }
 
 impl KeepReason {
-    /// Kept only because something else is, so it asks nothing more of a person.
+    /// Whether the thing is kept only because something else is, so that a person need do nothing more about it.
     pub fn follows_from_another(&self) -> bool {
         matches!(
             self,

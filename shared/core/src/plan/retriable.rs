@@ -1,8 +1,8 @@
-//! The types that a retry may delete, none of which holds data, and how the gate finds what could shield each.
+//! The resource types that a retry may delete, none of which contains data, and how the gate finds the vetoes on each.
 
 use crate::model::resource_type::*;
 
-/// Where a resource's tags and its VPC are to be found.
+/// How the tags and the VPC of a type of resource are looked up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Lookup {
     Vpc,
@@ -13,7 +13,7 @@ pub(super) enum Lookup {
     Attachment,
     /// Any other EC2 resource in a VPC.
     InVpc,
-    /// An EC2 resource that is in none.
+    /// An EC2 resource that is not in a VPC.
     Ec2,
     ScalingGroup,
     Cluster,
@@ -23,15 +23,15 @@ pub(super) enum Lookup {
     Role,
     Profile,
     Function,
-    /// Outside EC2, with tags and no VPC.
+    /// A resource outside EC2 that has tags and no VPC.
     Tagged,
-    /// CDK's hook, which puts the default group's open rules back when it is deleted.
+    /// CDK's custom resource that restores the default security group's open rules when it is deleted.
     DefaultGroupHook,
-    /// It takes no tags and is in no VPC, or it is a nested stack, whose resources are asked about one by one.
+    /// The resource has no tags and no VPC. Nested stacks are here too, because their resources are checked one by one.
     Nothing,
 }
 
-/// What eksctl's stacks contain. The template grants the deletion of these and no others.
+/// The types in eksctl's stacks. The template grants the sweeper the right to delete these and no others.
 const OF_EKSCTL: [(&str, Lookup); 27] = [
     (VPC, Lookup::Vpc),
     (SUBNET, Lookup::Subnet),
@@ -62,8 +62,8 @@ const OF_EKSCTL: [(&str, Lookup); 27] = [
     ("AWS::IAM::Policy", Lookup::Nothing),
 ];
 
-/// What CDK's EKS constructs add. The sweeper has no right to delete these, so the stack needs a service role.
-/// Manifests and charts are left out, because deleting one can delete a volume.
+/// The types that CDK's EKS constructs add. The sweeper has no right to delete these, so the stack needs a service
+/// role. Manifests and charts are left out, because deleting one can delete a volume.
 const WITH_SERVICE_ROLE: &[(&str, Lookup)] = &[
     (CDK_CLUSTER, Lookup::Cluster),
     (CDK_FARGATE_PROFILE, Lookup::ClusterPart),
@@ -92,7 +92,7 @@ pub const RETRIABLE_TYPES: [&str; OF_EKSCTL.len()] = {
     names
 };
 
-/// `None` for a type that no retry may delete.
+/// Returns `None` for a type that no retry may delete.
 pub(super) fn lookup(kind: &str, has_service_role: bool) -> Option<Lookup> {
     let mut listed = OF_EKSCTL.iter().chain(WITH_SERVICE_ROLE.iter().filter(|_| has_service_role));
     listed.find(|(name, _)| *name == kind).map(|(_, lookup)| *lookup)

@@ -1,78 +1,37 @@
-//! How a blocker is named to a person.
+//! How a blocker is described to a person.
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::candidate::Change;
+use super::kind::Kind;
 use super::objection::VetoSource;
 use super::users::{EniOwner, User, owner_of_eni};
 use crate::inventory::Inventory;
 use crate::model::*;
-use crate::recognise::{self, GroupMaker, InterfaceMaker, Listing, Owner, Service, ServiceKind};
+use crate::recognise::{self, GroupMaker, InterfaceMaker, Listing, OwningCluster, Service, ServiceKind};
 use crate::text::{quoted, shorten};
 
-/// In the order of removal within one plan: rules come before the groups that they name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Kind {
-    Instance,
-    LoadBalancer,
-    Endpoint,
-    TargetGroup,
-    Interface,
-    Rule,
-    SecurityGroup,
-    PolicyAttachment,
-    ProfileMembership,
-    Role,
-    Nodegroup,
-    Cluster,
-    Stack,
-    KubernetesObject,
-    Other,
-}
-
-impl Kind {
-    /// As in JSON and in metrics.
-    pub fn name(self) -> String {
-        crate::text::json_word(self)
-    }
-
-    /// As a person would call one.
-    pub fn noun(self) -> String {
-        match self {
-            Self::Interface => "ENI".into(),
-            Self::Rule => "security group rule".into(),
-            Self::Endpoint => "VPC endpoint".into(),
-            Self::KubernetesObject => "Kubernetes object".into(),
-            Self::Other => "other thing".into(),
-            kind => kind.name().replace('-', " "),
-        }
-    }
-}
-
-/// A blocker as a report shows it. No verdict is ever drawn from one.
+/// A blocker as a report shows it. No verdict is ever based on a `Thing`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Thing {
     pub kind: Kind,
     pub id: String,
-    /// What it is and whose, in words.
+    /// What the thing is and who it belongs to, in words.
     pub what: String,
     pub cluster: Option<String>,
     pub vpc: Option<String>,
-    /// The interfaces through which it holds something, each with its status.
+    /// The ENIs through which the thing holds something, each with its status.
     pub interfaces: BTreeMap<String, String>,
-    /// The first of those interfaces, with its security groups.
+    /// The id of the first of those ENIs, with its security groups.
     pub(crate) groups: Option<(String, Vec<String>)>,
-    /// The keep tag as it was typed, if it has one.
+    /// The key of the keep tag as it was typed, if the thing has that tag.
     pub(crate) keep_key: Option<String>,
-    /// EKS or something that runs in a cluster made it.
+    /// EKS, or something that runs in a cluster, created the thing.
     pub(crate) is_from_kubernetes: bool,
     pub(crate) detail: Detail,
 }
 
-/// What a next step needs to know of a thing, beside its id.
+/// What a next step needs to know about a thing, in addition to its id.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Detail {
     Unseen,
@@ -88,7 +47,7 @@ pub(crate) enum Detail {
     Instance {
         scaling_group: Option<String>,
         nodegroup: Option<NodegroupId>,
-        /// Set if that is not the job's.
+        /// The instance's region, if that is not the job's region.
         region: Option<String>,
     },
     Balancer {
@@ -97,7 +56,7 @@ pub(crate) enum Detail {
     },
     TargetGroup,
     Group {
-        is_peoples: bool,
+        is_made_by_person: bool,
     },
     ServiceGroup(Listing),
     Rule {
@@ -109,7 +68,7 @@ pub(crate) enum Detail {
     Vpc,
     Component(ComponentKind),
     RegionalNatGateway,
-    /// The VPC that this gateway is attached to.
+    /// The thing is the VPC that this gateway is attached to.
     Attachment {
         gateway: String,
     },
@@ -119,7 +78,7 @@ pub(crate) enum Detail {
         cluster: String,
         name: String,
     },
-    /// With no name if EKS's refusal is all that tells of any.
+    /// The name is `None` if only EKS's refusal shows that there is a capability.
     Capability {
         cluster: String,
         name: Option<String>,
@@ -164,20 +123,21 @@ impl Thing {
         }
     }
 
-    /// What the tool that deletes a VPC has most likely made, and so deletes first.
+    /// Whether the thing is an ordinary part of a network. The tool that deletes a VPC has most likely created such
+    /// parts, and so deletes them first.
     pub fn is_part_of_network(&self) -> bool {
         use ComponentKind::*;
         matches!(
             self.detail,
             Detail::Subnet
-                | Detail::Group { is_peoples: true }
+                | Detail::Group { is_made_by_person: true }
                 | Detail::Component(RouteTable | NetworkAcl | InternetGateway | EgressOnlyGateway | VpnGateway)
                 | Detail::RegionalNatGateway
                 | Detail::ServiceInterface { kind: ServiceKind::NatGateway, .. }
         )
     }
 
-    /// The id of the NAT gateway or the like whose interface this is, and otherwise its own.
+    /// For the ENI of a NAT gateway or a similar service, the id of that owner. Otherwise the thing's own id.
     pub(crate) fn owner_id(&self) -> &str {
         match &self.detail {
             Detail::ServiceInterface { owner_id: Some(id), .. } => id,
@@ -185,7 +145,7 @@ impl Thing {
         }
     }
 
-    /// `app/name/1a2b` for a balancer's ARN, and otherwise the id.
+    /// The thing's id, with a load balancer's ARN shortened to `app/name/1a2b`.
     pub(super) fn short_id(&self) -> &str {
         self.id.split_once(":loadbalancer/").map_or(&self.id, |(_, path)| path)
     }
@@ -206,7 +166,7 @@ impl Thing {
     }
 
     fn placed(self, vpc: Option<&str>, tags: &Tags) -> Self {
-        let cluster = Owner::of(tags).cluster().map(str::to_owned);
+        let cluster = OwningCluster::of(tags).cluster().map(str::to_owned);
         Self {
             vpc: vpc.map(str::to_owned),
             cluster,
@@ -222,7 +182,7 @@ impl Thing {
     pub(super) fn described_interface(interface: &Interface) -> Self {
         let thing = match interface.description.as_str() {
             _ if recognise::is_nodes_primary(interface) => Self {
-                cluster: Owner::of(&interface.tags).cluster().map(str::to_owned),
+                cluster: OwningCluster::of(&interface.tags).cluster().map(str::to_owned),
                 ..Self::interface(interface, "primary ENI of a node")
             },
             "" => Self::interface(interface, "ENI with no description"),
@@ -234,7 +194,7 @@ impl Thing {
         }
     }
 
-    /// A pod network's ENI is named for its maker, and any other by its description.
+    /// Describes a pod network's ENI by the network that made it, and any other ENI by its description.
     pub(super) fn any_interface(interface: &Interface) -> Self {
         match recognise::of_interface(interface) {
             InterfaceMaker::PodNetwork(network) => Self::interface(interface, network.what()),
@@ -242,7 +202,7 @@ impl Thing {
         }
     }
 
-    /// What an ENI belongs to, or else the ENI itself.
+    /// Describes the instance, load balancer or other owner of an ENI, or else the ENI itself.
     pub(super) fn owner_of_eni(interface: &Interface, owner: &EniOwner<'_>) -> Self {
         let thing = match *owner {
             EniOwner::Crowd => return Self::crowd(interface),
@@ -293,7 +253,7 @@ impl Thing {
         }
     }
 
-    /// More interfaces than are listed one by one.
+    /// Describes the one entry that stands for all the ENIs that were too many to list.
     pub(super) fn crowd(crowd: &Interface) -> Self {
         Self::new(Kind::Other, &crowd.id, &crowd.description, Detail::Unseen)
     }
@@ -319,7 +279,7 @@ impl Thing {
             (Some(nodegroup), ..) => format!("node of nodegroup {nodegroup}"),
             (_, Some(group), _) => format!("instance of Auto Scaling group {group}"),
             (.., Some(operator)) => format!("instance managed by {operator}"),
-            _ => match (instance.tags.get("Name"), Owner::of(&instance.tags).cluster()) {
+            _ => match (instance.tags.get("Name"), OwningCluster::of(&instance.tags).cluster()) {
                 (Some(name), _) => format!("instance {}", quoted(name, 80)),
                 (None, Some(cluster)) => format!("node of cluster {cluster}"),
                 (None, None) => "instance".to_owned(),
@@ -339,7 +299,7 @@ impl Thing {
         Self { what: format!("{} in {elsewhere}", thing.what), ..thing }
     }
 
-    /// One that shows only through its interface.
+    /// Describes an instance that EC2 does not list, and that is known only through an ENI attached to it.
     pub(super) fn unlisted_instance(id: &str) -> Self {
         Self::instance(&Instance { id: id.into(), ..Instance::default() })
     }
@@ -371,7 +331,7 @@ impl Thing {
         };
         let detail = match maker {
             GroupMaker::Service(service) => Detail::ServiceGroup(service.listing),
-            _ => Detail::Group { is_peoples: maker == GroupMaker::Unknown },
+            _ => Detail::Group { is_made_by_person: maker == GroupMaker::Unknown },
         };
         let thing = Self::new(Kind::SecurityGroup, &group.id, what, detail).placed(Some(&group.vpc), &group.tags);
         Self { is_from_kubernetes: maker.is_of_cluster(), ..thing }
@@ -437,7 +397,7 @@ impl Thing {
         Self::new(Kind::Nodegroup, &id.to_string(), "nodegroup", Detail::Nodegroup(id.clone()))
     }
 
-    /// No command is given for one that is not in the job's own region.
+    /// A nodegroup outside the job's own region gets no detail, so that no command is printed for the wrong region.
     pub(super) fn nodegroup_in(id: &NodegroupId, region: &str, own_region: &str) -> Self {
         match region == own_region {
             true => Self::nodegroup(id),
@@ -465,13 +425,13 @@ impl Thing {
     }
 
     pub(super) fn policy(role: &Role, policy_arn: &str) -> Self {
-        let id = Change::DetachPolicy { role, policy_arn }.action().subject();
+        let id = Change::DetachPolicy { role, policy_arn }.action().changed_id();
         let detail = Detail::Policy { role: role.name.clone(), arn: policy_arn.into() };
         Self::new(Kind::PolicyAttachment, &id, "attachment of a managed policy", detail)
     }
 
     pub(super) fn membership(role: &Role, profile: &Profile) -> Self {
-        let id = Change::LeaveProfile { role, profile }.action().subject();
+        let id = Change::LeaveProfile { role, profile }.action().changed_id();
         let detail = Detail::Membership { role: role.name.clone(), profile: profile.name.clone() };
         Self::new(Kind::ProfileMembership, &id, "membership of an instance profile", detail)
     }
@@ -480,7 +440,8 @@ impl Thing {
         Self::new(Kind::Stack, name_of(name_or_id), "stack", Detail::Stack { id: name_or_id.into() })
     }
 
-    /// A stack can be named for its termination protection and for its status, so this has a kind of its own.
+    /// A stack can be listed once for its termination protection and once for its status. Findings are unique by kind
+    /// and id, so the protection is given a different kind.
     pub(super) fn protection_of(stack: &Stack) -> Self {
         Self { kind: Kind::Other, ..Self::stack(&stack.id) }
     }
@@ -492,8 +453,8 @@ impl Thing {
         Self::new(Kind::Other, if id.is_empty() { logical_id } else { id }, format!("{logical_id} ({kind})"), detail)
     }
 
-    pub(super) fn shield(shield: &VetoSource) -> Self {
-        match shield {
+    pub(super) fn veto_source(source: &VetoSource) -> Self {
+        match source {
             VetoSource::Stack(id) => Self::stack(id),
             VetoSource::Cluster(name) => Self::cluster(name),
             VetoSource::Nodegroup(id) => Self::nodegroup(id),

@@ -1,5 +1,5 @@
-//! The one answer to "who uses this?". It comes from what AWS lists, and never from a list of the kinds that are
-//! known to matter: an ENI of a service that nobody has heard of is a user like any other.
+//! The one answer to "who uses this resource?". The answer comes from what AWS lists, and never from a list of the
+//! services that are known to matter. An ENI of a service that nobody has heard of is a user like any other.
 #![deny(clippy::wildcard_enum_match_arm)]
 
 use std::collections::BTreeSet;
@@ -12,7 +12,7 @@ use super::ownership::Ownership;
 use super::reasons::KeepReason;
 use crate::inventory::{Inventory, Known, Unknown, all_known};
 use crate::model::*;
-use crate::recognise::{self, InterfaceMaker, Owner, Service};
+use crate::recognise::{self, InterfaceMaker, OwningCluster, Service};
 
 /// Something that a change would take away, and that others may use.
 #[derive(Clone, Copy)]
@@ -34,7 +34,7 @@ pub(super) enum Resource<'a> {
 }
 
 impl Resource<'_> {
-    /// As a person would name it. No two resources have the same name.
+    /// The resource's name in a sentence. No two resources have the same name.
     pub fn name(self) -> String {
         match self {
             Self::Group(SecurityGroup { id, .. }) | Self::Subnet(Subnet { id, .. }) => id.clone(),
@@ -47,7 +47,7 @@ impl Resource<'_> {
     }
 }
 
-/// IAM is global, so the users of a role come with their region.
+/// Something that uses a [`Resource`]. Users that can have a role come with their region, because IAM is global.
 #[derive(Clone, Copy)]
 pub(super) enum User<'a> {
     Interface(&'a Interface),
@@ -93,14 +93,14 @@ impl<'a> Ownership<'a> {
             Resource::Profile(arn) => self.instances_with(&[arn])?,
             Resource::Cluster(cluster) => self.users_of_cluster(cluster)?,
             Resource::PodEni { interface, node } => {
-                let owner = Owner::of(&interface.tags).and(Owner::of(&node.tags));
+                let owner = OwningCluster::of(&interface.tags).and(OwningCluster::of(&node.tags));
                 let of_cluster = owner.names().into_iter().map(|name| self.targets_of_cluster(name, &interface.vpc));
                 all_known(of_cluster.chain([self.targets_on(interface)]))?.concat()
             }
         })
     }
 
-    /// A nodegroup is in its cluster's VPC, so the cluster stands for it.
+    /// Nodegroups are not listed here: a nodegroup is always in its cluster's VPC, so the cluster stands for it.
     fn users_of_vpc(&self, vpc: &str) -> Known<Vec<User<'a>>> {
         let (inventory, region) = (self.inventory, &self.inventory.region);
         let interfaces = inventory.candidates.interfaces_in.get(vpc);
@@ -116,7 +116,7 @@ impl<'a> Ownership<'a> {
         let profiles = inventory.owners.fargate_profile_names.get(name);
         let instances = inventory.owners.instances_in.get(&cluster.vpc);
         let targets = cluster.vpc.as_deref().map_or(Ok(Vec::new()), |vpc| self.targets_of_cluster(name, vpc));
-        let nodes = instances?.iter().filter(|it| Owner::of(&it.tags).mentions(name));
+        let nodes = instances?.iter().filter(|it| OwningCluster::of(&it.tags).mentions(name));
         Ok(itertools::chain!(
             nodegroups?.into_iter().map(|nodegroup| User::Nodegroup { nodegroup, region }),
             profiles?.iter().map(|profile| User::FargateProfile { cluster: name, name: profile }),
@@ -129,7 +129,7 @@ impl<'a> Ownership<'a> {
     /// The healthy targets of the load balancers and target groups that have a cluster's tags.
     fn targets_of_cluster(&self, name: &str, vpc: &'a str) -> Known<Vec<User<'a>>> {
         let (balancers, target_groups) = (self.inventory.balancers_in(vpc), self.inventory.target_groups_in(vpc));
-        let is_its = |tags: &Tags| Owner::of(tags).mentions(name);
+        let is_its = |tags: &Tags| OwningCluster::of(tags).mentions(name);
         let (classic, others): (Vec<_>, Vec<_>) =
             balancers?.filter(|it| is_its(&it.tags)).partition(|it| it.is_classic());
         let is_behind_one = |group: &TargetGroup| others.iter().any(|it| group.balancers.contains(&it.id));
@@ -137,7 +137,7 @@ impl<'a> Ownership<'a> {
         self.healthy_targets(classic.into_iter().map(|it| &it.id).chain(groups.map(|it| &it.arn)), vpc)
     }
 
-    /// The healthy targets, of anybody's target group, whose address is on this ENI.
+    /// The healthy targets whose address is on this ENI, in any target group of the VPC.
     fn targets_on(&self, interface: &'a Interface) -> Known<Vec<User<'a>>> {
         let groups = self.inventory.target_groups_in(&interface.vpc)?.iter().map(|group| &group.arn);
         let mut targets = self.healthy_targets(groups, &interface.vpc)?;
@@ -154,8 +154,8 @@ impl<'a> Ownership<'a> {
         Ok(all_known(ids.map(targets_of))?.concat())
     }
 
-    /// A nodegroup or a profile needs its role for the next node, even while it has none. Only a service that the
-    /// role trusts can use it, so the others are not asked.
+    /// A nodegroup or an instance profile counts even while it has no node, because it needs the role for the next one.
+    /// Only a service that the role trusts can use the role, so other services are not asked.
     fn users_of_role(&self, role: &'a Role) -> Judged<Vec<User<'a>>> {
         let owners = &self.inventory.owners;
         let has_role = |arn: &Option<String>| arn.as_deref().is_some_and(|arn| last_part(arn) == role.name);
@@ -189,7 +189,8 @@ impl<'a> Ownership<'a> {
         Ok(instances.map(|(instance, region)| User::Instance { instance, region }).collect())
     }
 
-    /// What was launched before its region was forbidden runs on, so a forbidden region is a reason to keep.
+    /// Collects a listing from every covered region. A region that the organisation forbids is a reason to keep,
+    /// because instances that were launched before the ban go on running.
     pub fn in_every_region<T>(
         &self,
         listings: impl Fn(&str) -> Vec<Known<&'a Vec<T>>>,
@@ -218,33 +219,33 @@ fn last_part(arn: &str) -> &str {
     arn.rsplit('/').next().unwrap_or(arn)
 }
 
-/// What an ENI belongs to, and so shares the fate of.
+/// What an ENI belongs to. The ENI is deleted or kept together with its owner.
 #[derive(Clone)]
 pub(super) enum EniOwner<'a> {
-    /// The id of another account, whose things this one cannot list.
+    /// The ENI belongs to the account with this id, whose resources cannot be listed from here.
     OtherAccount(&'a str),
-    /// The ENI stands for many that instances and pods use.
+    /// The entry stands for many ENIs of instances and pods, which were too many to list one by one.
     Crowd,
     Instance(&'a Instance),
-    /// The id of an instance that EC2 does not list.
+    /// The ENI is attached to the instance with this id, which EC2 does not list.
     UnlistedInstance(&'a str),
     /// A pod with security groups of its own.
     Pod,
     Cluster(&'a Cluster),
-    /// The name of a cluster that EKS no longer has.
+    /// The ENI belonged to the control plane of this cluster, which EKS no longer has.
     GoneCluster(&'a str),
     Balancer(&'a Balancer),
     Endpoint(&'a Endpoint),
-    /// A load balancer or an endpoint that has been deleted. `service` will release the ENI.
+    /// The ENI belonged to a load balancer or an endpoint that has been deleted. `service` will delete the ENI.
     Gone {
         service: &'static str,
     },
     Lambda,
     Service(Service<'a>),
-    /// Nothing owns it, in a moment or already.
+    /// The ENI is being detached, and will then belong to nothing.
     Detaching,
     Detached,
-    /// It is in use, and nothing shows by whom.
+    /// The ENI is in use, and nothing shows who uses it.
     Unknown,
 }
 

@@ -6,8 +6,9 @@ use super::candidate::Action;
 use super::gate::{Removal, Retry};
 use super::input::{Phase, Stuck};
 use super::intent::ChangeKind;
+use super::kind::Kind;
 use super::reasons::{KeepReason, WaitReason};
-use super::thing::{Kind, Thing};
+use super::thing::Thing;
 use crate::memory::Memory;
 use crate::settings::Settings;
 use crate::target::{JobKey, Target};
@@ -22,7 +23,7 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// To be removed, now or as soon as what comes before it is gone.
+    /// Whether the thing is to be removed, either now or as soon as the things before it have gone.
     pub fn leads_to_removal(&self) -> bool {
         match self {
             Self::Remove(_) => true,
@@ -37,14 +38,15 @@ impl Verdict {
 pub struct Finding {
     pub thing: Thing,
     pub verdict: Verdict,
-    /// The id of the [`Stuck`] resource under which it was found. `None` if it only prevents the retry.
+    /// The id of the [`Stuck`] resource under which the thing was found. `None` if the thing only prevents the retry.
     pub under: Option<String>,
-    /// Ids of all that it holds directly. The first is its parent in the chain.
+    /// The ids of all that the thing holds directly. The first is its parent in the chain.
     pub holds: Vec<String>,
 }
 
 impl Finding {
-    /// What a person says yes to by agreeing to it. An interface that is detached is deleted next.
+    /// The kinds of change that an operator agrees to by accepting this finding. Detaching an ENI includes deleting it
+    /// afterwards.
     pub fn changes(&self) -> Vec<ChangeKind> {
         let removal = ChangeKind::Remove(self.thing.kind);
         let is_attached = self.thing.interfaces.get(&self.thing.id).is_some_and(|status| status != "available");
@@ -67,25 +69,25 @@ pub struct Plan {
     pub phase: Phase,
     pub stuck: Vec<Stuck>,
     pub findings: Vec<Finding>,
-    /// Present only when there are no findings.
+    /// The retry to make now. There is one only if there are no findings.
     pub retry: Option<Retry>,
-    /// A retry is due once the findings are gone, and none of them is kept.
+    /// No finding is kept, and a retry is due once they have all gone.
     pub retry_follows: bool,
-    /// The clusters and nodegroups that still work, and that such a retry would delete.
+    /// The working clusters and nodegroups that such a retry would delete.
     pub retry_deletes: Vec<String>,
-    /// When the stack or nodegroup failed to delete. Once the job closes, that attempt is over.
+    /// When the stack or nodegroup failed to delete. The job records this when it closes, which ends that attempt.
     pub(crate) failed_at: Option<crate::Time>,
     pub watch: Watch,
-    /// Other jobs that have a removal to make on this job's behalf.
+    /// Other jobs that should be woken, because they have a removal to make that this job waits for.
     pub nudge: BTreeSet<JobKey>,
-    /// The input's memory, with what this look adds.
+    /// The memory that the planner was given, with what this look adds to it.
     pub memory: Memory,
-    /// The way is clear, and only the setting that turns retries off prevents one.
+    /// Nothing is in the way, and only the settings prevent a retry.
     pub(crate) retry_is_off: bool,
-    /// The settings with which the command would reach these verdicts.
+    /// The settings with which the command would reach the same verdicts. Printed commands get their flags from these.
     pub(crate) as_command: Settings,
-    /// A person asked for it, with their own credentials.
-    pub(crate) is_operators: bool,
+    /// An operator asked for the plan, with their own credentials.
+    pub(crate) is_from_operator: bool,
 }
 
 impl Plan {
@@ -96,7 +98,8 @@ impl Plan {
         })
     }
 
-    /// All that a job would change sooner or later: the ids of things, and the retry of `target` in words.
+    /// All that a job would change sooner or later: the ids of the things to remove, and the retry of `target` in
+    /// words.
     pub fn changes(&self, target: &Target) -> BTreeSet<String> {
         let retry = (self.retry.is_some() || self.retry_follows).then(|| format!("the retry of {}", target.title()));
         let removed = self.findings.iter().filter(|finding| finding.verdict.leads_to_removal());
@@ -111,12 +114,13 @@ impl Plan {
         self.findings.iter().any(|finding| matches!(finding.verdict, Verdict::Keep(_)))
     }
 
-    /// Whether applying it would change the account.
+    /// Whether applying the plan would change the account.
     pub fn acts(&self) -> bool {
         self.retry.is_some() || self.removals().next().is_some()
     }
 
-    /// Something is kept, so the deletion cannot succeed, and no wait could end in a removal.
+    /// Whether waiting is pointless: something is kept, so the deletion cannot succeed, and no wait could end in a
+    /// removal.
     pub fn waits_in_vain(&self) -> bool {
         let may_yet_go = |finding: &Finding| match &finding.verdict {
             Verdict::Wait(
@@ -128,7 +132,8 @@ impl Plan {
         self.has_keeps() && !self.findings.iter().any(may_yet_go)
     }
 
-    /// Keeps all that it would change, because AWS is too slow for the evidence ever to be fresh.
+    /// Turns every planned change into a keep. The engine does this when AWS is so slow that the evidence is never
+    /// fresh enough to act on.
     pub(crate) fn keep_as_too_slow(&mut self) {
         for finding in self.findings.iter_mut().filter(|it| it.verdict.leads_to_removal()) {
             finding.verdict = Verdict::Keep(KeepReason::TooSlow);

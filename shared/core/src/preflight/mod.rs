@@ -33,7 +33,9 @@ pub fn forecast(now: &Inventory, name: &str, settings: &Settings) -> Known<Optio
     let with_vpc = settings.stated.with_vpc || settings.stated.by_tool.contains(&teardown.vpc);
     let mut leftovers = leftovers::of_living_cluster(now, &teardown.cluster);
     leftovers.things.retain(|it| !goes_with(&teardown, it));
-    leftovers.things.iter_mut().for_each(|it| it.commands.clear());
+    for leftover in &mut leftovers.things {
+        leftover.commands.clear();
+    }
     Ok(Some(Forecast {
         items: items::items(now, &teardown, with_vpc, settings)?,
         with_vpc: with_vpc || teardown.has(resource_type::VPC, &teardown.vpc),
@@ -57,7 +59,9 @@ pub fn what_would_follow(now: &Inventory, report: &Report, settings: &Settings) 
     }
     .unwrap_or_default();
     found.retain(|it| report.items.iter().all(|known| known.id != it.id));
-    found.iter_mut().for_each(|it| it.next = None);
+    for item in &mut found {
+        item.next = None;
+    }
     found
 }
 

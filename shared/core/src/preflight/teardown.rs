@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use crate::Time;
 use crate::cluster::Clusters;
-use crate::cluster::record::ClusterRecord;
 use crate::inventory::{Inventory, Known};
+use crate::model::ClusterRecord;
 use crate::model::resource_type::*;
 use crate::model::*;
-use crate::recognise::{self, GroupMaker, InterfaceMaker, Owner};
+use crate::recognise::{self, GroupMaker, InterfaceMaker, OwningCluster};
 use crate::tree::Tree;
 
 pub(super) struct Teardown {
@@ -63,7 +63,7 @@ impl Teardown {
     }
 
     fn owns(&self, tags: &Tags) -> bool {
-        Owner::of(tags).cluster() == Some(&self.cluster.name)
+        OwningCluster::of(tags).cluster() == Some(&self.cluster.name)
     }
 
     /// With no stack to say so, a group that somebody tagged as the cluster's own is taken to go with it.
@@ -110,12 +110,20 @@ impl Teardown {
         let (candidates, owners) = (&mut then.candidates, &mut then.owners);
         for (_, listed) in candidates.interfaces_in.answers_mut().chain(candidates.interfaces_using.answers_mut()) {
             listed.retain(|it| !goes(it));
-            listed.iter_mut().filter(|it| self.is_pods_branch(it)).for_each(|it| it.status = "available".into());
+            for interface in listed.iter_mut().filter(|interface| self.is_pods_branch(interface)) {
+                interface.status = "available".into();
+            }
         }
-        owners.instances_in.answers_mut().for_each(|(_, listed)| listed.retain(|it| !nodes.contains(it.id.as_str())));
+        for (_, listed) in owners.instances_in.answers_mut() {
+            listed.retain(|it| !nodes.contains(it.id.as_str()));
+        }
         let known = owners.instances.answers_mut().flat_map(|(_, found)| found);
-        known.filter(|it| nodes.contains(it.id.as_str())).for_each(|it| it.state = "terminated".into());
-        then.balancing.targets.answers_mut().for_each(|(_, backends)| backends.retain(|it| !is_ended(it)));
+        for node in known.filter(|node| nodes.contains(node.id.as_str())) {
+            node.state = "terminated".into();
+        }
+        for (_, backends) in then.balancing.targets.answers_mut() {
+            backends.retain(|it| !is_ended(it));
+        }
         self.end_cluster(&mut then);
         self.begin_stacks(&mut then);
         Ok(then)
@@ -134,17 +142,21 @@ impl Teardown {
 
     fn end_cluster(&self, then: &mut Inventory) {
         let (name, record) = (&self.cluster.name, self.record(then.read_at));
-        then.records
-            .clusters_in
-            .answers_mut()
-            .filter(|(vpc, _)| **vpc == self.vpc)
-            .for_each(|(_, it)| _ = record.add_to(&mut it.clusters));
+        for (_, records) in then.records.clusters_in.answers_mut().filter(|(vpc, _)| **vpc == self.vpc) {
+            record.add_to(&mut records.clusters);
+        }
         then.owners.cluster.insert(name.clone(), Ok(None));
-        self.nodegroups.iter().for_each(|it| then.subjects.nodegroup.insert(it.id.clone(), Ok(None)));
+        for nodegroup in &self.nodegroups {
+            then.subjects.nodegroup.insert(nodegroup.id.clone(), Ok(None));
+        }
 
         let candidates = &mut then.candidates;
-        candidates.v2_balancers_in.answers_mut().for_each(|(_, all)| all.retain(|it| !self.eks_removes(&it.tags)));
-        candidates.target_groups_in.answers_mut().for_each(|(_, all)| all.retain(|it| !self.eks_removes(&it.tags)));
+        for (_, all) in candidates.v2_balancers_in.answers_mut() {
+            all.retain(|it| !self.eks_removes(&it.tags));
+        }
+        for (_, all) in candidates.target_groups_in.answers_mut() {
+            all.retain(|it| !self.eks_removes(&it.tags));
+        }
         let is_for_access =
             |group: &SecurityGroup| self.nodegroups.iter().any(|it| it.remote_access_group.as_ref() == Some(&group.id));
         for (_, groups) in candidates.groups_in.answers_mut() {
@@ -152,7 +164,9 @@ impl Teardown {
             // A group that is deleted takes its own rules with it.
             let going =
                 groups.iter_mut().filter(|it| self.deletes_group(it) || recognise::eks_cluster_of(it) == Some(name));
-            going.for_each(|group| group.names_groups.clear());
+            for group in going {
+                group.names_groups.clear();
+            }
         }
     }
 
@@ -170,7 +184,9 @@ impl Teardown {
             let ended = resources
                 .iter_mut()
                 .filter(|it| self.has(&it.kind, &it.id) && (it.is_cluster() || it.kind == NODEGROUP));
-            ended.for_each(|it| it.status = DELETE_COMPLETE.into());
+            for stack in ended {
+                stack.status = DELETE_COMPLETE.into();
+            }
             if *id == root.id {
                 let nested = |it: &Stack| StackResource { id: it.id.clone(), kind: STACK.into(), ..Default::default() };
                 resources.extend(others.iter().map(nested));

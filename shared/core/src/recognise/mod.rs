@@ -33,14 +33,14 @@ pub const CLUSTER_NAME_TAGS: [&str; 10] = [
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Owner {
+pub enum OwningCluster {
     Untagged,
     Cluster(String),
     /// Tagged for several clusters, or `shared` with one: nobody's to remove.
     Shared(BTreeSet<String>),
 }
 
-impl Owner {
+impl OwningCluster {
     pub fn of(tags: &Tags) -> Self {
         let mut shared = false;
         let mut names = BTreeSet::new();
@@ -322,7 +322,7 @@ pub(crate) fn of_profile<'a>(path: &'a str, name: &'a str, tags: &'a Tags) -> Pr
     match name.rsplit_once('_').filter(|(cluster, number)| is_cluster_name(cluster) && is_number(number)) {
         Some((cluster, _)) if tags.0.is_empty() => ProfileMaker::NamedLikeKarpenters { cluster },
         Some((cluster, _))
-            if tags.has("karpenter.k8s.aws/ec2nodeclass") && Owner::of(tags).cluster() == Some(cluster) =>
+            if tags.has("karpenter.k8s.aws/ec2nodeclass") && OwningCluster::of(tags).cluster() == Some(cluster) =>
         {
             ProfileMaker::NodeClass { cluster, region: tags.get("topology.kubernetes.io/region") }
         }
@@ -382,7 +382,7 @@ pub fn eks_cluster_of(group: &SecurityGroup) -> Option<&str> {
 
 /// Tagged `owned` by this cluster and no other. People also put a cluster's name on groups that are meant to outlive it.
 pub fn is_owned_by(tags: &Tags, cluster: &str) -> bool {
-    tags.has(&format!("{CLUSTER_TAG_PREFIX}{cluster}")) && Owner::of(tags).cluster() == Some(cluster)
+    tags.has(&format!("{CLUSTER_TAG_PREFIX}{cluster}")) && OwningCluster::of(tags).cluster() == Some(cluster)
 }
 
 pub fn is_guardduty_endpoint(endpoint: &Endpoint) -> bool {

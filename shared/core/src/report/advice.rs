@@ -1,4 +1,4 @@
-//! What a person types next, for each reason to keep a thing or to wait for it.
+//! The next step that a person is given, for each reason to keep a thing or to wait for it.
 
 use itertools::Itertools;
 
@@ -12,11 +12,11 @@ use crate::settings::Settings;
 use crate::target::Target;
 use crate::text::{Command, NextStep};
 
-/// What advice depends on, beside the thing.
+/// What advice depends on, in addition to the thing itself.
 #[derive(Clone, Copy)]
 pub(crate) struct Advisor<'a> {
     pub target: &'a Target,
-    /// Those with which `fix` would do what this job did.
+    /// The settings with which `fix` would do what this job did.
     pub settings: &'a Settings,
     pub inventory: &'a Inventory,
 }
@@ -26,7 +26,8 @@ impl Advisor<'_> {
         self.settings.fix_command(self.target, &self.inventory.region)
     }
 
-    /// Where a person's word would let `fix` go past this reason: adds that to `settings`, and says what must be true.
+    /// If a flag would let `fix` get past this reason, adds the flag to `settings` and returns what must be true for
+    /// the flag to be right.
     pub fn overrule(&self, reason: &KeepReason, thing: &Thing, settings: &mut Settings) -> Option<String> {
         let stated = &mut settings.stated;
         Some(match reason {
@@ -53,14 +54,18 @@ impl Advisor<'_> {
             {
                 let is_enough = *reason == KeepReason::GroupNotDoomed
                     || !matches!(self.target, Target::Subnet { .. } | Target::SecurityGroup { .. });
-                is_enough.then(|| stated.being_deleted = true)?;
+                if !is_enough {
+                    return None;
+                }
+                stated.being_deleted = true;
                 format!("you are deleting {}", self.target.title())
             }
             KeepReason::RegionsForbidden { allowed, .. } => {
                 settings.regions = allowed.clone();
                 "you know that no instance runs in the forbidden regions".into()
             }
-            // A name from the account could otherwise widen the pattern to more than itself.
+            // A name that contains a comma or a wildcard would widen the pattern to more than itself, so no flag is
+            // offered for it.
             KeepReason::Veto(Veto::OutsidePattern { .. }) if !thing.id.contains([',', '*', '?']) => {
                 let pattern = match thing.kind {
                     Kind::Stack => &mut settings.stack_name_pattern,
@@ -89,7 +94,7 @@ impl Advisor<'_> {
         Command::aws(words, &self.inventory.region).flag(flag, value)
     }
 
-    /// The call with which a person deletes the job's stack or nodegroup again.
+    /// The command with which a person deletes the job's stack or nodegroup again.
     pub fn delete_again(&self) -> Option<Command> {
         match self.target {
             Target::Stack { id } => Some(self.aws("cloudformation delete-stack", "stack-name", id)),
@@ -100,12 +105,12 @@ impl Advisor<'_> {
         }
     }
 
-    /// `holds` are the ids of what the thing is in the way of.
+    /// `holds` has the ids of the resources that the thing holds.
     pub fn for_kept(&self, reason: &KeepReason, thing: &Thing, holds: &[String]) -> NextStep {
         let by_hand = ByHand { thing, inventory: self.inventory };
         let step = |advice: &str, command: Command| NextStep::new(advice, Some(command));
         let remove = |condition: &str| by_hand.removal().when(condition);
-        // What is alive and only uses a group can stay, if the group comes off it.
+        // A live thing that only holds security groups need not be deleted. It is enough to take the groups off it.
         let only_uses_groups = !holds.is_empty() && holds.iter().all(|id| is_id("sg", id));
         let free = |condition: &str| match by_hand.take_off(holds).filter(|_| only_uses_groups) {
             Some(step) => step.when("It can stay"),
@@ -132,7 +137,7 @@ impl Advisor<'_> {
                 "Use the release that wrote that record. Or delete the record, if you know that the cluster had no keep tag",
                 None,
             ),
-            KeepReason::CallRefused { code, .. } => match (&thing.detail, code.as_str()) {
+            KeepReason::CallFailed { code, .. } => match (&thing.detail, code.as_str()) {
                 (Detail::Balancer { .. }, "ResourceInUse") => by_hand.what_uses_balancer(),
                 (Detail::Stack { .. } | Detail::Nodegroup(_), _) => self.delete_yourself("With the rights for it"),
                 _ => remove("With the rights for it"),
@@ -143,7 +148,7 @@ impl Advisor<'_> {
             KeepReason::UnknownId => self.delete_yourself("Once nothing holds it"),
             KeepReason::Shared(names) => free(&format!("Once none of {} needs it", names.iter().join(", "))),
             KeepReason::NeverRemoved | KeepReason::NotFromKubernetes | KeepReason::ServiceOwned(_)
-                if self.is_the_tools(thing, holds) =>
+                if self.may_be_deleted_by_tool(thing, holds) =>
             {
                 step(
                     "Your destroy deletes this itself, if it made it. To see who did",
@@ -219,7 +224,7 @@ impl Advisor<'_> {
             KeepReason::NotBeingDeleted => NextStep::new("Delete the stack first", None),
             KeepReason::RollbackFailed => self.delete_yourself("If it may go"),
             KeepReason::FailedOtherwise(_) => self.for_failed(thing),
-            KeepReason::MayHoldData
+            KeepReason::MayContainData
             | KeepReason::LiveWithoutBlocker(_)
             | KeepReason::MayHaveBeenKept
             | KeepReason::AttemptIsOver
@@ -286,8 +291,9 @@ impl Advisor<'_> {
         self.aws("cloudformation delete-stack", "stack-name", stack).list("retain-resources", logical_ids)
     }
 
-    /// With no stack, a part of the network may be one that the person's own tool has not come to yet.
-    fn is_the_tools(&self, thing: &Thing, holds: &[String]) -> bool {
+    /// Whether the thing may be a part of the network that the person's own tool has yet to delete. That is possible
+    /// only if the target is not a stack.
+    fn may_be_deleted_by_tool(&self, thing: &Thing, holds: &[String]) -> bool {
         thing.is_part_of_network() && self.target.is_network() && !holds.iter().all(|id| is_id("sg", id))
     }
 
@@ -328,7 +334,7 @@ impl Advisor<'_> {
                 "A tag that is still on at the cluster's end counts for good. Remove by hand what may go",
                 None,
             ),
-            // A stack that has failed to delete cannot be updated, and so keeps its tags.
+            // A stack that has failed to delete cannot be updated, so its tags cannot be removed.
             (None, Detail::Stack { id }) if self.is_own_stack(id) => {
                 self.delete_yourself("If it may go, remove by hand what it shields. After that")
             }
@@ -336,7 +342,7 @@ impl Advisor<'_> {
                 NextStep::new("Ask that stack's owner to change it, or to take the tag off", None)
             }
             (None, Detail::StackResource { .. } | Detail::Nodegroup(_)) => self.delete_yourself("If it may go"),
-            // The tag is on what it is part of, such as a rule's group.
+            // The keep tag is on something that the thing is part of, such as a rule's security group.
             (None, _) => ByHand { thing, inventory: self.inventory }.removal().when("If it may go"),
         }
     }
@@ -358,7 +364,8 @@ impl Advisor<'_> {
         NextStep::new("If it may go, turn the protection off", Some(command))
     }
 
-    /// The report's last step has the command that deletes the stack without it.
+    /// The advice for a resource that failed for a cause of its own. The report's last step has the command that
+    /// deletes the stack without that resource.
     fn for_failed(&self, thing: &Thing) -> NextStep {
         let Detail::StackResource { kind, .. } = &thing.detail else {
             return self.delete_yourself("Once that is mended");

@@ -1,4 +1,5 @@
-//! How a person gets each kind of thing out of the way. Each step acts on what owns the thing, or would replace it.
+//! How a person gets each kind of thing out of the way. If the thing has an owner that would create it again, the step
+//! acts on that owner.
 
 use itertools::Itertools;
 
@@ -13,20 +14,20 @@ pub(super) struct ByHand<'a> {
     pub inventory: &'a Inventory,
 }
 
-/// What to do, as the second half of a sentence, and the command for it.
-pub(super) struct Step {
-    deed: String,
+/// What to do, as the second half of a sentence, and the command that does it.
+pub(super) struct ManualStep {
+    instruction: String,
     pub command: Option<Command>,
 }
 
-impl Step {
-    fn new(deed: impl Into<String>, command: Command) -> Self {
-        Self { deed: deed.into(), command: Some(command) }
+impl ManualStep {
+    fn new(instruction: impl Into<String>, command: Command) -> Self {
+        Self { instruction: instruction.into(), command: Some(command) }
     }
 
     pub fn when(self, condition: &str) -> NextStep {
         let joint = if condition.ends_with(", so") { " " } else { ", " };
-        NextStep::new(format!("{condition}{joint}{}", self.deed), self.command)
+        NextStep::new(format!("{condition}{joint}{}", self.instruction), self.command)
     }
 }
 
@@ -39,23 +40,23 @@ impl ByHand<'_> {
         Command::aws(words, elsewhere.unwrap_or(&self.inventory.region)).flag(flag, value)
     }
 
-    pub fn removal(&self) -> Step {
+    pub fn removal(&self) -> ManualStep {
         let (id, vpc) = (self.thing.id.as_str(), self.thing.vpc.as_deref().unwrap_or_default());
-        let delete = |words: &str, flag: &str| Step::new("delete it", self.aws(words, flag, id));
+        let delete = |words: &str, flag: &str| ManualStep::new("delete it", self.aws(words, flag, id));
         let iam = |words: &str, role: &str| Command::new(&format!("aws iam {words}")).flag("role-name", role);
         match &self.thing.detail {
             Detail::Unseen | Detail::Role | Detail::StackResource { .. } => {
-                Step { deed: "remove it by hand".into(), command: None }
+                ManualStep { instruction: "remove it by hand".into(), command: None }
             }
             Detail::Interface | Detail::LambdaInterface => {
                 delete("ec2 delete-network-interface", "network-interface-id")
             }
             Detail::ServiceInterface { .. } => self.removal_of_owner(),
-            Detail::Instance { nodegroup: Some(it), .. } => Step::new(
+            Detail::Instance { nodegroup: Some(it), .. } => ManualStep::new(
                 "delete its nodegroup, which would replace it",
                 self.aws("eks delete-nodegroup", "cluster-name", &it.cluster).flag("nodegroup-name", &it.name),
             ),
-            Detail::Instance { scaling_group: Some(group), .. } => Step::new(
+            Detail::Instance { scaling_group: Some(group), .. } => ManualStep::new(
                 "empty its Auto Scaling group, which would replace it",
                 self.aws("autoscaling update-auto-scaling-group", "auto-scaling-group-name", group)
                     .flag("min-size", "0")
@@ -63,30 +64,31 @@ impl ByHand<'_> {
                     .flag("desired-capacity", "0"),
             ),
             Detail::Instance { .. } => {
-                Step::new("terminate it", self.aws("ec2 terminate-instances", "instance-ids", id))
+                ManualStep::new("terminate it", self.aws("ec2 terminate-instances", "instance-ids", id))
             }
             Detail::Balancer { classic: true, .. } => delete("elb delete-load-balancer", "load-balancer-name"),
             Detail::Balancer { .. } => delete("elbv2 delete-load-balancer", "load-balancer-arn"),
             Detail::TargetGroup => delete("elbv2 delete-target-group", "target-group-arn"),
             Detail::Group { .. } => delete("ec2 delete-security-group", "group-id"),
-            Detail::ServiceGroup(listing) => {
-                Step::new("change what makes that service need it. To list its settings", self.list(*listing, None))
-            }
+            Detail::ServiceGroup(listing) => ManualStep::new(
+                "change what makes that service need it. To list its settings",
+                self.list(*listing, None),
+            ),
             Detail::Rule { group, egress } => {
                 let words =
                     if *egress { "ec2 revoke-security-group-egress" } else { "ec2 revoke-security-group-ingress" };
-                Step::new("revoke it", self.aws(words, "group-id", group).flag("security-group-rule-ids", id))
+                ManualStep::new("revoke it", self.aws(words, "group-id", group).flag("security-group-rule-ids", id))
             }
             Detail::Endpoint => delete("ec2 delete-vpc-endpoints", "vpc-endpoint-ids"),
             Detail::Subnet => delete("ec2 delete-subnet", "subnet-id"),
             Detail::Vpc => delete("ec2 delete-vpc", "vpc-id"),
             Detail::RegionalNatGateway => delete("ec2 delete-nat-gateway", "nat-gateway-id"),
-            Detail::Attachment { gateway } => Step::new(
+            Detail::Attachment { gateway } => ManualStep::new(
                 "detach the gateway",
                 self.aws("ec2 detach-internet-gateway", "internet-gateway-id", gateway).flag("vpc-id", id),
             ),
             Detail::Component(kind) => {
-                let detach = |words, flag| Step::new("detach it", self.aws(words, flag, id).flag("vpc-id", vpc));
+                let detach = |words, flag| ManualStep::new("detach it", self.aws(words, flag, id).flag("vpc-id", vpc));
                 match kind {
                     ComponentKind::RouteTable => delete("ec2 delete-route-table", "route-table-id"),
                     ComponentKind::NetworkAcl => delete("ec2 delete-network-acl", "network-acl-id"),
@@ -102,50 +104,52 @@ impl ByHand<'_> {
                 }
             }
             Detail::Cluster => delete("eks delete-cluster", "name"),
-            Detail::Nodegroup(it) => Step::new(
+            Detail::Nodegroup(it) => ManualStep::new(
                 "delete it",
                 self.aws("eks delete-nodegroup", "cluster-name", &it.cluster).flag("nodegroup-name", &it.name),
             ),
-            Detail::FargateProfile { cluster, name } => Step::new(
+            Detail::FargateProfile { cluster, name } => ManualStep::new(
                 "delete it",
                 self.aws("eks delete-fargate-profile", "cluster-name", cluster).flag("fargate-profile-name", name),
             ),
-            Detail::Capability { cluster, name: Some(name) } => Step::new(
+            Detail::Capability { cluster, name: Some(name) } => ManualStep::new(
                 "delete it",
                 self.aws("eks delete-capability", "cluster-name", cluster).flag("capability-name", name),
             ),
-            Detail::Capability { cluster, name: None } => Step::new(
+            Detail::Capability { cluster, name: None } => ManualStep::new(
                 "delete it with `aws eks delete-capability`. To list them",
                 self.aws("eks list-capabilities", "cluster-name", cluster),
             ),
             Detail::InlinePolicy { role, name } => {
-                Step::new("delete it", iam("delete-role-policy", role).flag("policy-name", name))
+                ManualStep::new("delete it", iam("delete-role-policy", role).flag("policy-name", name))
             }
             Detail::Policy { role, arn } => {
-                Step::new("detach it", iam("detach-role-policy", role).flag("policy-arn", arn))
+                ManualStep::new("detach it", iam("detach-role-policy", role).flag("policy-arn", arn))
             }
-            Detail::Membership { role, profile } => Step::new(
+            Detail::Membership { role, profile } => ManualStep::new(
                 "take the role out of the profile",
                 iam("remove-role-from-instance-profile", role).flag("instance-profile-name", profile),
             ),
-            Detail::Stack { id } => Step::new("delete it", self.aws("cloudformation delete-stack", "stack-name", id)),
+            Detail::Stack { id } => {
+                ManualStep::new("delete it", self.aws("cloudformation delete-stack", "stack-name", id))
+            }
         }
     }
 
-    /// For a service's interface. No step here deletes data.
-    fn removal_of_owner(&self) -> Step {
+    /// The step for an AWS service's ENI, which only its owner can remove. No step here deletes data.
+    fn removal_of_owner(&self) -> ManualStep {
         let Detail::ServiceInterface { kind, owner_id, mount_target, listing, .. } = &self.thing.detail else {
             unreachable!("only a service's interface has an owner")
         };
         match (kind, owner_id, mount_target) {
             (ServiceKind::NatGateway, Some(id), _) => {
-                Step::new("delete the gateway", self.aws("ec2 delete-nat-gateway", "nat-gateway-id", id))
+                ManualStep::new("delete the gateway", self.aws("ec2 delete-nat-gateway", "nat-gateway-id", id))
             }
-            (ServiceKind::TransitAttachment, Some(id), _) => Step::new(
+            (ServiceKind::TransitAttachment, Some(id), _) => ManualStep::new(
                 "delete the attachment",
                 self.aws("ec2 delete-transit-gateway-vpc-attachment", "transit-gateway-attachment-id", id),
             ),
-            (ServiceKind::FileSystem, _, Some(id)) => Step::new(
+            (ServiceKind::FileSystem, _, Some(id)) => ManualStep::new(
                 "delete its mount target, which leaves the files as they are",
                 self.aws("efs delete-mount-target", "mount-target-id", id),
             ),
@@ -154,18 +158,18 @@ impl ByHand<'_> {
                 let query = format!(
                     "DBInstances[?DBSubnetGroup.VpcId=='{vpc}'].[DBInstanceIdentifier,DBSubnetGroup.DBSubnetGroupName,TagList]"
                 );
-                let deed =
+                let instruction =
                     "have its owner move or delete the database. To see the tags and subnet group of each in this VPC";
-                Step::new(deed, self.aws("rds describe-db-instances", "query", &query))
+                ManualStep::new(instruction, self.aws("rds describe-db-instances", "query", &query))
             }
             _ => match (listing, owner_id) {
                 (Some(listing), Some(id)) => {
-                    Step::new("delete or move its owner. To see that", self.list(*listing, Some(id)))
+                    ManualStep::new("delete or move its owner. To see that", self.list(*listing, Some(id)))
                 }
                 (Some(listing), None) => {
-                    Step::new("delete or move its owner. To list those", self.list(*listing, None))
+                    ManualStep::new("delete or move its owner. To list those", self.list(*listing, None))
                 }
-                (None, _) => Step::new("delete or move its owner. To see who made the ENI", self.who_made_it()),
+                (None, _) => ManualStep::new("delete or move its owner. To see who made the ENI", self.who_made_it()),
             },
         }
     }
@@ -174,7 +178,7 @@ impl ByHand<'_> {
         let command = Command::aws(listing.words, listing.region.unwrap_or(&self.inventory.region));
         match owner_id {
             Some(id) => command.flag(listing.id_flag, id),
-            // QuickSight is the one service that does not take the caller's account for granted.
+            // QuickSight is the one service that must be told the caller's account.
             None if listing.words.starts_with("quicksight ") => command.flag("aws-account-id", &self.inventory.account),
             None => command,
         }
@@ -185,7 +189,8 @@ impl ByHand<'_> {
         self.aws("cloudtrail lookup-events", "lookup-attributes", &attribute)
     }
 
-    /// The databases that a service's interface may belong to: RDS does not say, so its subnet and groups must.
+    /// The databases that an RDS ENI may belong to. RDS does not say which it is, so they are matched by subnet and
+    /// security groups.
     pub fn databases(&self) -> Vec<&Database> {
         let (Detail::ServiceInterface { kind: ServiceKind::Database, subnet, .. }, Some((_, groups))) =
             (&self.thing.detail, &self.thing.groups)
@@ -197,11 +202,12 @@ impl ByHand<'_> {
         self.inventory.subjects.databases.get(&()).into_iter().flatten().filter(is_its).collect()
     }
 
-    /// Takes these groups off a thing that stays. `None` where that cannot be done, or would not last.
-    pub fn take_off(&self, held: &[String]) -> Option<Step> {
+    /// The step that takes these security groups off a thing which stays. `None` if that cannot be done, or would be
+    /// undone by the thing's owner.
+    pub fn take_off(&self, held: &[String]) -> Option<ManualStep> {
         let (interface, groups) = self.thing.groups.as_ref()?;
         let mut rest = groups.iter().filter(|it| !held.contains(it)).map(String::as_str).collect_vec();
-        // Everything needs at least one group.
+        // AWS requires at least one security group, so the VPC's default group replaces the last one.
         let is_replaced = rest.is_empty();
         if is_replaced {
             let all = self.inventory.candidates.groups_in.get(self.thing.vpc.as_ref()?).ok()?;
@@ -240,10 +246,11 @@ impl ByHand<'_> {
         };
         let instead =
             if is_replaced { " This puts the VPC's default group in its place, so check that one's rules" } else { "" };
-        Some(Step::new(format!("if you take the group off it.{instead}").trim_end_matches('.'), command))
+        Some(ManualStep::new(format!("if you take the group off it.{instead}").trim_end_matches('.'), command))
     }
 
-    /// A live cluster would only make the thing again, so the change is made there.
+    /// The step for a thing of a live cluster. The cluster would only create the thing again, so the change is made in
+    /// the cluster.
     pub fn in_live_cluster(&self, cluster: &str, holds: &[String]) -> NextStep {
         let reach = self.aws("eks update-kubeconfig", "name", cluster);
         let only_uses_groups = holds.iter().all(|id| is_id("sg", id));
@@ -273,7 +280,8 @@ impl ByHand<'_> {
         }
     }
 
-    /// ELB does not say which of the two it is.
+    /// The step for a load balancer that ELB says is in use. ELB does not say whether the user is an endpoint service
+    /// or CloudFront.
     pub fn what_uses_balancer(&self) -> NextStep {
         match self.thing.id.contains(":loadbalancer/app/") {
             true => NextStep::new(
@@ -287,7 +295,7 @@ impl ByHand<'_> {
         }
     }
 
-    /// For what was still being waited for when the job closed.
+    /// The step for a thing that was still being waited for when the job closed.
     pub fn if_it_stays(&self) -> NextStep {
         let (id, vpc) = (self.thing.id.as_str(), self.thing.vpc.as_deref().filter(|it| is_id("vpc", it)));
         let see =

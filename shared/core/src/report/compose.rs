@@ -1,4 +1,4 @@
-//! Puts a job's journal and its last plan together.
+//! Builds a report from a job's journal and its last plan.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -17,47 +17,47 @@ use crate::target::Target;
 use crate::text::NextStep;
 use crate::tree::Tree;
 
-/// How a job came to its end.
+/// Why a job closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CloseReason {
     Settled,
     Planned,
     GaveUp,
     Stopped,
-    /// The target was not there at the first look.
+    /// The target did not exist at the first look.
     NotFound,
 }
 
 /// What a job has changed since its last notice.
 #[derive(Default)]
 pub struct Changes {
-    /// Each with whether AWS's answer is on record.
+    /// Each changed item, with whether AWS's answer to the call is on record.
     pub items: Vec<(Item, bool)>,
-    /// What they held up.
+    /// The stuck resources that those items held.
     pub stuck: Vec<Stuck>,
 }
 
 static NO_CHANGES: Changes = Changes { items: Vec::new(), stuck: Vec::new() };
 
-/// What a report needs beside the last plan.
+/// What a report needs in addition to the last plan.
 #[derive(Clone, Copy)]
 pub struct Closing<'a> {
     pub target: &'a Target,
     pub how: CloseReason,
     pub changes: &'a Changes,
     pub opened_at: Time,
-    /// Somebody's own delete call for the target was refused.
+    /// AWS refused somebody else's call to delete the target.
     pub was_refused: bool,
 }
 
 impl<'a> Closing<'a> {
-    /// For a plan that is only shown.
+    /// The closing of a plan that is only shown, and not acted on.
     pub fn of_plan(target: &'a Target, plan: &Plan, at: Time) -> Self {
         let how = if plan.phase == Phase::Finished { CloseReason::NotFound } else { CloseReason::Planned };
         Self { target, how, changes: &NO_CHANGES, opened_at: at, was_refused: false }
     }
 
-    /// Asks `inventory` for a few more facts, so call it through the observer.
+    /// Builds the report. This asks `inventory` for a few more facts, so call it through the observer.
     pub fn report(&self, plan: &Plan, inventory: &Inventory) -> Report {
         self.report_with(plan, inventory, self.leftovers(plan, inventory))
     }
@@ -65,7 +65,7 @@ impl<'a> Closing<'a> {
     pub(crate) fn report_with(&self, plan: &Plan, inventory: &Inventory, leftovers: Leftovers) -> Report {
         let mut report = self.report_without_steps(plan, inventory, leftovers);
         let advisor = Advisor { target: self.target, settings: &plan.as_command, inventory };
-        if let Some(name) = self.target.cluster().filter(|_| report.leftovers.matter() && !plan.is_operators) {
+        if let Some(name) = self.target.cluster().filter(|_| report.leftovers.matter() && !plan.is_from_operator) {
             let explain = Target::named_cluster(name).command("explain", &inventory.region);
             report.next.push(NextStep::new("Decide about what it left outside the VPC. To list that again", explain));
         }
@@ -78,13 +78,14 @@ impl<'a> Closing<'a> {
         let advisor = Advisor { target: self.target, settings: &plan.as_command, inventory };
         let mut found = plan.findings.iter().map(|finding| Item::advised(finding, advisor, &plan.memory)).collect_vec();
         if self.how == CloseReason::GaveUp {
-            found
-                .iter_mut()
-                .filter(|item| item.status == Status::WouldRemove)
-                .for_each(|item| item.status = Status::Waiting);
+            for item in found.iter_mut().filter(|item| item.status == Status::WouldRemove) {
+                item.status = Status::Waiting;
+            }
         }
         if self.how == CloseReason::Stopped {
-            found.iter_mut().filter(|item| item.status == Status::Waiting).for_each(|item| item.next = None);
+            for item in found.iter_mut().filter(|item| item.status == Status::Waiting) {
+                item.next = None;
+            }
         }
         let mut report = self.begin(inventory, inventory.read_at, found);
         report.stuck = plan.stuck.iter().cloned().chain(report.stuck).unique_by(|it| it.id.clone()).collect();
@@ -125,13 +126,13 @@ impl<'a> Closing<'a> {
         }
     }
 
-    /// The job's stack, which is still read by id once it is deleted.
+    /// The job's stack. CloudFormation still returns a deleted stack if it is asked by id.
     pub(super) fn tree<'i>(&self, inventory: &'i Inventory) -> Option<Tree<'i>> {
         let Target::Stack { id } = self.target else { return None };
         Tree::read(inventory, inventory.subjects.stack.get(id).ok()?.as_ref()?).ok()
     }
 
-    /// The target's own, or else the only one that the findings name.
+    /// The cluster that the report is about: the target's own, or else the only one that the findings name.
     fn cluster(&self, plan: &Plan, report: &Report, inventory: &Inventory) -> Option<String> {
         let own = match self.target {
             Target::Nodegroup { id, .. } => Some(id.cluster.as_str()),
@@ -148,7 +149,7 @@ impl<'a> Closing<'a> {
 
     fn begin(&self, inventory: &Inventory, at: Time, found: Vec<Item>) -> Report {
         let items = self.changes(&found).into_iter().chain(found).collect_vec();
-        // What was removed a moment ago may still be listed, or be shutting down.
+        // A thing that was removed a moment ago may still be listed, and must not be reported again as still to remove.
         let removed: BTreeSet<String> =
             items.iter().filter(|it| it.status == Status::Removed).map(|it| it.id.clone()).collect();
         let items =
@@ -177,7 +178,8 @@ impl<'a> Closing<'a> {
         }
     }
 
-    /// Each changed thing once, and each retry. A call with no answer on record counts if its subject is gone.
+    /// Lists each changed thing once, and each retry. A call with no answer on record counts as made if the thing has
+    /// gone.
     fn changes(&self, found: &[Item]) -> Vec<Item> {
         let still_there: BTreeSet<&str> =
             found.iter().filter(|it| it.code != "node-ending").map(|it| it.id.as_str()).collect();
@@ -185,7 +187,8 @@ impl<'a> Closing<'a> {
         for (changed, is_confirmed) in &self.changes.items {
             let mut item = changed.clone();
             let is_retry = item.status == Status::Retried;
-            // Their subject is still there even if the call was made.
+            // After a retry or a detachment the thing still exists, so its presence does not show that the call was not
+            // made.
             let leaves_subject = is_retry || item.status == Status::Detached;
             match is_confirmed {
                 true => {}
@@ -195,7 +198,7 @@ impl<'a> Closing<'a> {
                 false => continue,
             }
             match positions.get(&(item.kind, &changed.id)) {
-                // The first entry says what it was, and so which instance it was taken from.
+                // The first entry's description is kept, because it names the instance that the ENI was detached from.
                 Some(&position) if !is_retry => {
                     changes[position] = Item { what: changes[position].what.clone(), ..item }
                 }
@@ -208,9 +211,10 @@ impl<'a> Closing<'a> {
         changes
     }
 
-    /// A cluster's own job names all that it left. Any other names only the volumes, and only if no such job will.
+    /// What dead clusters left outside the VPC. A cluster's own job lists all of it. Any other job lists only the
+    /// volumes, and only if the cluster has no job of its own.
     pub(crate) fn leftovers(&self, plan: &Plan, inventory: &Inventory) -> Leftovers {
-        let is_operator = plan.is_operators;
+        let is_operator = plan.is_from_operator;
         if let Some(name) = self.target.cluster() {
             let is_only_asked = self.how == CloseReason::Planned && is_operator;
             let reach = if is_only_asked { Reach::Everything } else { Reach::WhatMatters };
@@ -224,7 +228,7 @@ impl<'a> Closing<'a> {
         let met = plan.memory.dead_clusters.iter().map(String::as_str);
         let has_own_job = |name: &str| {
             let mut records = plan.memory.vpcs.iter().map(|vpc| inventory.records.clusters_in.get(vpc));
-            records.any(|it| it.map_or_else(|why| why == Unknown::NotRead, |it| it.has_job_of(name)))
+            records.any(|stored| stored.map_or_else(|why| why == Unknown::NotRead, |it| it.has_job_of(name)))
         };
         let mut all = Leftovers::default();
         for name in cleared.chain(own).chain(met).sorted().dedup().filter(|name| is_operator || !has_own_job(name)) {
@@ -237,7 +241,7 @@ impl<'a> Closing<'a> {
 }
 
 impl Report {
-    /// For what a scan finds without a plan.
+    /// A report of things that a scan has found without making a plan.
     pub(crate) fn of_items(target: &Target, inventory: &Inventory, summary: &str, items: Vec<Item>) -> Self {
         let at = inventory.read_at;
         let closing =

@@ -10,16 +10,16 @@ use crate::plan::Kind;
 use crate::prices::{BASIS, Usd};
 use crate::text::{count, inline, plain};
 
-/// A kind's commands are printed for this many of its things. JSON has them for all.
+/// The most things of one kind for which commands are printed. The JSON has the commands for all.
 const MAX_COMMANDS: usize = 20;
 
-/// US dollars a month, of the things whose price is known.
+/// US dollars a month, for the things whose price is known.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct MonthlyCost {
-    /// Of what was removed.
+    /// The cost of what was removed.
     pub stopped_usd: Usd,
-    /// Of what is still there, whether it would be removed or not.
+    /// The cost of what is still there, whether it would be removed or not.
     pub billed_usd: Usd,
     /// How many instances are still there. They are billed too, and the figures leave them out.
     #[serde(default)]
@@ -30,7 +30,7 @@ pub struct MonthlyCost {
 }
 
 impl MonthlyCost {
-    /// `None` if nothing is billed, or was.
+    /// Returns `None` if none of the things is or was billed.
     pub fn of<'a>(items: impl IntoIterator<Item = &'a Item>, leftovers: &Leftovers) -> Option<Self> {
         let billable = items.into_iter().filter(|it| it.monthly_usd.is_some() || it.kind == Kind::Instance);
         let (stopped, billed): (Vec<_>, Vec<_>) =
@@ -40,7 +40,7 @@ impl MonthlyCost {
         Self::new(prices(stopped).sum(), prices(billed).chain([leftovers.monthly_usd()]).sum(), instances)
     }
 
-    /// The sum of costs that have no thing in common.
+    /// Adds up costs. No thing may be counted in two of them.
     pub fn total(costs: impl IntoIterator<Item = Self>) -> Option<Self> {
         let costs = costs.into_iter().collect_vec();
         let (stopped, billed) = (costs.iter().map(|it| it.stopped_usd), costs.iter().map(|it| it.billed_usd));
@@ -58,7 +58,7 @@ impl MonthlyCost {
         })
     }
 
-    /// `about $16 a month, and 2 instances, which are not priced`. Is empty if nothing is billed any more.
+    /// What is still billed, such as `about $16 a month, and 2 instances, which are not priced`. Empty if nothing is.
     pub fn billed(&self) -> String {
         let priced = (self.billed_usd > Usd::ZERO).then(|| self.billed_usd.a_month());
         let instances =
@@ -75,7 +75,7 @@ impl MonthlyCost {
     }
 }
 
-/// Each kind with its evidence, its things and their commands.
+/// Lists leftovers by kind: the evidence, the things, and the commands that delete them.
 pub fn list_leftovers(things: &[Leftover], layout: Layout) -> String {
     let mut text = String::new();
     let key = |it: &Leftover| (it.kind, it.cluster.clone(), it.probable, it.evidence.clone());

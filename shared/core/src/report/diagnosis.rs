@@ -1,5 +1,5 @@
-//! What to say about a cluster or a stack that is not going. AWS's own state comes first. Where that shows no cause, the
-//! cause is most often inside the cluster, which AWS shows only in outline, so those steps are hedged.
+//! What to say about a cluster or a stack whose deletion makes no progress. A cause that AWS shows comes first. If AWS
+//! shows none, the cause is most often inside the cluster, where AWS cannot see, so those steps are worded as guesses.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,7 @@ use crate::memory::Memory;
 use crate::model::{Cluster, Instance, Stack, name_of};
 use crate::output::Sign;
 use crate::plan::Hindrance;
-use crate::recognise::{self, Owner};
+use crate::recognise::{self, OwningCluster};
 use crate::settings::Settings;
 use crate::target::Target;
 use crate::text::{Command, NextStep, count, shorten};
@@ -21,15 +21,15 @@ const MAX_NAMED: usize = 3;
 /// How far anybody has got with destroying the cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Destroy {
-    /// Only what would stop a destroy is said, and never to drain the cluster.
+    /// No destroy is known. The person is told only what would stop one, and is never told to drain the cluster.
     NotBegun,
-    /// The destroy failed a moment ago, so running it again as it is would not help.
+    /// The destroy failed a moment ago, so running it again unchanged would not help.
     JustFailed,
     /// Somebody has given the output of an earlier destroy, whose cause may have gone since.
     FailedEarlier,
 }
 
-/// A cluster or a stack that is not going, with what is known of its destroy.
+/// A cluster or a stack whose deletion makes no progress, with what is known about its destroy.
 #[derive(Clone, Copy)]
 pub struct Diagnosis<'a> {
     pub inventory: &'a Inventory,
@@ -44,7 +44,7 @@ impl<'a> Diagnosis<'a> {
         Self { inventory, destroy: Destroy::NotBegun, signs: &NO_SIGNS }
     }
 
-    /// What AWS would refuse the cluster's deletion for, and what its destroy did not get past or will not.
+    /// The hindrances that the cluster's destroy failed on or, if no destroy has begun, would fail on.
     pub fn causes(self, cluster: &str) -> Known<Vec<Item>> {
         let (all, now) = (Hindrance::of_cluster(self.inventory, cluster)?, self.inventory.read_at);
         let causes = Hindrance::causes_among(&all, self.signs, now).into_iter();
@@ -54,7 +54,7 @@ impl<'a> Diagnosis<'a> {
             .collect())
     }
 
-    /// The same for a stack that somebody has tried to delete, and that CloudFormation is not deleting.
+    /// The hindrances of a stack that somebody has tried to delete, and that CloudFormation is not deleting.
     pub fn causes_in_stack(self, root: &Stack) -> Vec<NextStep> {
         let causes = Hindrance::of_stack(root).filter_map(|hindrance| self.item(hindrance).as_step());
         let role = self.signs.contains(&Sign::RoleCannotBeAssumed).then(|| step_for_role(root, &self.inventory.region));
@@ -67,7 +67,7 @@ impl<'a> Diagnosis<'a> {
         Item::advised(&hindrance.finding(inventory.read_at), advisor, &Memory::default())
     }
 
-    /// For a cluster with no [`Self::causes`]. After a failure, the last step has the command to run.
+    /// The steps for a cluster that has no [`Self::causes`]. After a failure, the last step has the command to run.
     pub fn steps(self, name: &str) -> Vec<NextStep> {
         let cluster = match self.inventory.cluster(name) {
             Ok(Some(cluster)) if !cluster.is_ending() => cluster,
@@ -90,7 +90,7 @@ impl<'a> Diagnosis<'a> {
         itertools::chain!([is_up], remarks, [last]).collect()
     }
 
-    /// What may stop a destroy, and would not stop every destroy.
+    /// Remarks about things that stop some destroys and not others.
     fn remarks(self, cluster: &Cluster, stranded: &[String]) -> Vec<NextStep> {
         let (inventory, name) = (self.inventory, &cluster.name);
         let mut steps = Vec::new();
@@ -120,7 +120,7 @@ impl<'a> Diagnosis<'a> {
         steps
     }
 
-    /// The likely cause of a failure, as the end of a sentence, and the last step.
+    /// Returns the likely cause of a failure, as the end of a sentence, and the step that follows from it.
     fn guess(self, cluster: &Cluster, stranded: &[String]) -> (&'static str, NextStep) {
         let (name, region) = (&cluster.name, &self.inventory.region);
         let shows = |sign| self.signs.contains(&sign);
@@ -147,14 +147,14 @@ impl<'a> Diagnosis<'a> {
     }
 }
 
-/// What AWS shows, before a destroy begins, that will stop it.
+/// Warnings, before a destroy begins, about what AWS already shows will stop it.
 pub fn early_warnings(inventory: &Inventory, name: &str, settings: &Settings) -> Known<Vec<NextStep>> {
     let Some(cluster) = inventory.cluster(name)? else { return Ok(Vec::new()) };
     let (causes, instances) =
         (Diagnosis::before_destroy(inventory).causes(name), inventory.owners.instances_in.get(&cluster.vpc));
     let mut warnings = causes?.iter().filter_map(Item::as_step).collect_vec();
     let is_orphan_to_be = |node: &&Instance| {
-        node.is_alive() && recognise::is_karpenter_node(node) && Owner::of(&node.tags).cluster() == Some(name)
+        node.is_alive() && recognise::is_karpenter_node(node) && OwningCluster::of(&node.tags).cluster() == Some(name)
     };
     let nodes = instances?.iter().filter(is_orphan_to_be).count();
     if nodes > 0 && !settings.terminate_orphan_nodes {
@@ -169,7 +169,7 @@ pub fn early_warnings(inventory: &Inventory, name: &str, settings: &Settings) ->
     Ok(warnings)
 }
 
-/// Only for a cluster whose destroy somebody has begun.
+/// The step that suggests `drain`. Give it only for a cluster whose destroy somebody has begun.
 pub fn step_to_drain(cluster: &str, region: &str) -> NextStep {
     let drain = Command::new("eks-janitor drain").flag("cluster", cluster).flag("region", region);
     NextStep::new("If the cluster is meant to go, drain it, and then run the destroy again", Some(drain))
@@ -179,7 +179,8 @@ pub(crate) fn command_of_eksctl(cluster: &str, region: &str) -> Command {
     Command::new("eksctl delete cluster").flag("name", cluster).flag("region", region)
 }
 
-/// For a stack whose service role CloudFormation cannot assume. It then refuses everybody's plain `DeleteStack`.
+/// The step for a stack whose service role cannot be assumed. CloudFormation then refuses a plain `DeleteStack` from
+/// anybody.
 pub(super) fn step_for_role(root: &Stack, region: &str) -> Option<NextStep> {
     let role = root.service_role.as_ref()?;
     let advice = format!(
@@ -192,11 +193,12 @@ pub(super) fn step_for_role(root: &Stack, region: &str) -> Option<NextStep> {
     Some(NextStep { advice, command: Some(format!("{delete} --role-arn \"$ROLE_ARN\"")) })
 }
 
-/// The Services and Ingresses that have a balancer, if nothing is left that could run their controller.
+/// The Services and Ingresses that have a load balancer, if no node or Fargate profile is left that could run their
+/// controller.
 fn stranded_workloads(inventory: &Inventory, cluster: &Cluster) -> Known<Vec<String>> {
     let Some(vpc) = &cluster.vpc else { return Ok(Vec::new()) };
     let balancers = inventory.balancers_in(vpc)?.filter(|it| recognise::needs_controller_pod(&it.tags));
-    let its_own = balancers.filter(|it| Owner::of(&it.tags).mentions(&cluster.name));
+    let its_own = balancers.filter(|it| OwningCluster::of(&it.tags).mentions(&cluster.name));
     let workloads =
         its_own.map(|it| shorten(recognise::workload(&it.tags).unwrap_or(it.name()), 80)).unique().collect_vec();
     if workloads.is_empty() {
@@ -204,6 +206,6 @@ fn stranded_workloads(inventory: &Inventory, cluster: &Cluster) -> Known<Vec<Str
     }
     let (instances, profiles) =
         (inventory.owners.instances_in.get(&cluster.vpc), inventory.owners.fargate_profile_names.get(&cluster.name));
-    let has_nodes = instances?.iter().any(|it| it.is_alive() && Owner::of(&it.tags).mentions(&cluster.name));
+    let has_nodes = instances?.iter().any(|it| it.is_alive() && OwningCluster::of(&it.tags).mentions(&cluster.name));
     Ok(if has_nodes || !profiles?.is_empty() { Vec::new() } else { workloads })
 }

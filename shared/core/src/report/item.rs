@@ -17,10 +17,10 @@ use crate::text::{NextStep, Wording};
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
     Removed,
-    /// Taken off its instance, and not yet deleted.
+    /// The ENI was detached from its instance, and is not deleted yet.
     Detached,
     Retried,
-    /// Any other change that `drain` makes: its fence is added, or a finalizer is taken off.
+    /// Any other change that `drain` makes: adding its fence, or taking off a finalizer.
     Changed,
     WouldRemove,
     Waiting,
@@ -33,41 +33,42 @@ pub enum Status {
 pub struct Item {
     pub id: String,
     pub kind: Kind,
-    /// What it is and whose, in words.
+    /// What the thing is and who it belongs to, in words.
     pub what: String,
     pub status: Status,
-    /// The reason, for a program.
+    /// The reason as a fixed code, for a program.
     pub code: String,
     pub reason: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
-    /// The id of the stuck resource in whose chain it is. Absent for a retry, and for what only prevents one.
+    /// The id of the stuck resource in whose chain the thing was found. Absent for a retry, and for a thing that only
+    /// prevents one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub under: Option<String>,
-    /// Ids of all that it holds directly. The first is its parent in the chain.
+    /// The ids of all that the thing holds directly. The first is its parent in the chain.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub holds: Vec<String>,
-    /// The interfaces through which it does so.
+    /// The ENIs through which the thing holds them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub interfaces: Vec<String>,
-    /// Kept only because something else is.
+    /// The thing is kept only because something else is.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub follows: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<NextStep>,
-    /// The command that puts it back.
+    /// The command that undoes the removal.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restore: Option<String>,
-    /// What must be made again before that command can work, in words.
+    /// What must be created again before `restore` can work, in words.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restore_needs: Option<String>,
-    /// Approximate. Absent if it is free, or its price is not known.
+    /// The approximate monthly cost. Absent if the thing is free, or its price is not known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub monthly_usd: Option<Usd>,
 }
 
 impl Item {
-    /// A finding that has not been acted on, without its next step.
+    /// The item for a finding that has not been acted on, without a next step.
     pub fn unadvised(finding: &Finding) -> Self {
         let status = match &finding.verdict {
             verdict if verdict.leads_to_removal() => Status::WouldRemove,
@@ -77,7 +78,8 @@ impl Item {
         Self::of_finding(finding, status)
     }
 
-    /// The same, with all that the look and the job know.
+    /// The item for a finding that has not been acted on, with its next step and all that the job knows about the
+    /// reason.
     pub(crate) fn advised(finding: &Finding, advisor: Advisor<'_>, memory: &Memory) -> Self {
         let Finding { thing, verdict, holds, .. } = finding;
         let next = match verdict {
@@ -89,7 +91,9 @@ impl Item {
         let mut item = Self { next, follows, ..Self::unadvised(finding) };
         let more = match verdict {
             Verdict::Keep(KeepReason::Unreadable(error)) => Some(error.cause()),
-            Verdict::Keep(KeepReason::CallRefused { .. }) => memory.refusal_of(&thing.id).map(|it| it.cause.clone()),
+            Verdict::Keep(KeepReason::CallFailed { .. }) => {
+                memory.failed_call_for(&thing.id).map(|it| it.cause.clone())
+            }
             Verdict::Keep(KeepReason::ServiceOwned(_)) => Some(
                 ByHand { thing, inventory: advisor.inventory }.databases().iter().map(|it| &it.id).take(5).join(" or "),
             ),
@@ -115,7 +119,7 @@ impl Item {
 
     fn of_finding(finding: &Finding, status: Status) -> Self {
         let item = Self::of_thing(&finding.thing, status, finding.verdict.wording());
-        // A cluster is also named for its veto, which outlives it.
+        // A cluster that has gone can still be listed for its veto, and then costs nothing.
         let is_running = finding.thing.kind == Kind::Cluster
             && matches!(finding.verdict, Verdict::Keep(KeepReason::ClusterAlive(_)));
         let monthly_usd = item.monthly_usd.or(is_running.then_some(prices::CONTROL_PLANE));
@@ -131,7 +135,7 @@ impl Item {
         }
     }
 
-    /// One that is in no chain.
+    /// An item that belongs to no chain.
     pub fn new(kind: Kind, id: &str, what: &str, status: Status, code: &str, reason: impl Into<String>) -> Self {
         let (id, what, code, reason) = (id.into(), what.into(), code.into(), reason.into());
         let (cluster, under, holds, interfaces, follows, next, restore, monthly_usd) = Default::default();
@@ -154,24 +158,24 @@ impl Item {
         }
     }
 
-    /// The item and its next step as one step, for a place that has no list of items.
+    /// Joins the item and its next step into one step, for output that has no list of items.
     pub fn as_step(&self) -> Option<NextStep> {
         let NextStep { advice, command } = self.next.clone()?;
         Some(NextStep { advice: format!("The {} {}: {}. {advice}", self.what, self.id, self.reason), command })
     }
 
-    /// Something that needs a person, and that no plan has found.
+    /// An item that needs a person, and that does not come from a plan.
     pub(crate) fn kept(kind: Kind, id: &str, what: &str, wording: Wording, next: NextStep) -> Self {
         Self { next: Some(next), ..Self::new(kind, id, what, Status::Kept, wording.code, wording.text) }
     }
 }
 
-/// A Gateway Load Balancer and an instance have none in the table.
+/// The thing's monthly price. The table has none for a Gateway Load Balancer or an instance.
 fn price(thing: &Thing) -> Option<Usd> {
     match thing.detail {
         Detail::Balancer { classic: true, .. } => Some(prices::CLASSIC_BALANCER),
         Detail::Balancer { .. } if !thing.id.contains(":loadbalancer/gwy/") => Some(prices::BALANCER),
-        // It has one interface in each zone.
+        // An endpoint is billed by zone, and has one ENI in each.
         Detail::Endpoint if !thing.interfaces.is_empty() => {
             Some(prices::ENDPOINT_PER_ZONE.times(thing.interfaces.len()))
         }

@@ -8,15 +8,15 @@ use super::item::{Item, Status};
 use crate::prices::Usd;
 use crate::text::{NextStep, count, inline, plain};
 
-/// As wide as the longest label.
+/// The width of the longest status label.
 const LABEL_WIDTH: usize = 8;
-/// Up to this many things that differ only in their node get a line each.
+/// Up to this many things that differ only in their node are given a line each.
 const FEW: usize = 3;
 
 /// How text is laid out.
 #[derive(Clone, Copy)]
 pub struct Layout {
-    /// Prose is wrapped to this. Commands and ids never are, so that they can be pasted.
+    /// The width to which prose is wrapped. Commands and ids are never wrapped, so that they can be pasted.
     pub width: usize,
     /// The most ids that are listed for things with the same verdict.
     pub most_ids: usize,
@@ -27,7 +27,7 @@ pub struct Layout {
 impl Layout {
     pub const NOTICE: Self = Self { width: 100, most_ids: usize::MAX, paint: |_, label| label.to_owned() };
 
-    /// Nothing is left out, as in a notice or with `--verbose`.
+    /// Whether nothing is left out, as in a notice or with `--verbose`.
     pub fn is_verbose(self) -> bool {
         self.most_ids == usize::MAX
     }
@@ -47,7 +47,7 @@ impl Status {
     }
 }
 
-/// Wrapped lines that start with `lead`, and hang below its end. Ids are never broken.
+/// Wraps text into lines. The first starts with `lead`, and the others are indented to match. Ids are never broken.
 pub fn paragraph(lead: &str, text: &str, layout: Layout) -> String {
     let margin = " ".repeat(textwrap::core::display_width(lead));
     let options = textwrap::Options::new(layout.width)
@@ -58,7 +58,7 @@ pub fn paragraph(lead: &str, text: &str, layout: Layout) -> String {
     textwrap::fill(&plain(text), options) + "\n"
 }
 
-/// The command is never wrapped, so that it can be pasted.
+/// Writes a step. Its command is never wrapped, so that it can be pasted.
 pub fn render_step(margin: &str, step: &NextStep, layout: Layout) -> String {
     match &step.command {
         Some(command) => {
@@ -69,22 +69,22 @@ pub fn render_step(margin: &str, step: &NextStep, layout: Layout) -> String {
     }
 }
 
-/// One entry for all things that are alike, with no chain.
+/// Lists items without their chains, with one entry for all the items that are alike.
 pub fn list_items<'a>(items: impl IntoIterator<Item = &'a Item>, layout: Layout) -> String {
     let mut lister = Lister::new(layout, false);
     alike(items.into_iter().collect()).iter().map(|group| lister.entry(group, 2)).collect()
 }
 
-/// `300 ENIs, 1 security group`.
+/// Counts items by kind, as in `300 ENIs, 1 security group`.
 pub fn tally<'a>(items: impl IntoIterator<Item = &'a Item>) -> String {
     let counts = items.into_iter().counts_by(|item| item.kind).into_iter().sorted();
     counts.map(|(kind, n)| count(n, &kind.noun(), &format!("{}s", kind.noun()))).join(", ")
 }
 
-/// Writes entries, and says each next step only once.
+/// Writes the entries of a list, and prints each next step only once.
 pub(super) struct Lister<'a> {
     layout: Layout,
-    /// What is waited for gets its next step too, because the waiting is over.
+    /// The job has stopped waiting, so things that it waited for get their next step too.
     has_given_up: bool,
     said: HashSet<(&'a str, Option<&'a str>)>,
 }
@@ -94,7 +94,7 @@ impl<'a> Lister<'a> {
         Self { layout, has_given_up, said: HashSet::new() }
     }
 
-    /// `group` is one of those that [`alike`] returns.
+    /// Writes one entry. `group` is one of the groups that [`alike`] returns.
     pub fn entry(&mut self, group: &[&'a Item], indent: usize) -> String {
         let (first, layout) = (group[0], self.layout);
         // So that the things which need a person, and which the heading counts, are exactly those labelled KEPT.
@@ -155,7 +155,7 @@ impl<'a> Lister<'a> {
     }
 }
 
-/// Things with the same verdict for the same reason, in their first order.
+/// Groups the items that have the same verdict for the same reason, in the order in which each group first appears.
 pub(super) fn alike<'a>(items: Vec<&'a Item>) -> Vec<Vec<&'a Item>> {
     let key = |item: &'a Item| (item.status, &item.what, common_reason(item), &item.restore);
     let mut groups = items.iter().copied().into_group_map_by(|item| key(item));
@@ -167,7 +167,7 @@ pub(super) fn alike<'a>(items: Vec<&'a Item>) -> Vec<Vec<&'a Item>> {
     split.collect()
 }
 
-/// The reason without the id of a node.
+/// The item's reason with the id of its node left out, so that items of different nodes can be grouped.
 fn common_reason(item: &Item) -> &str {
     match item.code.as_str() {
         "node-terminated" => "the node of each is terminated",

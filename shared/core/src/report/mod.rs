@@ -1,4 +1,4 @@
-//! What a job found and did: one value, which is the `Cleanup Finished` event as JSON and the notice as text.
+//! What a job found and did. The same value is the `Cleanup Finished` event as JSON, and the notice as text.
 
 mod advice;
 mod by_hand;
@@ -33,10 +33,10 @@ use crate::plan::{Kind, Stuck};
 use crate::target::Target;
 use crate::text::NextStep;
 
-/// Of the event that carries a report.
+/// The `detail-type` of the event that carries a report.
 pub const DETAIL_TYPE: &str = "Cleanup Finished";
 
-/// EventBridge and SNS each take 256 KB. The rest is room for the envelope and for escaping.
+/// EventBridge and SNS each accept 256 KB. The difference leaves room for the envelope and for escaping.
 pub const MAX_REPORT_BYTES: usize = 190 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,24 +64,24 @@ pub struct Report {
     /// The cluster that the job was about, where that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
-    /// The ARN of whoever began the deletion, where CloudTrail told of it.
+    /// The ARN of whoever began the deletion, if CloudTrail reported that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub begun_by: Option<String>,
     pub opened_at: Time,
     pub finished_at: Time,
-    /// Of all items, those left out included.
+    /// The counts include the items that were left out for size.
     pub counts: Counts,
     /// The target's own deletion, or that of its cluster's stack, has failed, and nobody has finished it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub still_failed: bool,
     pub stuck: Vec<Stuck>,
     pub items: Vec<Item>,
-    /// Unattached volumes of the dead clusters. They are never removed.
+    /// The dead clusters' unattached volumes. They are never removed.
     pub volumes: Vec<LeftVolume>,
-    /// All that they left outside the VPC, those volumes included. None of it is ever removed.
+    /// All that the dead clusters left outside the VPC, those volumes included. None of it is ever removed.
     #[serde(default, skip_serializing_if = "Leftovers::is_empty")]
     pub leftovers: Leftovers,
-    /// Of all items and leftovers, those left out included.
+    /// The cost includes the items and leftovers that were left out for size.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub monthly_cost: Option<MonthlyCost>,
     /// In report mode: what would be found next, if the deletion went on.
@@ -89,7 +89,7 @@ pub struct Report {
     pub forecast: Vec<Item>,
     /// What to do now. The last step's command is the one that ends the matter.
     pub next: Vec<NextStep>,
-    /// What did not fit.
+    /// What was left out for size.
     pub omitted: Vec<Omitted>,
 }
 
@@ -129,11 +129,11 @@ pub struct LeftVolume {
 
 impl LeftVolume {
     pub(crate) fn among(things: &[Leftover]) -> Vec<Self> {
-        let volumes = things.iter().filter(|it| it.kind == RemnantKind::Volume).map(|it| Self {
-            id: it.id.clone(),
-            cluster: it.cluster.clone().unwrap_or_default(),
-            size_gib: it.size_gib.and_then(|size| size.try_into().ok()).unwrap_or_default(),
-            claim: it.claim.clone(),
+        let volumes = things.iter().filter(|it| it.kind == RemnantKind::Volume).map(|volume| Self {
+            id: volume.id.clone(),
+            cluster: volume.cluster.clone().unwrap_or_default(),
+            size_gib: volume.size_gib.and_then(|size| size.try_into().ok()).unwrap_or_default(),
+            claim: volume.claim.clone(),
         });
         volumes.collect()
     }
@@ -160,7 +160,7 @@ impl Report {
         self.leftovers = leftovers;
     }
 
-    /// For what a scan finds beside the plan.
+    /// Adds things that a scan has found in addition to the plan's findings.
     pub(crate) fn add_items(&mut self, items: Vec<Item>) {
         self.items.extend(items);
         self.counts = Counts { volumes: self.counts.volumes, ..Counts::of(&self.items) };

@@ -14,21 +14,23 @@ use crate::model::resource_type::VPC;
 use crate::model::{ROLLBACK_FAILED, name_of};
 use crate::output::Sign;
 use crate::plan::{self, Detail, Finding, KeepReason, Kind, Naming, Phase, Plan, Verdict, Veto};
-use crate::recognise::{self, Owner};
+use crate::recognise::{self, OwningCluster};
 use crate::target::Target;
 use crate::text::{Command, NextStep};
 
-/// How alike two names must be, from 0 to 1, for one to be offered for the other.
+/// How alike two names must be, from 0 to 1, for one to be suggested in place of the other.
 const NEAR: f64 = 0.6;
 
 impl Closing<'_> {
-    /// Empty for a teardown that ended well and needs nobody.
+    /// The report's closing steps. There are none for a teardown that ended well.
     pub(super) fn next_steps(&self, plan: &Plan, report: &Report, advisor: Advisor<'_>) -> Vec<NextStep> {
         let inventory = advisor.inventory;
         if self.finds_no_trace(plan, report, inventory) {
             return vec![self.near_names(inventory)];
         }
-        if let Some(name) = self.target.cluster().filter(|_| report.outcome == Outcome::Refused && plan.is_operators) {
+        if let Some(name) =
+            self.target.cluster().filter(|_| report.outcome == Outcome::Refused && plan.is_from_operator)
+        {
             let advice = "It is still up and billed. If its destroy failed, the cause may be inside Kubernetes. To see what would hold one up";
             let preflight = NextStep::new(advice, self.target.command("preflight", &inventory.region));
             let diagnosis = Diagnosis::before_destroy(inventory);
@@ -44,17 +46,19 @@ impl Closing<'_> {
             .unwrap_or_else(|| Vec::from_iter(self.for_outcome(plan, report, advisor)));
         steps.extend(self.for_missing_role(plan, report, inventory));
         steps.extend(last.into_iter().chain(retaining));
-        // The step that ends the matter is the last that has a command, and remarks come before it.
+        // Readers and scripts take the last step as the one that ends the matter. So the last step that has a command
+        // is moved behind any remarks.
         if let Some(position) = steps.iter().rposition(|it| it.command.is_some()) {
             steps[position..].rotate_left(1);
         }
         steps
     }
 
-    /// For a person who asked about a cluster, where the trouble is in its stack or nodegroup, or inside it.
+    /// The steps for a person who asked about a cluster, if the trouble is in the cluster's stack, in a nodegroup, or
+    /// inside Kubernetes.
     fn for_failed_part(&self, plan: &Plan, advisor: Advisor<'_>) -> Option<Vec<NextStep>> {
         let (name, inventory) = (self.target.cluster()?, advisor.inventory);
-        if !plan.is_operators
+        if !plan.is_from_operator
             || inventory.cluster(name).ok()?.is_none_or(|cluster| cluster.is_ending())
             || !plan.memory.vpcs.is_empty()
         {
@@ -82,29 +86,32 @@ impl Closing<'_> {
         })
     }
 
-    /// For a failed stack that CloudFormation will not delete with its own service role.
+    /// The step for a failed stack whose service role CloudFormation cannot assume.
     fn for_missing_role(&self, plan: &Plan, report: &Report, inventory: &Inventory) -> Option<NextStep> {
         let root = self.tree(inventory).filter(|_| report.still_failed)?.root();
         let is_named = plan.findings.iter().any(|it| it.verdict == Verdict::Keep(KeepReason::ServiceRoleGone));
-        let is_missing = is_named || (plan.is_operators && inventory.lacks_service_role(root) == Ok(true));
+        let is_missing = is_named || (plan.is_from_operator && inventory.lacks_service_role(root) == Ok(true));
         step_for_role(root, &inventory.region).filter(|_| is_missing)
     }
 
-    /// `fix` with every flag that the findings call for, and what must be true for those to be right.
+    /// Returns what must be true for the flags to be right, and the `fix` command with every flag that the findings
+    /// call for.
     fn fix_with_flags(&self, plan: &Plan, advisor: Advisor<'_>, target: &Target) -> (Option<String>, Option<Command>) {
         let mut settings = advisor.settings.clone();
-        let conditions = plan.findings.iter().filter_map(|it| match &it.verdict {
-            Verdict::Keep(reason) => advisor.overrule(reason, &it.thing, &mut settings),
+        let conditions = plan.findings.iter().filter_map(|finding| match &finding.verdict {
+            Verdict::Keep(reason) => advisor.overrule(reason, &finding.thing, &mut settings),
             Verdict::Remove(_) | Verdict::Wait(_) => None,
         });
         let conditions = conditions.unique().join(", and if ");
         (Some(conditions).filter(|it| !it.is_empty()), settings.fix_command(target, &advisor.inventory.region))
     }
 
-    /// A dead cluster's job leaves its VPC and its owner's groups alone. What holds those would fail the next destroy.
+    /// The step that clears more for a destroy that goes on to the VPC. A dead cluster's job does not look at the VPC,
+    /// or at the groups that people made. Whatever holds those would fail the next destroy.
     fn for_rest_of_destroy(&self, plan: &Plan, advisor: Advisor<'_>) -> Option<NextStep> {
         let settings = advisor.settings.stating(|it| (it.with_vpc, it.with_groups) = (true, true));
-        if !plan.is_operators || !matches!(self.target, Target::Cluster { .. }) || advisor.settings.stated.with_vpc {
+        if !plan.is_from_operator || !matches!(self.target, Target::Cluster { .. }) || advisor.settings.stated.with_vpc
+        {
             return None;
         }
         let target =
@@ -123,7 +130,7 @@ impl Closing<'_> {
     }
 
     fn for_outcome(&self, plan: &Plan, report: &Report, advisor: Advisor<'_>) -> Option<NextStep> {
-        let (subject, (conditions, fix)) = (self.target.retriable(), self.fix_with_flags(plan, advisor, self.target));
+        let (noun, (conditions, fix)) = (self.target.retriable(), self.fix_with_flags(plan, advisor, self.target));
         let say = |advice: &str, command: Option<Command>| Some(NextStep::new(advice, command));
         let is_rollback = self.tree(advisor.inventory).is_some_and(|tree| tree.root().status == ROLLBACK_FAILED);
         match report.outcome {
@@ -151,19 +158,19 @@ impl Closing<'_> {
                 Some(step)
             }
             Outcome::Planned => {
-                let retry = match subject {
-                    Some(subject) if plan.retry_follows => {
-                        format!(" The {subject} would be retried once its way is clear.")
+                let retry = match noun {
+                    Some(noun) if plan.retry_follows => {
+                        format!(" The {noun} would be retried once its way is clear.")
                     }
-                    Some(subject) if plan.phase == Phase::Running => format!(" The {subject} is still being deleted."),
-                    Some(subject) => format!(" The {subject} would not be retried."),
+                    Some(noun) if plan.phase == Phase::Running => format!(" The {noun} is still being deleted."),
+                    Some(noun) => format!(" The {noun} would not be retried."),
                     None => String::new(),
                 };
                 let has_effect = plan.acts() || report.counts.would_remove > 0 || conditions.is_some();
                 let when = conditions.map(|it| format!(", if {it}")).unwrap_or_default();
                 match fix {
                     Some(fix) if has_effect => say(&format!("Nothing was changed.{retry} To do it{when}"), Some(fix)),
-                    Some(fix) if subject.is_some() && plan.has_keeps() => {
+                    Some(fix) if noun.is_some() && plan.has_keeps() => {
                         say(&format!("Nothing was changed.{retry} Once that is dealt with"), Some(fix))
                     }
                     _ => say(format!("Nothing was changed.{retry}").trim_end_matches('.'), None),
@@ -181,7 +188,7 @@ impl Closing<'_> {
             }
             Outcome::Blocked | Outcome::GaveUp => {
                 let again = if report.counts.retried > 0 { " again" } else { "" };
-                let retry = subject.map(|it| format!("The {it} was not retried{again}. ")).unwrap_or_default();
+                let retry = noun.map(|it| format!("The {it} was not retried{again}. ")).unwrap_or_default();
                 match fix {
                     Some(_) if plan.findings.iter().any(is_beyond_fix) => None,
                     Some(fix) if let Some(conditions) = conditions => {
@@ -192,7 +199,7 @@ impl Closing<'_> {
                 }
             }
             Outcome::Resolved if plan.phase != Phase::Stopped => None,
-            Outcome::Resolved if self.target.is_network() && (self.was_refused || plan.is_operators) => {
+            Outcome::Resolved if self.target.is_network() && (self.was_refused || plan.is_from_operator) => {
                 match self.target {
                     Target::Resources { .. } => say("Their way is clear: run the destroy again", None),
                     _ => say(
@@ -202,7 +209,9 @@ impl Closing<'_> {
                 }
             }
             Outcome::Resolved
-                if plan.is_operators && matches!(self.target, Target::Cluster { .. }) && report.counts.removed > 0 =>
+                if plan.is_from_operator
+                    && matches!(self.target, Target::Cluster { .. })
+                    && report.counts.removed > 0 =>
             {
                 say("If a destroy failed on these, run the destroy again", None)
             }
@@ -210,24 +219,27 @@ impl Closing<'_> {
         }
     }
 
-    /// A stack that stops short of its cluster leaves it running.
+    /// Says whether the stack's cluster is still running, as it is when the stack's deletion stopped before reaching
+    /// it.
     fn state_of_cluster(&self, plan: &Plan, inventory: &Inventory) -> Vec<NextStep> {
         let has_failed = plan.memory.retries > 0 || plan.phase == Phase::Stopped;
         let Some(tree) = self.tree(inventory).filter(|_| has_failed) else { return Vec::new() };
-        // Where somebody has said no to one nodegroup, deleting the whole cluster is bad advice.
-        let is_vetoed = plan.findings.iter().any(|it| {
-            matches!(it.thing.kind, Kind::Stack | Kind::Cluster)
-                && matches!(it.verdict, Verdict::Keep(KeepReason::Veto(_)))
+        // If somebody has put a veto on one nodegroup's stack, suggesting the deletion of the whole cluster would be
+        // bad advice.
+        let is_vetoed = plan.findings.iter().any(|finding| {
+            matches!(finding.thing.kind, Kind::Stack | Kind::Cluster)
+                && matches!(finding.verdict, Verdict::Keep(KeepReason::Veto(_)))
         });
         let is_eksctls_nodegroup = recognise::is_eksctl_nodegroup(&tree.root().tags) && !is_vetoed;
         let is_stuck = plan.phase == Phase::Stopped && (plan.has_keeps() || plan.retry_is_off);
         let clusters = tree.clusters().into_iter().filter(|_| is_eksctls_nodegroup || is_stuck);
         let steps = clusters.filter_map(|name| match inventory.cluster(name).ok()? {
             Some(cluster) if cluster.is_ending() => None,
-            Some(cluster) if cluster.created_at.zip(tree.root().deletion_began).is_some_and(|(born, began)| born > began) => {
+            Some(cluster) if cluster.created_at.zip(tree.root().deletion_began).is_some_and(|(created_at, began)| created_at > began) => {
                 is_stuck.then(|| NextStep::new(format!("This stack's cluster is gone. A newer one is now called {name}"), None))
             }
-            // From here, a teardown that stopped at this stack looks the same as the deletion of one nodegroup.
+            // The janitor cannot tell a whole teardown that stopped at this stack from the deletion of just this
+            // nodegroup, so the advice is conditional.
             Some(_) if is_eksctls_nodegroup => Some(NextStep::new(
                 format!("eksctl stopped at this stack, so cluster {name} is still up and billed. If all of it was meant to go"),
                 Some(command_of_eksctl(name, &inventory.region)),
@@ -238,14 +250,18 @@ impl Closing<'_> {
         steps.collect()
     }
 
-    /// The janitor never retains its way past a failure, but a person may. Each nested stack needs a call of its own.
+    /// The commands that delete a stack while retaining the resources that failed. The janitor never does that itself,
+    /// but a person may. Each nested stack needs a call of its own.
     fn leave_failures_behind(&self, plan: &Plan, advisor: Advisor<'_>) -> Vec<NextStep> {
-        let is_vetoed = plan.findings.iter().any(|it| {
-            it.thing.kind == Kind::Stack
-                && matches!(it.verdict, Verdict::Keep(KeepReason::Veto(Veto::KeepTag) | KeepReason::RollbackFailed))
+        let is_vetoed = plan.findings.iter().any(|finding| {
+            finding.thing.kind == Kind::Stack
+                && matches!(
+                    finding.verdict,
+                    Verdict::Keep(KeepReason::Veto(Veto::KeepTag) | KeepReason::RollbackFailed)
+                )
         });
-        let failed =
-            plan.findings.iter().filter(|_| !is_vetoed).filter_map(|it| match (&it.verdict, &it.thing.detail) {
+        let failed = plan.findings.iter().filter(|_| !is_vetoed).filter_map(|finding| {
+            match (&finding.verdict, &finding.thing.detail) {
                 (Verdict::Keep(KeepReason::FailedOtherwise(_)), Detail::StackResource { stack, logical_id, .. }) => {
                     Some((stack, logical_id.as_str()))
                 }
@@ -255,7 +271,8 @@ impl Closing<'_> {
                     Some((stack, resource.as_str()))
                 }
                 _ => None,
-            });
+            }
+        });
         let is_root = |stack: &str| matches!(self.target, Target::Stack { id } if id == stack);
         let by_stack = failed
             .unique()
@@ -274,7 +291,7 @@ impl Closing<'_> {
             .collect()
     }
 
-    /// What else a dead cluster left would hold up the next deletion, of the VPC if of nothing else.
+    /// The steps for what else a dead cluster has left in the VPC, which would block the VPC's deletion later.
     fn other_leftovers(&self, plan: &Plan, advisor: Advisor<'_>) -> Vec<NextStep> {
         let inventory = advisor.inventory;
         let is_whole_vpc = self.tree(inventory).is_some_and(|tree| tree.resources().any(|it| it.kind == VPC));
@@ -289,12 +306,13 @@ impl Closing<'_> {
         for vpc in &plan.memory.vpcs {
             let groups = inventory.candidates.groups_in.get(vpc).into_iter().flatten();
             let left = groups.filter(|it| recognise::of_group(it).is_of_cluster() && !listed.contains(it.id.as_str()));
-            let names = left.filter_map(|it| Owner::of(&it.tags).cluster().map(str::to_owned));
+            let names = left.filter_map(|it| OwningCluster::of(&it.tags).cluster().map(str::to_owned));
             let met = plan.memory.dead_clusters.iter().filter(|_| self.target.is_network());
             for name in names.chain(met.cloned()).unique() {
-                // The command must be told what only this job knows.
+                // If only this job's records show that the cluster is dead, the printed command needs
+                // `--cluster-is-gone`.
                 let must_be_stated = match Clusters::of(inventory).life(&name, Some(vpc)) {
-                    Ok(Life::Dead(evidence)) => evidence != Evidence::EksGroup && !plan.is_operators,
+                    Ok(Life::Dead(evidence)) => evidence != Evidence::EksGroup && !plan.is_from_operator,
                     Ok(Life::Unproven) if plan.memory.dead_clusters.contains(&name) => true,
                     _ => continue,
                 };
@@ -303,9 +321,9 @@ impl Closing<'_> {
                 {
                     continue;
                 }
-                let settings = advisor.settings.stating(|it| {
-                    it.gone = must_be_stated.then(|| name.clone()).into_iter().collect();
-                    it.in_vpc = must_be_stated.then(|| vpc.clone());
+                let settings = advisor.settings.stating(|stated| {
+                    stated.gone = must_be_stated.then(|| name.clone()).into_iter().collect();
+                    stated.in_vpc = must_be_stated.then(|| vpc.clone());
                 });
                 let advice = format!(
                     "Cluster {name} is gone, and what else it left could hold up the VPC's deletion. To clear that"
@@ -319,7 +337,7 @@ impl Closing<'_> {
         steps
     }
 
-    /// Of live clusters, and from the tags of leftovers.
+    /// Suggests names like the one that was asked for, from live clusters and from the tags of leftovers.
     fn near_names(&self, inventory: &Inventory) -> NextStep {
         let asked = self.target.cluster().unwrap_or_default().to_lowercase();
         let living = inventory.owners.cluster_names.get(&()).into_iter().flatten().cloned();
@@ -341,14 +359,15 @@ impl Closing<'_> {
     }
 }
 
-/// Whether the finding's own step takes the place of another `fix`, which would only end the same way.
+/// Whether running `fix` again would only end the same way, so that the finding's own step must be the last word.
 fn is_beyond_fix(finding: &Finding) -> bool {
     match &finding.verdict {
-        // Nor may the command be sent where it might not know of the tag, which went with its cluster.
+        // A cluster's keep tag went with the cluster. A printed `fix` might be run without the record of that tag, so
+        // none is offered.
         Verdict::Keep(KeepReason::Veto(Veto::KeepTag)) => finding.thing.kind == Kind::Cluster,
         Verdict::Keep(
             KeepReason::FailedOtherwise(_)
-            | KeepReason::MayHoldData
+            | KeepReason::MayContainData
             | KeepReason::ServiceRoleGone
             | KeepReason::RolledBack(_)
             | KeepReason::Veto(Veto::OwnRoleDenied { .. }),

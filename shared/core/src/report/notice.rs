@@ -12,7 +12,7 @@ use crate::model::Arn;
 use crate::text::{count, inline, shorten};
 
 impl Report {
-    /// SNS takes under 100 printable ASCII characters.
+    /// The notice's subject line. SNS accepts fewer than 100 printable ASCII characters.
     pub fn subject(&self) -> String {
         let account = self.account.as_ref().map(|it| format!("[{it}] ")).unwrap_or_default();
         shorten(&inline(&format!("{account}{}", self.headline)).replace(|c: char| !c.is_ascii(), "?"), 96)
@@ -59,7 +59,8 @@ struct Page<'a> {
     text: String,
     /// The items, by the id of their parent in the chain.
     children: HashMap<&'a str, Vec<&'a Item>>,
-    /// The addresses of the items that have been written. Two items can be equal, as two retries' are.
+    /// The memory addresses of the items that have been written. Values would not do, because two items can be equal,
+    /// as those of two retries are.
     shown: HashSet<*const Item>,
 }
 
@@ -74,7 +75,7 @@ impl<'a> Page<'a> {
         items.filter(|item| !self.shown.contains(&std::ptr::from_ref(*item))).collect()
     }
 
-    /// Where this is, for a reader who gets the notices of many accounts.
+    /// Writes the account and the cluster, for a reader who gets the notices of many accounts.
     fn context(&mut self) {
         let Report { account, cluster, begun_by, .. } = self.report;
         let caller = |arn: &'a String| {
@@ -101,7 +102,7 @@ impl<'a> Page<'a> {
         }
         self.text.push_str(&format!("\n{}  {}\n", inline(label), inline(id)));
         self.items(own.iter().copied().filter(|item| item.holds.first().is_none_or(|held| held == id)).collect(), 2);
-        // Whatever has lost its parent, which somebody else may have removed.
+        // An item whose parent is not in the report is still listed. Somebody else may have removed the parent.
         self.items(self.unshown(own.iter().copied()), 2);
         if elsewhere > 0 {
             let also = if own.is_empty() { "" } else { "also " };

@@ -10,7 +10,7 @@ use crate::text::Command;
 const IF_GONE: &str = ", if it has gone";
 
 impl Action {
-    /// The command that puts back what this took away, where there is one.
+    /// The command that undoes this change, if there is one.
     pub fn restore_command(&self, region: &str) -> Option<Command> {
         match self {
             Self::RevokeRule(rule) => Some(authorize(rule, region)),
@@ -26,7 +26,8 @@ impl Action {
         }
     }
 
-    /// That command names a group or a role, which the deletion is about to take away.
+    /// What must exist for the restore command to work. The command names a group or a role, which the deletion is
+    /// about to remove.
     pub(super) fn restore_needs(&self) -> Option<String> {
         match self {
             Self::RevokeRule(rule) => Some(format!(
@@ -42,7 +43,8 @@ impl Action {
 }
 
 impl Report {
-    /// Says for certain what must be made again, where the job has deleted it, by itself or by its retry.
+    /// Changes "if it has gone" to "since it has gone" where the job knows that the group or role was deleted, by the
+    /// job itself or by its retry.
     pub(super) fn note_what_restoring_needs(&mut self, is_target_gone: bool) {
         let groups = self.items.iter().filter(|it| it.status == Status::Removed && it.kind == Kind::SecurityGroup);
         let gone: Vec<_> = groups.map(|group| group.id.clone()).collect();

@@ -12,9 +12,10 @@ use crate::target::Target;
 use crate::text::count;
 
 impl Closing<'_> {
-    /// How the headline of a plan that has findings begins, after its target.
+    /// The words that follow the target in the headline of a plan that has findings.
     pub const PLAN_ONLY: &'static str = "plan only";
-    /// An id alone tells a reader nothing, so it comes with its cluster.
+    /// The target in words. A group, subnet or VPC is given with its cluster, because an id alone tells a reader
+    /// nothing.
     pub(super) fn title(&self, report: &Report) -> String {
         match report.cluster.as_ref().filter(|_| self.target.is_network()) {
             Some(cluster) => format!("cluster {cluster}, {}", self.target.title()),
@@ -69,7 +70,7 @@ impl Closing<'_> {
             _ if is_dead_cluster => (Outcome::Resolved, "nothing is left in the way"),
             _ => (Outcome::Resolved, "nothing is in the way"),
         };
-        // Those that a notice labels KEPT.
+        // These are the items that have a row of their own with the label KEPT.
         let needs = report.items.iter().filter(|it| it.status == Status::Kept && !it.follows).count();
         let details = [
             (removed, format!("{} removed", things(removed))),
@@ -82,7 +83,8 @@ impl Closing<'_> {
         (outcome, [state.to_owned()].into_iter().chain(details).join(", "))
     }
 
-    /// Somebody named a cluster of which nothing at all is known, as after a typing error or in the wrong region.
+    /// Whether somebody named a cluster of which nothing at all is known, as after a typing error or in the wrong
+    /// region.
     pub(super) fn finds_no_trace(&self, plan: &Plan, report: &Report, inventory: &Inventory) -> bool {
         let Target::Cluster { name, .. } = self.target else { return false };
         plan.stuck.is_empty()
@@ -92,7 +94,8 @@ impl Closing<'_> {
             && inventory.cluster(name) == Ok(None)
     }
 
-    /// A VPC that still has subnets, and nothing but what the tool that made it would delete first.
+    /// Whether the target is a VPC that is held only by its own subnets and other parts, which the tool that made it
+    /// deletes first.
     pub(super) fn only_its_network_is_left(&self, plan: &Plan) -> bool {
         let has_subnets = plan.findings.iter().any(|it| it.thing.detail == plan::Detail::Subnet);
         matches!(self.target, Target::Vpc { .. })
@@ -100,7 +103,8 @@ impl Closing<'_> {
             && plan.findings.iter().all(|it| it.thing.is_part_of_network())
     }
 
-    /// A deleted cluster's own job leaves the cluster's stack to that stack's job, so the stack does not count for it.
+    /// Whether the target, or a named cluster's stack, is still in a failed deletion. The job that a `DeleteCluster`
+    /// opened leaves the stack to the stack's own job, so the stack does not count there.
     pub(super) fn is_still_failed(&self, plan: &Plan, inventory: &Inventory) -> bool {
         match self.target {
             Target::Stack { .. } | Target::Nodegroup { .. } => plan.failed_at.is_some() || plan.retry.is_some(),

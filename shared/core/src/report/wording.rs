@@ -57,7 +57,7 @@ impl WaitReason {
             Self::NodegroupBusy { id, status } => say!("nodegroup-busy", "nodegroup {id} is {status}"),
             Self::BeingReleased(service) => say!("being-released", "only {service} can release it"),
             Self::VpcEmptying => say!("vpc-emptying", "the last things in the VPC are still ending"),
-            Self::AfterHolders => say!("after-holders", "goes once the last ENI has left the group"),
+            Self::AfterBlockers => say!("after-holders", "goes once the last ENI has left the group"),
             Self::AfterBalancer => say!("after-balancer", "goes after its load balancer"),
             Self::AfterTheRest => say!("after-the-rest", "goes last, just before the retry"),
             Self::OtherJob(cluster) => say!("other-job", "the job of deleted cluster {cluster} has it"),
@@ -113,7 +113,7 @@ impl KeepReason {
             Self::DamagedRecord(record) => {
                 say!("damaged-record", "a record that may shield it does not open: {record}")
             }
-            Self::CallRefused { action, code } => say!("call-refused", "AWS refused {action} ({code})"),
+            Self::CallFailed { action, code } => say!("call-refused", "AWS refused {action} ({code})"),
             Self::UnknownId => say!("unknown-id", "its physical id does not say which resource it is"),
             Self::MayBeInKeptVpc(vpc) => {
                 say!("may-be-in-kept-vpc", "nothing shows which VPC it is in, and {vpc} has the tag {KEEP_TAG}")
@@ -229,7 +229,7 @@ impl KeepReason {
             }
             Self::RetryNotReady => say!("retry-not-ready", "it goes only when nothing else prevents the retry"),
             Self::FailedOtherwise(reason) => say!("failed-otherwise", "it failed for a reason of its own: {reason}"),
-            Self::MayHoldData => say!("may-hold-data", "a retry would delete it, and its type may hold data"),
+            Self::MayContainData => say!("may-hold-data", "a retry would delete it, and its type may hold data"),
             Self::LiveWithoutBlocker(status) => {
                 say!("live-without-blocker", "it is {status}, and the janitor never saw what stopped its deletion")
             }

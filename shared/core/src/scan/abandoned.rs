@@ -8,7 +8,7 @@ use crate::inventory::Inventory;
 use crate::model::{Cluster, DELETE_COMPLETE, DELETE_FAILED, Instance, name_of};
 use crate::plan::Kind;
 use crate::prices;
-use crate::recognise::{self, Owner};
+use crate::recognise::{self, OwningCluster};
 use crate::report::{Item, Report, command_of_eksctl};
 use crate::target::Target;
 use crate::text::{Command, NextStep, Wording};
@@ -39,7 +39,7 @@ fn evidence(inventory: &Inventory, cluster: &Cluster) -> Option<String> {
         return None;
     }
     let instances = inventory.owners.instances_in.get(&None).ok()?.iter();
-    let mut nodes = instances.filter(|it| it.is_alive() && Owner::of(&it.tags).mentions(name));
+    let mut nodes = instances.filter(|it| it.is_alive() && OwningCluster::of(&it.tags).mentions(name));
     let evidence = if stacks.is_empty() && nodegroups.is_empty() {
         (nodes.next().is_none() && eksctl_deleted_a_nodegroup(inventory, name))
             .then_some("eksctl deleted its last nodegroup, and it has no node")

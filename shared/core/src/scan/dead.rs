@@ -8,7 +8,7 @@ use crate::cluster::{Clusters, Life};
 use crate::inventory::Inventory;
 use crate::leftovers::{Leftovers, tally};
 use crate::plan::{KeepReason, Proof, Verdict};
-use crate::recognise::{self, Owner};
+use crate::recognise::{self, OwningCluster};
 use crate::report::Report;
 use crate::settings::Settings;
 use crate::target::Target;
@@ -60,7 +60,7 @@ pub(super) fn last_active_in(inventory: &Inventory, name: &str, vpc: &str) -> Op
     let balancers = inventory.balancers_in(vpc).into_iter().flatten().map(|it| (it.created_at, &it.tags));
     let interfaces = inventory.candidates.interfaces_in.get(vpc).into_iter().flatten();
     let things = balancers.chain(interfaces.map(|it| (recognise::created_at(it), &it.tags)));
-    things.filter_map(|(time, tags)| time.filter(|_| Owner::of(tags).mentions(name))).chain(deletions).max()
+    things.filter_map(|(time, tags)| time.filter(|_| OwningCluster::of(tags).mentions(name))).chain(deletions).max()
 }
 
 /// For a cluster that left nothing in any VPC. `explain` prints the command for each thing.

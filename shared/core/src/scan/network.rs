@@ -64,12 +64,15 @@ fn idle_in(inventory: &Inventory, target: &Target, vpc: &str) -> Known<Vec<Item>
     if !interfaces.iter().all(|it| it.is_detached() || is_nat(it) || is_plumbing(it)) {
         return Ok(Vec::new());
     }
-    let gateways = interfaces.iter().filter(|it| is_nat(it)).filter_map(|it| match recognise::of_interface(it) {
-        InterfaceMaker::Service(service) => {
-            Some(Thing { what: "NAT gateway".into(), id: service.id?.into(), ..Thing::service_interface(it, &service) })
-        }
-        _ => None,
-    });
+    let gateways =
+        interfaces.iter().filter(|it| is_nat(it)).filter_map(|interface| match recognise::of_interface(interface) {
+            InterfaceMaker::Service(service) => Some(Thing {
+                what: "NAT gateway".into(),
+                id: service.id?.into(),
+                ..Thing::service_interface(interface, &service)
+            }),
+            _ => None,
+        });
     let endpoints =
         inventory.candidates.endpoints_in.get(vpc)?.iter().filter(|it| !it.tags.say_keep()).map(|endpoint| {
             let its_own = interfaces

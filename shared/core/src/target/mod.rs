@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::spec::{SpecKind, TargetSpec};
 use crate::Time;
-use crate::cluster::record::ClusterRecord;
+use crate::model::ClusterRecord;
 use crate::model::{NodegroupId, is_one_name, name_of};
 use crate::text::{Command, count};
 

@@ -135,7 +135,9 @@ impl Account {
         let is_its = |target: &str| {
             target == id || its.iter().flat_map(|it| &it.addresses).any(|range| range.addr().to_string() == target)
         };
-        has.targets.values_mut().flatten().filter(|it| is_its(&it.id)).for_each(|it| it.healthy = false);
+        for target in has.targets.values_mut().flatten().filter(|target| is_its(&target.id)) {
+            target.healthy = false;
+        }
         for mut interface in its {
             self.has.interfaces.remove(&interface.id);
             if self.has.outlive_instance.contains(&interface.id) {

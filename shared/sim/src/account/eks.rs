@@ -109,7 +109,9 @@ impl Account {
     pub(super) fn shut_down_all(&mut self, chosen: impl Fn(&Instance) -> bool) -> bool {
         let left = self.has.instances.values().filter(|it| !it.is_terminated() && chosen(it));
         let ids: Vec<_> = left.map(|it| it.id.clone()).collect();
-        ids.iter().for_each(|id| self.shut_down(id));
+        for id in &ids {
+            self.shut_down(id);
+        }
         !ids.is_empty()
     }
 }

@@ -16,7 +16,9 @@ impl Account {
         self.has.targets.remove(id);
         let path = balancer.path().to_owned();
         self.after(seconds(8), move |account| {
-            account.has.target_groups.values_mut().for_each(|group| group.balancers.retain(|it| *it != balancer.id));
+            for group in account.has.target_groups.values_mut() {
+                group.balancers.retain(|it| *it != balancer.id);
+            }
         });
         self.after(seconds(95), move |account| {
             account.has.interfaces.retain(|_, it| it.description.strip_prefix("ELB ") != Some(&path));

@@ -22,7 +22,9 @@ impl Account {
     }
 
     pub(super) fn delete_profile(&mut self, name: &str) {
-        self.has.roles.values_mut().for_each(|role| role.profiles.retain(|it| it.name != name));
+        for role in self.has.roles.values_mut() {
+            role.profiles.retain(|it| it.name != name);
+        }
         self.has.others.remove(name);
     }
 

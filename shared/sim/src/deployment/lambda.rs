@@ -49,8 +49,8 @@ impl Functions {
         }
     }
 
-    /// `message` is unique among all messages.
-    pub async fn deliver_ticket(&self, ticket: JobMessage, delay: TimeDelta, message: u64) {
+    /// `number` is unique among all messages.
+    pub async fn deliver_message(&self, job_message: JobMessage, delay: TimeDelta, number: u64) {
         let engine = Engine {
             clouds: &self.world,
             jobs: self.jobs(),
@@ -62,14 +62,14 @@ impl Functions {
         };
         self.world.sleep(delay).await;
         for receive in 1..=MAX_RECEIVES {
-            let (id, received_at) = (format!("invocation-{message}-{receive}"), self.world.now());
+            let (id, received_at) = (format!("invocation-{number}-{receive}"), self.world.now());
             let invocation = Invocation { id: &id, deadline: Some(received_at + SWEEPER_TIMEOUT) };
-            if self.succeeds(SWEEPER_TIMEOUT, Box::pin(engine.sweep(&ticket, invocation))).await {
+            if self.succeeds(SWEEPER_TIMEOUT, Box::pin(engine.sweep(&job_message, invocation))).await {
                 return;
             }
             self.world.sleep(received_at + VISIBILITY_TIMEOUT - self.world.now()).await;
         }
-        self.services.dead_letters.borrow_mut().push(ticket);
+        self.services.dead_letters.borrow_mut().push(job_message);
     }
 
     /// A function that is killed is dropped where it stands, so none of its error handling runs.

@@ -95,7 +95,7 @@ impl Deployment {
         self.services().table.jobs.borrow().values().filter(|job| !job.key.is_follow_up()).cloned().collect()
     }
 
-    /// Has intake alone handle one event, at once. Any ticket waits for the next run.
+    /// Has intake alone handle one event, at once. Any message waits for the next run.
     pub fn handle(&self, event: &Envelope) -> CloudResult<Handled> {
         block_on(self.functions.intake(event))
     }
@@ -184,8 +184,8 @@ impl Deployment {
 
     /// Returns whether anything had been sent.
     fn start_deliveries(&mut self) -> bool {
-        let (events, tickets) = (self.world().take_events(), self.services().sent.take());
-        let any = !events.is_empty() || !tickets.is_empty();
+        let (events, messages) = (self.world().take_events(), self.services().sent.take());
+        let any = !events.is_empty() || !messages.is_empty();
         for event in events.into_iter().map(Rc::new) {
             self.events.push(event.clone());
             for delay in self.world().deliveries_of_event() {
@@ -193,11 +193,11 @@ impl Deployment {
                 self.spawn(async move { functions.deliver_event(&event, delay).await });
             }
         }
-        for (ticket, delay) in tickets {
+        for (job_message, delay) in messages {
             self.messages += 1;
             assert!(self.messages < MAX_MESSAGES, "the messages multiply");
-            let (functions, message) = (self.functions.clone(), self.messages);
-            self.spawn(async move { functions.deliver_ticket(ticket, delay, message).await });
+            let (functions, number) = (self.functions.clone(), self.messages);
+            self.spawn(async move { functions.deliver_message(job_message, delay, number).await });
         }
         any
     }

@@ -155,12 +155,12 @@ impl Archive for Services {
 
 #[async_trait(?Send)]
 impl Queue for Services {
-    async fn send(&self, ticket: &JobMessage, delay: TimeDelta) -> CloudResult<()> {
+    async fn send(&self, job_message: &JobMessage, delay: TimeDelta) -> CloudResult<()> {
         assert!((TimeDelta::zero()..=minutes(15)).contains(&delay), "SQS cannot delay a message by {delay}");
         let serve = || {
             let delay = self.world.delivery_of_message(delay);
             let delays = std::iter::once(delay).chain(self.world.duplicate_of_message().map(|gap| delay + gap));
-            self.sent.borrow_mut().extend(delays.map(|delay| (ticket.clone(), delay)));
+            self.sent.borrow_mut().extend(delays.map(|delay| (job_message.clone(), delay)));
             Ok(())
         };
         self.world.call("sqs:SendMessage", serve).await

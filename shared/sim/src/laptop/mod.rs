@@ -217,7 +217,9 @@ impl Console for Laptop {
     }
 
     fn ask(&self, question: &str, _within: Option<std::time::Duration>) -> String {
-        self.meanwhile.take().into_iter().for_each(|it| it());
+        if let Some(action) = self.meanwhile.take() {
+            action();
+        }
         self.shown.borrow_mut().questions.push(question.into());
         let answer = self.answers.borrow_mut().as_mut().and_then(VecDeque::pop_front);
         answer.unwrap_or_else(|| panic!("unexpected: {question}\n{}", self.shown.borrow().stderr))

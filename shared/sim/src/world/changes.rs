@@ -82,7 +82,9 @@ impl World {
         self.call(action, || {
             let mut account = self.account_in(region);
             let change = Change { at: self.now(), action, id: id.into(), token: token.map(Into::into), error: None };
-            self.0.witnesses.borrow().iter().for_each(|witness| witness(&account, &change));
+            for witness in self.0.witnesses.borrow().iter() {
+                witness(&account, &change);
+            }
             self.0.faults.borrow_mut().maybe_lag(&account, change.at);
             // Before whatever the change itself adds to the history.
             let place = account.history.len();
@@ -133,7 +135,7 @@ fn describe(action: &Action) -> (&'static str, String, &'static str) {
         Action::DeleteGroup { id } => ("ec2:DeleteSecurityGroup", id.clone(), "deletes security group"),
         Action::DeleteEndpoint { id } => ("ec2:DeleteVpcEndpoints", id.clone(), "deletes endpoint"),
         Action::TerminateInstance { id } => ("ec2:TerminateInstances", id.clone(), "terminates instance"),
-        Action::DetachPolicy { .. } => ("iam:DetachRolePolicy", action.subject(), "detaches policy"),
+        Action::DetachPolicy { .. } => ("iam:DetachRolePolicy", action.changed_id(), "detaches policy"),
         Action::LeaveProfile { role, profile } => {
             ("iam:RemoveRoleFromInstanceProfile", format!("{role}/{profile}"), "ends the profile membership")
         }

@@ -52,7 +52,9 @@ impl World {
         let mut sleepers = self.0.sleepers.borrow_mut();
         while let Some(due) = sleepers.first_entry().filter(|entry| *entry.key() <= time) {
             // A sleeper that was killed meanwhile is not there to hear it.
-            due.remove().into_iter().for_each(|alarm| alarm.send(()).unwrap_or_default());
+            for alarm in due.remove().into_iter() {
+                alarm.send(()).unwrap_or_default();
+            }
         }
     }
 }

@@ -201,7 +201,9 @@ impl Reads for RegionalCloud {
     async fn interfaces_in(&self, vpcs: &[String]) -> CloudResult<Vec<Interface>> {
         self.read(INTERFACES, |has| {
             let (vpcs, mut listing) = (checked(vpcs), InterfaceListing::default());
-            has.interfaces.values().filter(|it| vpcs.contains(&it.vpc)).for_each(|it| listing.add(it.clone()));
+            for interface in has.interfaces.values().filter(|interface| vpcs.contains(&interface.vpc)) {
+                listing.add(interface.clone());
+            }
             listing.finish()
         })
         .await

@@ -32,7 +32,7 @@ fn after_the_cluster() -> (World, Network, String) {
     (World::new(aws), network, endpoint)
 }
 
-fn refusal_of(subnet: &str) -> String {
+fn failed_call_for(subnet: &str) -> String {
     format!(
         "aws_subnet.a: Destroying... [id={subnet}]\nError: deleting EC2 Subnet ({subnet}): DependencyViolation: The \
          subnet '{subnet}' has dependencies and cannot be deleted."
@@ -76,7 +76,7 @@ fn output_dooms_nothing_where_a_cluster_lives() {
     world.account().guardduty(&network);
     let [group, other] = ["app", "db"].map(|name| world.account().group(&network, name).id());
     world.account().rule(&other, &group);
-    let lines = format!("aws_security_group.app: Destroying... [id={group}]\n{}", refusal_of(&network.subnet));
+    let lines = format!("aws_security_group.app: Destroying... [id={group}]\n{}", failed_call_for(&network.subnet));
     let (_, runs) = guard(&world, failing_with(&world, &lines), "-- make destroy");
     assert_eq!((runs, changed(&world)), (1, vec![]));
 }
@@ -89,16 +89,16 @@ fn a_command_is_run_again_only_if_all_that_it_failed_on_is_cured() {
         ("Error: deleting RDS DB Instance (orders): InvalidParameterCombination: deletion protection", 1),
         ("Interrupt received.", 1),
         ("aws_db_instance.orders: Modifying... [id=orders]", 1),
-        (&refusal_of("subnet-0123456789abcdef0"), 1),
+        (&failed_call_for("subnet-0123456789abcdef0"), 1),
     ] {
         let (world, network, _) = after_the_cluster();
-        let lines = format!("{}\n{more}", refusal_of(&network.subnet));
+        let lines = format!("{}\n{more}", failed_call_for(&network.subnet));
         let (ran, runs) = guard(&world, failing_with(&world, &lines), "-- make destroy");
         assert_eq!(runs, expected_runs, "{more}\n{}", ran.stderr);
     }
     let (world, network, _) = after_the_cluster();
     let database = world.account().database(&network).id();
-    let (ran, runs) = guard(&world, failing_with(&world, &refusal_of(&network.subnet)), "-- make destroy");
+    let (ran, runs) = guard(&world, failing_with(&world, &failed_call_for(&network.subnet)), "-- make destroy");
     assert!(runs == 1 && ran.words().contains(&database), "{}", ran.stderr);
 }
 
@@ -116,7 +116,8 @@ fn a_terraform_that_names_no_failed_target_is_never_run_again() {
 #[test]
 fn a_destroy_in_another_account_gets_no_all_clear_and_no_second_run() {
     let (world, ..) = shop();
-    let lines = format!("aws_eks_cluster.this: Destroying... [id=shop]\n{}", refusal_of("subnet-0123456789abcdef0"));
+    let lines =
+        format!("aws_eks_cluster.this: Destroying... [id=shop]\n{}", failed_call_for("subnet-0123456789abcdef0"));
     let (ran, runs) = guard(&world, failing_with(&world, &lines), "-- make destroy");
     ran.assert(1, &["another account or region"]).assert_lacks(&["nothing is"]);
     assert_eq!((runs, changed(&world)), (1, vec![]));

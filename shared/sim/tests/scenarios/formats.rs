@@ -13,10 +13,10 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// Open, and watching its own retry. The page and the ticket are its own.
+/// Open, and watching its own retry. The page and the message are its own.
 const STACK_JOB: &str = include_str!("format-1/stack-job.json");
 const PAGE: &str = include_str!("format-1/page.json");
-const TICKET: &str = include_str!("format-1/ticket.json");
+const MESSAGE: &str = include_str!("format-1/ticket.json");
 /// Closed, and so only the record of a `DeleteCluster` call.
 const CLUSTER_JOB: &str = include_str!("format-1/cluster-job.json");
 /// The same for a cluster that had the keep tag, and the note of that tag from while it lived.
@@ -57,7 +57,7 @@ fn each_record_opens_whole_unless_it_is_cut_short_or_newer() {
     [PAGE, include_str!("format-2/page.json"), include_str!("format-2/report-page.json")]
         .into_iter()
         .for_each(check::<Page>);
-    check::<JobMessage>(TICKET);
+    check::<JobMessage>(MESSAGE);
     check::<SharedTimestamp>(include_str!("format-1/mark.json"));
 }
 
@@ -110,7 +110,7 @@ fn a_job_that_was_open_during_an_upgrade_is_finished_and_reports_its_earlier_rem
     let table = &janitor.services().table;
     table.pages.borrow_mut().insert((job.key.clone(), page.number), page.clone());
     table.jobs.borrow_mut().insert(job.key.clone(), job);
-    block_on(janitor.services().send(&job::open(TICKET).unwrap(), seconds(15))).unwrap();
+    block_on(janitor.services().send(&job::open(MESSAGE).unwrap(), seconds(15))).unwrap();
     janitor.settle();
     assert_eq!(janitor.report().outcome, Outcome::Resolved);
     let removed = &page.entries[0].item;

@@ -180,7 +180,7 @@ fn nothing_is_removed_once_the_table_refuses_writes() {
         janitor.world().fail_calls("dynamodb:PutItem", accepted..ALWAYS, Fault::Throttled);
         janitor.settle();
         janitor.assert_changed([]);
-        assert_eq!(janitor.services().dead_letters.borrow().len(), 2, "the ticket and its spare");
+        assert_eq!(janitor.services().dead_letters.borrow().len(), 2, "the message and its spare");
     }
 }
 

@@ -96,7 +96,7 @@ impl Run {
         sites.filter(|(site, effect)| site.fate != Fate::Lives && *effect != Effect::Stops).map(|(site, _)| site)
     }
 
-    /// A destroy is still stuck, or a ticket or a dry run's request has failed so often that it is a dead letter.
+    /// A destroy is still stuck, or a message or a dry run's request has failed so often that it is a dead letter.
     fn needs_lost_events(&self) -> bool {
         let janitor = &self.scenario.janitor;
         self.due().any(|site| !site.is_torn_down(&janitor.account()))

@@ -62,7 +62,7 @@ fn served(plumbing: &Plumbing, args: &[&str]) -> (Option<i32>, Value) {
     assert!(passed["targets"].is_array(), "{passed}");
     let sweeper = plumbing.start("sweeper");
     while waiting.try_wait().unwrap().is_none() {
-        sweeper.invoke(&batch(&plumbing.take("tickets", 1))).unwrap();
+        sweeper.invoke(&batch(&plumbing.take("messages", 1))).unwrap();
     }
     let output = waiting.wait_with_output().unwrap();
     let mut answer: Value = serde_json::from_slice(&output.stdout)

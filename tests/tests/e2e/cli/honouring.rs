@@ -2,7 +2,7 @@
 
 use chrono::Utc;
 use janitor_aws::DynamoStore;
-use janitor_core::cluster::record::ClusterRecord;
+use janitor_core::model::ClusterRecord;
 use janitor_core::ports::{Saved, Store};
 use janitor_core::target::Target;
 use janitor_tests::{Moto, REGION};

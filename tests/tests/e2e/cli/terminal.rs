@@ -107,6 +107,7 @@ fn a_reader_that_goes_away_ends_the_command_as_it_would_with_no_guard() {
     assert_eq!(guard.wait().unwrap().code(), Some(141));
 }
 
+#[test]
 fn a_process_that_the_command_leaves_running_keeps_its_output_and_does_not_hold_the_guard_up() {
     let (moto, script) = (Moto::start(), "exec 3<&0; /bin/cat <&3 & echo first");
     let mut guard = janitor(&moto, &["guard", "--", "/bin/sh", "-c", script]);

@@ -13,16 +13,16 @@ use crate::plan::intent::{Naming, Wanted};
 use crate::plan::objection::{Judged, Objection, VetoSource, all, stop_if};
 use crate::plan::reasons::{KeepReason, Veto};
 use crate::plan::thing::Thing;
-use crate::recognise::{self, Owner};
+use crate::recognise::{self, OwningCluster};
 use crate::tree::Tree;
 
-/// A stack is tied to EKS if a cluster was deleted in its VPC this shortly before it failed.
+/// A stack counts as tied to EKS if a cluster was deleted in the stack's VPC within this time before the stack failed.
 const TIE_LASTS: TimeDelta = TimeDelta::hours(2);
 
 impl<'a> Gate<'a> {
-    /// Other teams' stacks are not the janitor's to finish. So a stack whose retry would borrow a service role, and
-    /// any stack that only a scan has found, needs a tie to EKS unless a person names it.
-    pub fn is_ours_to_help(&self) -> Judged {
+    /// Passes if the job's stack is the janitor's to help. Other teams' stacks are not. So unless a person names the
+    /// stack, it needs a tie to EKS in two cases: its retry would borrow a service role, or only a scan has found it.
+    pub fn stack_may_be_helped(&self) -> Judged {
         let Some(tree) = self.deletion.tree() else { return Ok(()) };
         self.answers.once("tie", "", || {
             let root = tree.root();
@@ -52,7 +52,7 @@ impl<'a> Gate<'a> {
         Ok(false)
     }
 
-    /// A deletion that is running is wanted for as long as it runs.
+    /// How much of the deletion is still wanted. A deletion that is running is wanted for as long as it runs.
     pub(super) fn wanted(&self) -> Wanted {
         match self.deletion.has_failed() {
             true => self.input.intent.after_failure(self.deletion.failed_at(), self.input.memory.handed_back_at),
@@ -60,7 +60,8 @@ impl<'a> Gate<'a> {
         }
     }
 
-    /// Asked of every change that finishes the job's own stack or nodegroup.
+    /// Passes if somebody still wants the job's own stack or nodegroup deleted. Every change that finishes that
+    /// deletion must pass this.
     pub fn is_still_wanted(&self) -> Judged {
         self.answers.once("wanted", "", || match self.wanted() {
             Wanted::Nothing => Err(KeepReason::AttemptIsOver.into()),
@@ -81,7 +82,7 @@ impl<'a> Gate<'a> {
             let nodegroups = inventory.nodegroups_of(&cluster.name);
             let instances = inventory.owners.instances_in.get(&cluster.vpc);
             let balancers = cluster.vpc.as_deref().map(|vpc| inventory.balancers_in(vpc)).transpose();
-            let is_its = |tags: &Tags| Owner::of(tags).mentions(&cluster.name);
+            let is_its = |tags: &Tags| OwningCluster::of(tags).mentions(&cluster.name);
             let nodes = instances?.iter().filter(|it| it.is_alive() && is_its(&it.tags));
             let balancers = balancers?.into_iter().flatten().filter(|it| is_its(&it.tags));
             let mut things = itertools::chain!(
@@ -95,7 +96,7 @@ impl<'a> Gate<'a> {
     }
 
     /// Whether a stack's resource is a cluster or nodes that still work.
-    pub(super) fn works(&self, resource: &StackResource) -> Known<bool> {
+    pub(super) fn resource_works(&self, resource: &StackResource) -> Known<bool> {
         let id = resource.id.as_str();
         match resource.kind.as_str() {
             CLUSTER | CDK_CLUSTER => Ok(self.inventory.cluster(id)?.is_some_and(Cluster::works)),
@@ -113,19 +114,20 @@ impl<'a> Gate<'a> {
         }
     }
 
-    /// Nodes work if they run, whatever their nodegroup's status. A healthy nodegroup with none can start one at any time.
+    /// Whether a nodegroup still works. It does if it has running nodes, whatever its status. A healthy nodegroup with
+    /// no nodes works too, because it can start one at any time.
     pub(super) fn nodes_work(&self, nodegroup: &Nodegroup) -> Known<bool> {
-        Ok((!nodegroup.is_ending() && !nodegroup.has_failed()) || !self.nodes_of(&nodegroup.id)?.is_empty())
+        Ok((!nodegroup.is_ending() && !nodegroup.has_failed()) || !self.live_nodes_of(&nodegroup.id)?.is_empty())
     }
 
-    pub(super) fn nodes_of(&self, id: &NodegroupId) -> Known<Vec<&'a Instance>> {
+    pub(super) fn live_nodes_of(&self, id: &NodegroupId) -> Known<Vec<&'a Instance>> {
         let vpc = self.inventory.cluster(&id.cluster)?.and_then(|cluster| cluster.vpc.clone());
         let instances = self.inventory.owners.instances_in.get(&vpc)?.iter();
         Ok(instances.filter(|it| it.is_alive() && recognise::nodegroup_of(it).as_ref() == Some(id)).collect())
     }
 
-    /// Notes that `thing` is in the way of the stack's resource, or the nodegroup, that has this id. The note is what
-    /// later lets a retry delete something that works, so a read that failed does not count as having seen a blocker.
+    /// Notes that `thing` is in the way of the stack resource or nodegroup whose id is `stuck`. This note is what later
+    /// lets a retry delete something that works, so a read that failed does not count as having seen a blocker.
     pub fn note_blocker(&self, memory: &mut Memory, stuck: &str, thing: &Thing, objection: Option<&Objection>) {
         if matches!(self.deletion, Deletion::Stack(_) | Deletion::Nodegroup(_)) {
             memory.was_blocked_by_kubernetes |= thing.is_from_kubernetes;

@@ -1,12 +1,13 @@
-//! Whether a deletion was refused for lack of authorisation. Reason text can only ever stop an action, so this errs
-//! towards yes.
+//! Whether a deletion failed because its caller was denied a right, which is a veto. The answer is read from the text
+//! of the failure's reason. A match can only ever stop a change, so the phrases are chosen to match too much rather
+//! than too little.
 
 use crate::model::resource_type::{NODEGROUP, STACK};
 use crate::model::{Nodegroup, StackResource};
 use crate::plan::reasons::Veto;
 use crate::tree::Tree;
 
-const SIGNS: [&str; 13] = [
+const DENIAL_PHRASES: [&str; 13] = [
     "notauthori",
     "unauthori",
     "accessdenied",
@@ -22,13 +23,13 @@ const SIGNS: [&str; 13] = [
     "invalidcredentials",
 ];
 
-/// The veto for what could not be deleted with the rights that the stack's deletion had.
-pub(super) fn refusal(tree: &Tree<'_>) -> Option<Veto> {
-    // A nested stack only repeats the reason of a resource inside it.
-    let refused =
-        tree.members().filter(|(_, it)| it.has_failed() && was_refused(it)).min_by_key(|(_, it)| it.kind == STACK);
-    let Some((stack, resource)) = refused else {
-        return speaks_of_it(without_logical_ids(&tree.root().reason))
+/// The veto on a stack whose deletion was denied the right to delete one of its resources.
+pub(super) fn denial(tree: &Tree<'_>) -> Option<Veto> {
+    // A nested stack only repeats the reason of a resource inside it, so that resource is named in preference.
+    let denied =
+        tree.members().filter(|(_, it)| it.has_failed() && was_denied(it)).min_by_key(|(_, it)| it.kind == STACK);
+    let Some((stack, resource)) = denied else {
+        return mentions_denial(without_logical_ids(&tree.root().reason))
             .then(|| Veto::NotAuthorised { resource: "it".into() });
     };
     let is_from_handler = resource.kind.starts_with("Custom::") && resource.reason.contains("from custom resource");
@@ -39,36 +40,37 @@ pub(super) fn refusal(tree: &Tree<'_>) -> Option<Veto> {
     })
 }
 
-pub(super) fn nodegroup_was_refused(nodegroup: &Nodegroup) -> bool {
-    nodegroup.failed_to_delete() && nodegroup.issues.iter().any(|issue| is_refusal(issue))
+pub(super) fn nodegroup_was_denied(nodegroup: &Nodegroup) -> bool {
+    nodegroup.failed_to_delete() && nodegroup.issues.iter().any(|issue| is_denial(issue))
 }
 
-fn was_refused(resource: &StackResource) -> bool {
+fn was_denied(resource: &StackResource) -> bool {
     match resource.kind.as_str() {
-        STACK => speaks_of_it(without_logical_ids(&resource.reason)),
-        // CloudFormation quotes EKS's health issues, as `Code: …` or as `Code=…`.
+        STACK => mentions_denial(without_logical_ids(&resource.reason)),
+        // CloudFormation quotes EKS's health issues in its reason, as `Code: …` or as `Code=…`.
         NODEGROUP => {
             let reason = resource.reason.replace("{Code: ", "\0").replace("Issue(Code=", "\0");
             let mut parts = reason.split('\0');
-            parts.next().is_some_and(speaks_of_it) || parts.any(is_refusal)
+            parts.next().is_some_and(mentions_denial) || parts.any(is_denial)
         }
-        _other => speaks_of_it(&resource.reason),
+        _other => mentions_denial(&resource.reason),
     }
 }
 
-/// The health issue `AccessDenied` means that nodes cannot join their cluster, and says nothing of the deletion.
-fn is_refusal(health_issue: &str) -> bool {
+/// The health issue `AccessDenied` usually means that nodes cannot join their cluster. It counts as a denial only if it
+/// names an action.
+fn is_denial(health_issue: &str) -> bool {
     health_issue
         .strip_prefix("AccessDenied")
-        .map_or_else(|| speaks_of_it(health_issue), |message| message.contains("to perform"))
+        .map_or_else(|| mentions_denial(health_issue), |message| message.contains("to perform"))
 }
 
-/// A stack's reason ends in a list of logical ids, which may hold any word.
+/// A stack's reason ends in a list of logical ids, which may contain any word and so must not be searched.
 fn without_logical_ids(reason: &str) -> &str {
     reason.split("failed to delete: [").next().unwrap_or(reason)
 }
 
-fn speaks_of_it(reason: &str) -> bool {
+fn mentions_denial(reason: &str) -> bool {
     let squeezed = reason.to_lowercase().replace(' ', "");
-    SIGNS.iter().any(|sign| squeezed.contains(sign))
+    DENIAL_PHRASES.iter().any(|sign| squeezed.contains(sign))
 }

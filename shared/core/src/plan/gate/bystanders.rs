@@ -1,5 +1,5 @@
-//! Who would be hurt by finishing a deletion. A user of what the deletion takes away must be shown to be going too.
-//! Any other user is a bystander.
+//! Who would be hurt by finishing a deletion. Each user of a resource that the deletion takes away must be shown to be
+//! going too. Any other user is a bystander.
 
 use std::net::IpAddr;
 
@@ -16,14 +16,15 @@ use crate::plan::retriable::Lookup;
 use crate::plan::rules::{Moment, Rules};
 use crate::plan::thing::Thing;
 use crate::plan::users::{EniOwner, Resource, User, owner_of_eni};
-use crate::recognise::Owner;
+use crate::recognise::OwningCluster;
 use crate::tree::Tree;
 
-/// A user that is not going, with the reason. One that is only waited for may yet turn out to be going.
+/// A user that is not known to be going, with the reason. If the reason is a wait, the user may yet turn out to be
+/// going.
 pub(in crate::plan) type Bystander<'a> = (User<'a>, Objection);
 
 impl<'a> Gate<'a> {
-    /// For a removal that finishes the deletion of `resource`.
+    /// Passes if every user of `resource` is going. A removal that finishes the deletion of `resource` must pass this.
     pub fn has_no_bystander(&self, rules: &Rules<'a>, resource: Resource<'a>) -> Judged {
         let question = if rules.moment() == Moment::Now { "bystanders" } else { "bystanders after a retry" };
         self.answers.once(question, &resource.name(), || {
@@ -33,7 +34,7 @@ impl<'a> Gate<'a> {
                 Err(match objection {
                     objection if objection.is_lack_of_facts() => objection,
                     Objection::Wait(_) if is_vpc => WaitReason::VpcEmptying.into(),
-                    Objection::Wait(_) => WaitReason::AfterHolders.into(),
+                    Objection::Wait(_) => WaitReason::AfterBlockers.into(),
                     Objection::Keep(_) | Objection::Veto(..) if is_vpc => KeepReason::VpcInUse(id()).into(),
                     Objection::Keep(_) | Objection::Veto(..) => KeepReason::UsedBy(id()).into(),
                 })
@@ -41,20 +42,22 @@ impl<'a> Gate<'a> {
         })
     }
 
-    /// Whether running a failed command again could hurt anybody, as far as this job's target goes.
+    /// Passes if running a failed command again would hurt no user of this job's target.
     pub fn rerun_has_no_bystander(&self) -> Judged {
         match self.deletion {
             Deletion::Named(parts) => all(parts.iter().map(|part| self.has_no_bystander(&self.rules, part.resource()))),
-            _ => all(self.further_obstacles(&Default::default()).into_iter().map(|(_, objection)| Err(objection))),
+            Deletion::Stack(_) | Deletion::Nodegroup(_) | Deletion::Cluster { .. } | Deletion::Nothing => {
+                all(self.further_obstacles(&Default::default()).into_iter().map(|(_, objection)| Err(objection)))
+            }
         }
     }
 
     pub fn bystanders(&self, rules: &Rules<'a>, resource: Resource<'a>) -> Judged<Vec<Bystander<'a>>> {
-        let users = self.owners.users_of(resource)?.into_iter();
+        let users = self.ownership.users_of(resource)?.into_iter();
         Ok(users.filter_map(|user| Some((user, self.is_going(rules, user, resource).err()?))).collect())
     }
 
-    /// A user is going if the deletion takes it, if the janitor will remove it, or if AWS is releasing it.
+    /// Passes if the user is going: the deletion takes it, the janitor will remove it, or AWS is releasing it.
     fn is_going(&self, rules: &Rules<'a>, user: User<'a>, resource: Resource<'a>) -> Judged {
         let (inventory, deletion) = (self.inventory, self.deletion);
         let stays = || Objection::from(KeepReason::NeverRemoved);
@@ -64,12 +67,12 @@ impl<'a> Gate<'a> {
             }
             User::Cluster { region, .. } | User::Nodegroup { region, .. } if region != inventory.region => Err(stays()),
             User::Instance { instance, .. } if deletion.takes_instance(inventory, instance)? => Ok(()),
-            User::Instance { instance, .. } => self.will_be_removed(rules, rules.for_instance(instance), resource),
+            User::Instance { instance, .. } => self.will_be_removed(rules, rules.judge_instance(instance), resource),
             User::Cluster { cluster, .. } => {
-                stop_if(!deletion.takes_cluster(inventory, &cluster.name)?, rules.lives(cluster))
+                stop_if(!deletion.takes_cluster(inventory, &cluster.name)?, rules.objection_to_live_cluster(cluster))
             }
             User::Nodegroup { nodegroup, .. } if deletion.takes_nodegroup(inventory, &nodegroup.id)? => Ok(()),
-            User::Nodegroup { nodegroup, .. } => Err(rules.for_nodegroup(nodegroup)),
+            User::Nodegroup { nodegroup, .. } => Err(rules.objection_to_nodegroup(nodegroup)),
             User::FargateProfile { cluster, name } => {
                 stop_if(!deletion.takes_fargate_profile(inventory, cluster, name)?, stays())
             }
@@ -85,25 +88,27 @@ impl<'a> Gate<'a> {
         if rules.goes_with_deletion(interface, &owner)? {
             return Ok(());
         }
-        match (self.will_be_removed(rules, rules.for_eni(interface, &owner), resource), owner) {
-            (Err(objection), EniOwner::Instance(instance)) if objection.keeps() => {
-                self.will_be_removed(rules, rules.spare_interface(interface, instance), resource).or(Err(objection))
-            }
+        match (self.will_be_removed(rules, rules.judge_eni(interface, &owner), resource), owner) {
+            (Err(objection), EniOwner::Instance(instance)) if objection.keeps() => self
+                .will_be_removed(rules, rules.detachable_interface(interface, instance), resource)
+                .or(Err(objection)),
             (answer, _) => answer,
         }
     }
 
-    /// A healthy target is going only with the node that it runs on.
+    /// A healthy load balancer target counts as going only if the node that it runs on is going.
     fn target_is_going(&self, rules: &Rules<'a>, vpc: &str, target: &LbTarget, resource: Resource<'a>) -> Judged {
         let serves = || Objection::from(KeepReason::HealthyTarget(target.id.clone()));
         let node = match target.id.parse::<IpAddr>() {
             Ok(address) => self.inventory.interface_at(vpc, address)?.and_then(Interface::instance),
             Err(_) if is_id("i", &target.id) => Some(target.id.as_str()),
             Err(_) => {
-                // Where the target is another balancer of the same cluster, that one's own targets decide.
+                // The target may be another load balancer of the same cluster. That one is not a bystander itself, and
+                // its own targets are checked separately.
                 let behind = self.inventory.balancers_in(vpc)?.find(|it| it.id == target.id);
                 let cluster = if let Resource::Cluster(cluster) = resource { Some(&cluster.name) } else { None };
-                let is_own = behind.zip(cluster).is_some_and(|(it, name)| Owner::of(&it.tags).cluster() == Some(name));
+                let is_own =
+                    behind.zip(cluster).is_some_and(|(it, name)| OwningCluster::of(&it.tags).cluster() == Some(name));
                 return stop_if(!is_own, serves());
             }
         };
@@ -111,16 +116,16 @@ impl<'a> Gate<'a> {
         self.is_going(rules, User::Instance { instance, region: &self.inventory.region }, resource)
     }
 
-    /// Whether the janitor will make this change sooner or later, or AWS is already doing the same.
+    /// Passes if the janitor will make the proposed change sooner or later, or if AWS is already removing the thing.
     fn will_be_removed(&self, rules: &Rules<'a>, answer: Judged<Candidate<'a>>, resource: Resource<'a>) -> Judged {
         let passes = answer.and_then(|candidate| {
             self.may_change(rules, candidate.change)?;
             stop_if(matches!(candidate.after, Some(WaitReason::Unchecked(_))), KeepReason::NotRead)?;
-            // A change that finishes a deletion has a forecast of its own. That need not be asked for again where the
-            // one in hand covers it, which also keeps the question from going round in a circle.
+            // A change that finishes another deletion must have no bystander of its own. That is not asked if the
+            // question about `resource` already covers it, which also prevents endless recursion.
             match candidate.purpose {
-                Purpose::Finishes(doom) if !covers(resource, doom.forecast) => {
-                    self.has_no_bystander(rules, doom.forecast)
+                Purpose::Finishes(doom) if !covers(resource, doom.affects) => {
+                    self.has_no_bystander(rules, doom.affects)
                 }
                 Purpose::Finishes(_) | Purpose::RemovesLeak | Purpose::PreparesRetry => Ok(()),
             }
@@ -134,7 +139,7 @@ impl<'a> Gate<'a> {
     }
 
     /// The resources whose users would lose something if a retry deleted this remaining resource of the stack.
-    pub(super) fn forecast(
+    pub(super) fn affected_by_deleting(
         &self,
         tree: &Tree<'a>,
         resource: &'a StackResource,
@@ -145,7 +150,7 @@ impl<'a> Gate<'a> {
         Ok(match lookup {
             Lookup::Group => Vec::from_iter(subjects.groups.find(id)?.map(Resource::Group)),
             Lookup::Subnet => Vec::from_iter(subjects.subnets.find(id)?.map(Resource::Subnet)),
-            Lookup::Rule => self.forecast_rule(id)?,
+            Lookup::Rule => self.affected_by_revoking(id)?,
             Lookup::Vpc => vec![Resource::Vpc(id)],
             Lookup::Gateway => {
                 vpcs(Vec::from_iter(subjects.gateways.find(id)?.and_then(|it| it.attached_to.as_deref())))
@@ -162,7 +167,8 @@ impl<'a> Gate<'a> {
                 let clusters = tree.places_of(resource).into_iter().map(|(cluster, _)| inventory.cluster(cluster));
                 all_known(clusters)?.into_iter().flatten().map(Resource::Cluster).collect()
             }
-            // Nodes are a question of intent. AWS lists no users of the other types.
+            // Whether nodes may be deleted is decided by intent, in `retry.rs`. For the other types, AWS has no way to
+            // list users.
             Lookup::Nodegroup
             | Lookup::ScalingGroup
             | Lookup::Ec2
@@ -173,9 +179,10 @@ impl<'a> Gate<'a> {
         })
     }
 
-    /// A rule carries traffic between the members of two groups, or between one group's and an address range. Nobody
-    /// loses it if all on one side are going. An old rule's physical id does not say which rule it is.
-    fn forecast_rule(&self, id: &str) -> Judged<Vec<Resource<'a>>> {
+    /// A security group rule carries traffic between the members of two groups, or between one group's members and an
+    /// address range. Nobody loses traffic if all the members on one side are going. An old rule has a physical id that
+    /// does not identify the rule, so nothing can be checked for it.
+    fn affected_by_revoking(&self, id: &str) -> Judged<Vec<Resource<'a>>> {
         let subjects = &self.inventory.subjects;
         let Some(rule) = is_id("sgr", id).then(|| subjects.rules.find(id)).transpose()?.flatten() else {
             return Ok(Vec::new());
@@ -186,7 +193,8 @@ impl<'a> Gate<'a> {
         Ok(if is_empty.iter().any(Result::is_ok) { Vec::new() } else { sides })
     }
 
-    /// For a resource whose id does not say which VPC it is in.
+    /// The VPCs that the stack's other resources and clusters are in. They stand in for the VPC of a resource whose id
+    /// does not reveal it.
     fn vpcs_shown_by(&self, tree: &Tree<'a>) -> Judged<Vec<&'a str>> {
         let mut vpcs = tree.vpcs(self.inventory, StackResource::remains)?;
         for name in tree.clusters() {
@@ -197,8 +205,9 @@ impl<'a> Gate<'a> {
     }
 }
 
-/// Whether the forecast of `resource` answers for a change, to one of its users, whose own forecast is `other`. The
-/// users of a group or a subnet are among those of its VPC, and an ENI that holds `resource` may go for its sake.
+/// Whether checking `resource` for bystanders makes it needless to check `other`, which a change to one of the users of
+/// `resource` would affect. A VPC covers itself. A group or a subnet is always covered, because an ENI that holds
+/// `resource` may be removed for the sake of `resource` alone.
 fn covers(resource: Resource<'_>, other: Resource<'_>) -> bool {
     match other {
         Resource::Group(_) | Resource::Subnet(_) => true,

@@ -6,7 +6,7 @@
 //!   and `vetoes.rs` has the questions;
 //! - for a change that finishes somebody's deletion, whether that is still wanted (`attempt.rs`), and whether a
 //!   bystander uses what the deletion would take away (`bystanders.rs`);
-//! - whether a person who is being asked has said yes.
+//! - whether an operator who is asked to confirm has agreed (`consent.rs`).
 //!
 //! `retry.rs` has the conditions of a retry, and `remaining.rs` asks about each resource that it would delete.
 //!
@@ -17,6 +17,7 @@
 mod attempt;
 mod authorisation;
 mod bystanders;
+mod consent;
 mod remaining;
 mod retry;
 #[cfg(test)]
@@ -40,10 +41,10 @@ use crate::cluster::Life;
 use crate::inventory::Inventory;
 use crate::model::resource_type::{EGRESS, INGRESS};
 use crate::model::*;
-use crate::recognise::{self, InterfaceMaker, Owner};
+use crate::recognise::{self, InterfaceMaker, OwningCluster};
 use crate::settings::matches;
 
-/// Permission to make one call. Its fields are private to the gate.
+/// Permission to make one call that changes the account. Its fields are private, so only the gate can create one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Removal {
     action: Action,
@@ -64,9 +65,9 @@ pub(super) struct Gate<'a> {
     inventory: &'a Inventory,
     input: PlanInput<'a>,
     deletion: &'a Deletion<'a>,
-    owners: Ownership<'a>,
+    ownership: Ownership<'a>,
     pub rules: Rules<'a>,
-    /// Says what the janitor would remove once a retry had deleted the stack's own cluster and nodes.
+    /// The rules as they would answer once a retry had deleted the stack's own cluster and nodes.
     rules_after_retry: Rules<'a>,
     answers: Answers,
 }
@@ -77,18 +78,19 @@ impl<'a> Gate<'a> {
             inventory,
             input,
             deletion,
-            owners: Ownership::new(inventory, input, deletion.tree()),
+            ownership: Ownership::new(inventory, input, deletion.tree()),
             rules: Rules::new(inventory, input, deletion, Moment::Now),
             rules_after_retry: Rules::new(inventory, input, deletion, Moment::AfterRetry),
             answers: Answers::default(),
         }
     }
 
-    /// `thing` is the candidate's subject as the operator was shown it.
+    /// Turns a candidate into a removal, unless a question objects. `thing` describes the candidate as the operator was
+    /// shown it.
     pub fn admit(&self, candidate: Candidate<'a>, thing: &Thing) -> Judged<Removal> {
         let Candidate { change, proof, purpose, after } = candidate;
-        // These are asked together, so that one round of reads answers both.
-        let (may_change, serves_purpose) = (self.may_change(&self.rules, change), self.purpose(purpose));
+        // Both checks are run before either result is used, so that one round of reads fetches the facts for both.
+        let (may_change, serves_purpose) = (self.may_change(&self.rules, change), self.purpose_is_served(purpose));
         all([may_change, serves_purpose])?;
         after.map_or(Ok(()), Err)?;
         let is_detach = matches!(change, Change::DetachInterface { .. });
@@ -97,35 +99,38 @@ impl<'a> Gate<'a> {
         Ok(Removal { action: change.action(), proof })
     }
 
-    /// What is asked of every change, whatever its purpose.
+    /// The questions that every change must pass, whatever its purpose.
     fn may_change(&self, rules: &Rules<'a>, change: Change<'a>) -> Judged {
         self.may_change_alone(change)?;
         if let Change::DeleteBalancer(balancer) = change { self.tied_balancers_go(rules, balancer) } else { Ok(()) }
     }
 
     fn may_change_alone(&self, change: Change<'a>) -> Judged {
-        self.rules.not_refused_before(&change.action().subject())?;
-        all([self.change(change), self.job(), self.is_ours_to_help()])
+        self.rules.has_no_failed_call(&change.action().changed_id())?;
+        all([self.no_veto_on_change(change), self.no_veto_on_job(), self.stack_may_be_helped()])
     }
 
-    fn purpose(&self, purpose: Purpose<'a>) -> Judged {
+    fn purpose_is_served(&self, purpose: Purpose<'a>) -> Judged {
         match purpose {
             Purpose::RemovesLeak => Ok(()),
-            Purpose::Finishes(Doom { by, forecast }) => {
+            Purpose::Finishes(Doom { by, affects }) => {
                 let is_wanted = match by {
                     Deleter::Service => self.is_still_wanted(),
-                    Deleter::RefusedCalls => self.refused_teardowns(),
-                    // The operator's word dooms a resource only for as long as it counts.
+                    Deleter::RefusedCalls => self.no_veto_on_refused_teardowns(),
+                    // Nothing more needs asking here: the rules accept the operator's word only while the intent says
+                    // that it counts.
                     Deleter::Operator => Ok(()),
                 };
-                // Where both object, the bystander is named, since asking again would not get past it.
-                all([self.has_no_bystander(&self.rules, forecast), is_wanted])
+                // If both checks object, the bystander is the one that is reported, because asking for the deletion
+                // again would not get past a bystander.
+                all([self.has_no_bystander(&self.rules, affects), is_wanted])
             }
             Purpose::PreparesRetry => self.retry_can_follow(),
         }
     }
 
-    /// A network balancer can forward to an application balancer. Neither is deleted unless the other is too.
+    /// A network load balancer can forward to an application load balancer. Neither is deleted unless the other is
+    /// deleted too.
     fn tied_balancers_go(&self, rules: &Rules<'a>, balancer: &'a Balancer) -> Judged {
         let stays = |id: &str, answer: Judged| match answer {
             Err(objection) if objection.is_not_read() => Err(objection),
@@ -142,14 +147,16 @@ impl<'a> Gate<'a> {
             let fronts = balancers()?.filter(|it| group.balancers.contains(&it.id)).map(|it| rules.idle_balancer(it));
             let parts = fronts.chain([rules.idle_target_group(group)]);
             all(parts.map(|part| stays(&group.arn, part.and_then(|it| self.may_change(rules, it.change)))))?;
-            // ELB would refuse to delete a registered target, and that refusal is final.
+            // ELB refuses to delete a load balancer that is registered as a target, and the janitor would not try
+            // again. So the one in front goes first.
             Err(WaitReason::AfterFront(group.arn.clone()).into())
         });
         all(behind.chain(in_front))
     }
 
-    /// What shields a balancer, or the security groups and target groups that its controller would delete with it.
-    pub fn balancer_of_live_cluster(&self, balancer: &'a Balancer) -> Judged {
+    /// Passes if no veto covers a live cluster's load balancer, or the security groups and target groups that its
+    /// controller would delete with it.
+    pub fn no_veto_on_live_balancer(&self, balancer: &'a Balancer) -> Judged {
         for id in &balancer.groups {
             let group = self.inventory.group(&balancer.vpc, id)?.filter(|it| recognise::of_group(it).is_of_cluster());
             group.map_or(Ok(()), |it| no_keep_tag(&it.tags))?;
@@ -158,37 +165,38 @@ impl<'a> Gate<'a> {
             recognise::controller(&group.tags).map_or(Ok(()), |_| no_keep_tag(&group.tags))?;
         }
         let is_controllers = recognise::controller(&balancer.tags).is_some();
-        let owner = Owner::of(&balancer.tags);
+        let owner = OwningCluster::of(&balancer.tags);
         let is_not_adopted = if is_controllers { self.rules.made_by_its_controller(balancer, &owner) } else { Ok(()) };
-        all([self.change(Change::DeleteBalancer(balancer)), is_not_adopted])
+        all([self.no_veto_on_change(Change::DeleteBalancer(balancer)), is_not_adopted])
     }
 
-    /// A veto on what the job helps to delete stops the whole job, over and above each thing's own.
-    pub fn job(&self) -> Judged {
+    /// Passes if no veto covers what the job helps to delete. Such a veto stops every change of the job.
+    pub fn no_veto_on_job(&self) -> Judged {
         self.answers.once("job", "", || match self.deletion {
             Deletion::Stack(tree) => {
                 let vpcs = tree.vpcs(self.inventory, StackResource::is_begun)?;
-                // With no VPC to go by, a cluster is the one that has its name now.
+                // If the stack shows no VPC, the cluster that has the name now is checked.
                 let vpcs = if vpcs.is_empty() { vec![None] } else { vpcs.into_iter().map(Some).collect() };
-                let clusters = itertools::iproduct!(tree.clusters(), vpcs).map(|(name, vpc)| self.cluster(name, vpc));
-                all([self.stack(&tree.root().id)].into_iter().chain(clusters))
+                let clusters =
+                    itertools::iproduct!(tree.clusters(), vpcs).map(|(name, vpc)| self.no_veto_on_cluster(name, vpc));
+                all([self.no_veto_on_stack(&tree.root().id)].into_iter().chain(clusters))
             }
-            Deletion::Nodegroup(nodegroup) => self.nodegroup(&nodegroup.id),
-            Deletion::Cluster { name, vpcs } => all(vpcs.iter().map(|vpc| self.cluster(name, Some(vpc)))),
+            Deletion::Nodegroup(nodegroup) => self.no_veto_on_nodegroup(&nodegroup.id),
+            Deletion::Cluster { name, vpcs } => all(vpcs.iter().map(|vpc| self.no_veto_on_cluster(name, Some(vpc)))),
             Deletion::Named(parts) => {
                 let groups = parts.iter().filter(|part| matches!(part.kind, PartKind::Group(_)));
-                all(groups.map(|group| self.stack_if_any(Ok(group.tags.stack()))))
+                all(groups.map(|group| self.no_veto_on_stack_if_any(Ok(group.tags.stack()))))
             }
             Deletion::Nothing => Err(KeepReason::NotBeingDeleted.into()),
         })
     }
 
-    /// The vetoes of each cluster whose teardown is the evidence that the job's target is being deleted.
-    fn refused_teardowns(&self) -> Judged {
+    /// Passes if no veto covers a cluster whose teardown is the evidence that the job's target is being deleted.
+    fn no_veto_on_refused_teardowns(&self) -> Judged {
         let Deletion::Named(parts) = self.deletion else { return Err(KeepReason::NotBeingDeleted.into()) };
         let of_part = |part: &NetworkPart<'a>| {
             all(self.rules.teardowns_refused(*part)?.iter().map(|teardown| match teardown {
-                Teardown::Dooms { cluster } => self.cluster(cluster, Some(part.vpc)),
+                Teardown::Dooms { cluster } => self.no_veto_on_cluster(cluster, Some(part.vpc)),
                 Teardown::Ending(_) | Teardown::AwaitsRefusals { .. } => Ok(()),
             }))
         };
@@ -196,52 +204,61 @@ impl<'a> Gate<'a> {
     }
 
     /// The vetoes that every change to a role must pass.
-    pub fn role(&self, role: &Role) -> Judged {
+    pub fn no_veto_on_role(&self, role: &Role) -> Judged {
         let pattern = &self.input.settings.role_name_pattern;
         let outside = Veto::OutsidePattern { parameter: "RoleNamePattern", pattern: pattern.clone() };
         all([no_keep_tag(&role.tags), stop_if(!matches(pattern, &role.name), outside)])
     }
 
-    /// Its deletion protection, and the keep tag on a target group that would be left without its traffic.
-    fn balancers_own(&self, balancer: &Balancer) -> Judged {
+    /// Passes if the load balancer has no deletion protection, and if none of its cluster's target groups behind it has
+    /// the keep tag. Such a target group would lose its traffic.
+    fn balancer_is_unprotected(&self, balancer: &Balancer) -> Judged {
         if balancer.is_classic() {
             return Ok(());
         }
         let attributes = self.inventory.balancing.balancer_attributes.get(&balancer.id).map_err(Objection::from);
         let target_groups = self.inventory.target_groups_behind(balancer)?.into_iter();
         let target_groups = target_groups
-            .filter(|group| Owner::of(&group.tags) != Owner::Untagged)
+            .filter(|group| OwningCluster::of(&group.tags) != OwningCluster::Untagged)
             .map(|group| stop_if(group.tags.say_keep(), KeepReason::ForeignTargetGroup(group.arn.clone())));
         all([attributes.and_then(|it| stop_if(it.say_protected(), Veto::Protected))].into_iter().chain(target_groups))
     }
 
-    fn change(&self, change: Change<'_>) -> Judged {
+    fn no_veto_on_change(&self, change: Change<'_>) -> Judged {
         match change {
-            Change::DeleteInterface(interface) => self.interface(interface),
+            Change::DeleteInterface(interface) => self.no_veto_on_eni(interface),
             Change::DetachInterface { interface, instance, .. } => {
-                all([self.interface(interface), no_keep_tag(&instance.tags)])
+                all([self.no_veto_on_eni(interface), no_keep_tag(&instance.tags)])
             }
             Change::DeleteBalancer(balancer) => {
                 let is_its =
                     |it: &Interface| recognise::of_interface(it) == InterfaceMaker::Balancer { path: balancer.path() };
                 all([
-                    self.balancers_own(balancer),
-                    self.dated_thing(&balancer.tags, &balancer.vpc, balancer.created_at),
-                    all(balancer.groups.iter().map(|group| self.holding_group(&balancer.vpc, group))),
-                    self.holding_through(&balancer.vpc, is_its),
+                    self.balancer_is_unprotected(balancer),
+                    self.no_veto_on_thing_in_vpc(&balancer.tags, &balancer.vpc, balancer.created_at),
+                    all(balancer.groups.iter().map(|group| self.no_veto_on_held_group(&balancer.vpc, group))),
+                    self.no_veto_through_enis_of(&balancer.vpc, is_its),
                 ])
             }
-            // Unlike the rest, a target group can outlive its VPC.
-            Change::DeleteTargetGroup(group) => self.tags_and_owners(&group.tags, &group.vpc, None),
-            Change::DeleteGroup(group) => self.group(group),
+            // A target group can outlive its VPC, so EC2 need not list that VPC.
+            Change::DeleteTargetGroup(group) => self.no_veto_on_tags_or_owners(&group.tags, &group.vpc, None),
+            Change::DeleteGroup(group) => self.no_veto_on_group(group),
             Change::RevokeRule { rule, group, named } => {
-                let stack = self.owners.stack_of(if rule.egress { EGRESS } else { INGRESS }, &rule.id);
-                all([no_keep_tag(&rule.tags), self.group(group), self.group(named), self.stack_if_any(stack)])
+                let stack = self.ownership.stack_of(if rule.egress { EGRESS } else { INGRESS }, &rule.id);
+                all([
+                    no_keep_tag(&rule.tags),
+                    self.no_veto_on_group(group),
+                    self.no_veto_on_group(named),
+                    self.no_veto_on_stack_if_any(stack),
+                ])
             }
             Change::DeleteEndpoint(endpoint) => {
                 let is_its =
                     |it: &Interface| recognise::of_interface(it) == InterfaceMaker::Endpoint { id: &endpoint.id };
-                all([self.thing(&endpoint.tags, &endpoint.vpc), self.holding_through(&endpoint.vpc, is_its)])
+                all([
+                    self.no_veto_on_thing_in_vpc(&endpoint.tags, &endpoint.vpc, None),
+                    self.no_veto_through_enis_of(&endpoint.vpc, is_its),
+                ])
             }
             Change::TerminateInstance(instance) => {
                 let vpc = instance.vpc.as_deref().ok_or(KeepReason::InstanceAlive)?;
@@ -250,73 +267,79 @@ impl<'a> Gate<'a> {
                     self.inventory.owners.instance_is_protected.get(&instance.id).map_err(Objection::from);
                 all([
                     is_protected.and_then(|is_on| stop_if(*is_on, Veto::Protected)),
-                    self.thing(&instance.tags, vpc),
-                    interfaces.and_then(|it| self.holding_with(it.into_iter())),
+                    self.no_veto_on_thing_in_vpc(&instance.tags, vpc, None),
+                    interfaces.and_then(|it| self.no_veto_through_enis(it.into_iter())),
                 ])
             }
             Change::DetachPolicy { role, policy_arn } => {
-                let by_stack = if is_aws_managed(policy_arn) { Ok(()) } else { self.attachments_of(policy_arn) };
-                all([self.role(role), by_stack])
+                let by_stack =
+                    if is_aws_managed(policy_arn) { Ok(()) } else { self.no_veto_on_policy_attachments(policy_arn) };
+                all([self.no_veto_on_role(role), by_stack])
             }
-            Change::LeaveProfile { role, profile } => all([self.role(role), self.profile(&profile.name)]),
+            Change::LeaveProfile { role, profile } => {
+                all([self.no_veto_on_role(role), self.no_veto_on_profile(&profile.name)])
+            }
         }
     }
 
-    fn interface(&self, interface: &Interface) -> Judged {
-        let (vpc, nodes) = (&interface.vpc, self.owners.nodes_of(interface)?);
-        let control_plane = recognise::control_plane_of(interface).map(|name| self.cluster(name, Some(vpc)));
+    fn no_veto_on_eni(&self, interface: &Interface) -> Judged {
+        let (vpc, nodes) = (&interface.vpc, self.ownership.nodes_of(interface)?);
+        let control_plane = recognise::control_plane_of(interface).map(|name| self.no_veto_on_cluster(name, Some(vpc)));
         let has_node = !nodes.is_empty();
-        let of_nodes = nodes.into_iter().map(|node| self.node(node, vpc));
-        // Cilium's name for its cluster proves nothing, but it may be an EKS cluster's, and then that one's vetoes count.
+        let of_nodes = nodes.into_iter().map(|node| self.no_veto_on_node(node, vpc));
+        // The cluster name that Cilium writes proves nothing. But it may be the name of an EKS cluster, and then that
+        // cluster's vetoes count.
         let cilium =
-            recognise::cilium_cluster(interface).map(|name| match self.owners.clusters.life(name, Some(vpc))? {
+            recognise::cilium_cluster(interface).map(|name| match self.ownership.clusters.life(name, Some(vpc))? {
                 Life::Unproven => Ok(()),
-                Life::Alive(_) | Life::Ending(_) | Life::Dead(_) => self.cluster(name, Some(vpc)),
+                Life::Alive(_) | Life::Ending(_) | Life::Dead(_) => self.no_veto_on_cluster(name, Some(vpc)),
             });
-        // An interface is no older than its node, and a node that EC2 still knows was running an hour ago.
+        // An ENI with no creation time is dated by its node: EC2 forgets a terminated node within about an hour, so the
+        // ENI of a node that EC2 still knows was in use just now.
         let made_at = recognise::created_at(interface).or(has_node.then_some(self.inventory.read_at));
-        all([self.dated_thing(&interface.tags, vpc, made_at), self.holding(interface)]
+        all([self.no_veto_on_thing_in_vpc(&interface.tags, vpc, made_at), self.no_veto_on_what_eni_holds(interface)]
             .into_iter()
             .chain(cilium)
             .chain(control_plane)
             .chain(of_nodes))
     }
 
-    fn group(&self, group: &SecurityGroup) -> Judged {
-        all([self.thing(&group.tags, &group.vpc), self.holding_group(&group.vpc, &group.id)])
-    }
-
-    fn thing(&self, tags: &Tags, vpc: &str) -> Judged {
-        self.dated_thing(tags, vpc, None)
-    }
-
-    fn dated_thing(&self, tags: &Tags, vpc: &str, made_at: Option<crate::Time>) -> Judged {
-        all([self.tags_and_owners(tags, vpc, made_at), self.vpc_is_listed(vpc)])
-    }
-
-    /// What is asked of everything in a VPC: its own tag, its VPC, its clusters, and the stack that made it.
-    fn tags_and_owners(&self, tags: &Tags, vpc: &str, made_at: Option<crate::Time>) -> Judged {
+    fn no_veto_on_group(&self, group: &SecurityGroup) -> Judged {
         all([
-            no_keep_tag(tags),
-            self.vpc(vpc),
-            self.clusters_in(tags, vpc),
-            self.earlier_clusters_in(tags, vpc, made_at),
-            self.stack_if_any(Ok(tags.stack())),
+            self.no_veto_on_thing_in_vpc(&group.tags, &group.vpc, None),
+            self.no_veto_on_held_group(&group.vpc, &group.id),
         ])
     }
 
-    /// What a balancer, an endpoint or an instance holds through its interfaces, and those interfaces' own tags.
-    fn holding_through(&self, vpc: &str, is_its: impl Fn(&Interface) -> bool) -> Judged {
-        self.holding_with(self.inventory.candidates.interfaces_in.get(vpc)?.iter().filter(|it| is_its(it)))
+    fn no_veto_on_thing_in_vpc(&self, tags: &Tags, vpc: &str, made_at: Option<crate::Time>) -> Judged {
+        all([self.no_veto_on_tags_or_owners(tags, vpc, made_at), self.vpc_is_listed(vpc)])
     }
 
-    fn holding_with<'i>(&self, interfaces: impl Iterator<Item = &'i Interface>) -> Judged {
-        all(interfaces.flat_map(|it| [no_keep_tag(&it.tags), self.holding(it)]))
+    /// The vetoes that apply to everything in a VPC: the thing's own keep tag, and those on its VPC, its clusters and
+    /// the stack that made it.
+    fn no_veto_on_tags_or_owners(&self, tags: &Tags, vpc: &str, made_at: Option<crate::Time>) -> Judged {
+        all([
+            no_keep_tag(tags),
+            self.no_veto_on_vpc(vpc),
+            self.no_veto_on_tagged_clusters(tags, vpc),
+            self.no_veto_on_earlier_clusters(tags, vpc, made_at),
+            self.no_veto_on_stack_if_any(Ok(tags.stack())),
+        ])
     }
 
-    fn holding(&self, interface: &Interface) -> Judged {
-        let groups = interface.groups.iter().map(|group| self.holding_group(&interface.vpc, group));
-        let gateway = interface.has_public_address.then(|| self.holding_gateway(&interface.vpc));
-        all(groups.chain([self.holding_subnet(&interface.subnet)]).chain(gateway))
+    /// Checks the ENIs of a load balancer or an endpoint: their own keep tags, and the vetoes on the resources that
+    /// they hold.
+    fn no_veto_through_enis_of(&self, vpc: &str, is_its: impl Fn(&Interface) -> bool) -> Judged {
+        self.no_veto_through_enis(self.inventory.candidates.interfaces_in.get(vpc)?.iter().filter(|it| is_its(it)))
+    }
+
+    fn no_veto_through_enis<'i>(&self, interfaces: impl Iterator<Item = &'i Interface>) -> Judged {
+        all(interfaces.flat_map(|it| [no_keep_tag(&it.tags), self.no_veto_on_what_eni_holds(it)]))
+    }
+
+    fn no_veto_on_what_eni_holds(&self, interface: &Interface) -> Judged {
+        let groups = interface.groups.iter().map(|group| self.no_veto_on_held_group(&interface.vpc, group));
+        let gateway = interface.has_public_address.then(|| self.no_veto_on_held_gateway(&interface.vpc));
+        all(groups.chain([self.no_veto_on_held_subnet(&interface.subnet)]).chain(gateway))
     }
 }

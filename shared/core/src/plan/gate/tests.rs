@@ -1,5 +1,5 @@
-//! The walk never asks for a retry that it knows to be refused, so only these tests show that the gate does not rely
-//! on that. Every other question is tested in `janitor-sim`'s `scenarios/gate`.
+//! The walk never asks for a retry that it knows the gate would reject, so only these tests show that the gate does not
+//! rely on the walk. Every other question is tested in `janitor-sim`'s `scenarios/gate`.
 
 use chrono::TimeDelta;
 
@@ -27,7 +27,7 @@ impl Default for Case {
 }
 
 impl Case {
-    fn is_retried(self) -> bool {
+    fn gets_retried(self) -> bool {
         let mut inventory = Inventory::default();
         let failed_at = inventory.read_at;
         let resource = StackResource {
@@ -48,22 +48,22 @@ impl Case {
 }
 
 #[test]
-fn a_stack_is_retried_only_if_it_has_failed_and_nothing_shields_it() {
+fn a_stack_is_retried_only_if_it_has_failed_and_no_veto_covers_it() {
     let with = |stack| Case { stack, ..Case::default() };
     let failed = || Case::default().stack;
-    assert!(Case::default().is_retried());
-    assert!(!with(Stack { status: "CREATE_COMPLETE".into(), ..failed() }).is_retried());
-    assert!(!with(Stack { status: DELETE_IN_PROGRESS.into(), ..failed() }).is_retried());
-    assert!(!with(Stack { protected: true, ..failed() }).is_retried());
-    assert!(!Case { kind: "AWS::S3::Bucket", ..Case::default() }.is_retried());
+    assert!(Case::default().gets_retried());
+    assert!(!with(Stack { status: "CREATE_COMPLETE".into(), ..failed() }).gets_retried());
+    assert!(!with(Stack { status: DELETE_IN_PROGRESS.into(), ..failed() }).gets_retried());
+    assert!(!with(Stack { protected: true, ..failed() }).gets_retried());
+    assert!(!Case { kind: "AWS::S3::Bucket", ..Case::default() }.gets_retried());
 }
 
 #[test]
 fn a_stack_is_retried_only_within_one_attempt() {
     let after = |minutes| Case { job_began_after: TimeDelta::minutes(minutes), ..Case::default() };
-    assert!(after(90).is_retried());
-    assert!(!after(91).is_retried());
+    assert!(after(90).gets_retried());
+    assert!(!after(91).gets_retried());
     let handed_back = Memory { handed_back_at: Some(Inventory::default().read_at), ..Memory::default() };
-    assert!(!Case { memory: handed_back, ..after(1) }.is_retried());
-    assert!(!Case { memory: Memory { retries: MAX_RETRIES, ..Memory::default() }, ..after(1) }.is_retried());
+    assert!(!Case { memory: handed_back, ..after(1) }.gets_retried());
+    assert!(!Case { memory: Memory { retries: MAX_RETRIES, ..Memory::default() }, ..after(1) }.gets_retried());
 }

@@ -1,4 +1,4 @@
-//! Load balancers and target groups.
+//! The rules for load balancers and target groups.
 
 use std::net::IpAddr;
 
@@ -8,19 +8,21 @@ use crate::model::{Balancer, LbTarget, SecurityGroup, Tags, TargetGroup, is_id};
 use crate::plan::candidate::{Candidate, Change};
 use crate::plan::objection::{Judged, Objection, all, stop_if};
 use crate::plan::reasons::{KeepReason, WaitReason};
-use crate::recognise::{self, GroupMaker, InterfaceMaker, Owner};
+use crate::recognise::{self, GroupMaker, InterfaceMaker, OwningCluster};
 
 impl<'a> Rules<'a> {
-    /// A controller's load balancer that outlived its cluster, and serves nothing.
+    /// Proposes deleting a controller's load balancer that has outlived its cluster and serves nothing.
     pub fn idle_balancer(&self, balancer: &'a Balancer) -> Judged<Candidate<'a>> {
         let Balancer { id, vpc, tags, .. } = balancer;
-        let owner = self.controllers_cluster(id, tags)?;
-        // These will be asked for. Asking now spares a second reading of the owners, which must come after them.
+        let owner = self.owner_if_made_by_controller(id, tags)?;
+        // The gate will need these listings. The owners must be read after every candidate, so asking now saves reading
+        // the owners twice.
         self.inventory.candidates.interfaces_in.prefetch(vpc);
         self.inventory.candidates.groups_in.prefetch(vpc);
         let groups = self.target_groups_of(balancer)?;
         let proof = self.owner_is_dead(vpc, &owner)?;
-        // The gate will ask for this. It is read before the targets, whose health goes stale sooner.
+        // The gate will need the attributes. Asking now has them read before the targets, whose health goes stale
+        // sooner.
         if !balancer.is_classic() {
             self.inventory.balancing.balancer_attributes.prefetch(id);
         }
@@ -47,7 +49,7 @@ impl<'a> Rules<'a> {
         if let Some(known) = self.idleness.borrow().get(&balancer.id) {
             return known.clone();
         }
-        let (vpc, owner) = (&balancer.vpc, Owner::of(&balancer.tags));
+        let (vpc, owner) = (&balancer.vpc, OwningCluster::of(&balancer.tags));
         let answer = match balancer.is_classic() {
             true => self.serves_nothing(&balancer.id, vpc, &owner),
             false => all(self.target_groups_of(balancer)?.iter().map(|it| self.serves_nothing(&it.arn, vpc, &owner))),
@@ -56,28 +58,31 @@ impl<'a> Rules<'a> {
         answer
     }
 
-    /// A balancer that is not classic may only redirect, or forward to somebody else's target group.
-    fn forwards_only_to_its_own(&self, balancer: &Balancer, owner: &Owner, groups: &[&TargetGroup]) -> Judged {
+    /// Passes if every target group belongs to the load balancer's own cluster. A load balancer that is not classic and
+    /// has no target group is kept, because it may serve redirects.
+    fn forwards_only_to_its_own(&self, balancer: &Balancer, owner: &OwningCluster, groups: &[&TargetGroup]) -> Judged {
         stop_if(groups.is_empty() && !balancer.is_classic(), KeepReason::NoTargetGroup)?;
         all(groups.iter().map(|group| {
-            let has_same_owner = self.controllers_cluster(&group.arn, &group.tags).is_ok_and(|it| it == *owner);
+            let has_same_owner = self.owner_if_made_by_controller(&group.arn, &group.tags).is_ok_and(|it| it == *owner);
             stop_if(!has_same_owner, KeepReason::ForeignTargetGroup(group.arn.clone()))
         }))
     }
 
-    /// A controller adopts any balancer that has its tags. People make one beforehand, so that it outlives the cluster.
-    pub fn made_by_its_controller(&self, balancer: &Balancer, owner: &Owner) -> Judged {
+    /// Passes unless a person may have made the load balancer. A controller adopts any load balancer that has its tags,
+    /// and people create one beforehand precisely so that it outlives the cluster.
+    pub fn made_by_its_controller(&self, balancer: &Balancer, owner: &OwningCluster) -> Judged {
         let Some(name) = owner.cluster().filter(|_| !recognise::has_generated_name(balancer)) else { return Ok(()) };
-        let clusters = self.owners.clusters;
-        let born = match clusters.living(name, Some(&balancer.vpc))? {
+        let clusters = self.ownership.clusters;
+        let cluster_created_at = match clusters.living(name, Some(&balancer.vpc))? {
             Some(cluster) => cluster.created_at,
             None => clusters.last_record(name, &balancer.vpc)?.and_then(|record| record.created_at),
         };
-        stop_if(born.is_none() || balancer.created_at <= born, KeepReason::MayBeAdopted)
+        stop_if(cluster_created_at.is_none() || balancer.created_at <= cluster_created_at, KeepReason::MayBeAdopted)
     }
 
-    /// One controller gives all its balancers a common group, and lets that group in to its cluster's nodes. So the
-    /// controller lives if another of those balancers serves, or if a live cluster's group has a rule for the group.
+    /// A controller gives all its load balancers one shared security group, and lets that group in to its cluster's
+    /// nodes. So the controller is alive if another of those load balancers serves traffic, or if a live cluster's
+    /// group has a rule for the shared group.
     fn its_controller_is_dead(&self, balancer: &Balancer) -> Judged {
         let vpc = &balancer.vpc;
         let groups = all_known(balancer.groups.iter().map(|id| self.inventory.group(vpc, id)))?.into_iter().flatten();
@@ -94,21 +99,21 @@ impl<'a> Rules<'a> {
             answer => answer,
         });
         let admitting = self.inventory.candidates.groups_in.get(vpc)?.iter().filter(|it| has_common(&it.names_groups));
-        all(siblings.chain(admitting.map(|group| self.is_no_live_clusters(group))))
+        all(siblings.chain(admitting.map(|group| self.belongs_to_no_live_cluster(group))))
     }
 
-    fn is_no_live_clusters(&self, group: &SecurityGroup) -> Judged {
-        all(Owner::of(&group.tags).names().into_iter().map(|name| {
+    fn belongs_to_no_live_cluster(&self, group: &SecurityGroup) -> Judged {
+        all(OwningCluster::of(&group.tags).names().into_iter().map(|name| {
             match self.inventory.cluster_in(name, &group.vpc)? {
                 Some(cluster) if self.retry_ends_cluster(cluster)? => Ok(()),
-                Some(cluster) if cluster.is_ending() => Err(self.lives(cluster)),
+                Some(cluster) if cluster.is_ending() => Err(self.objection_to_live_cluster(cluster)),
                 Some(_) => Err(KeepReason::LiveClusterAdmits { cluster: name.into(), group: group.id.clone() }.into()),
                 None => Ok(()),
             }
         }))
     }
 
-    /// The target groups through which network balancers forward to this application balancer.
+    /// The target groups through which network load balancers forward to this application load balancer.
     pub fn fronts_of(&self, id: &str, vpc: &str) -> Known<Vec<&'a TargetGroup>> {
         if !id.contains(":loadbalancer/app/") {
             return Ok(Vec::new());
@@ -124,10 +129,10 @@ impl<'a> Rules<'a> {
         asked_at.is_some_and(|time| Some(*time) < self.inventory.targets_fresh_since)
     }
 
-    /// The same for a target group, once no balancer uses it.
+    /// Proposes deleting a controller's target group that has outlived its cluster, once no load balancer uses it.
     pub fn idle_target_group(&self, group: &'a TargetGroup) -> Judged<Candidate<'a>> {
         let TargetGroup { arn, vpc, tags, balancers, .. } = group;
-        let owner = self.controllers_cluster(arn, tags)?;
+        let owner = self.owner_if_made_by_controller(arn, tags)?;
         let proof = self.owner_is_dead(vpc, &owner)?;
         if balancers.is_empty() {
             self.serves_nothing(arn, vpc, &owner)?;
@@ -137,56 +142,59 @@ impl<'a> Rules<'a> {
             .after_if(self.targets_are_stale(arn), WaitReason::LaterPass))
     }
 
-    fn controllers_cluster(&self, id: &str, tags: &Tags) -> Judged<Owner> {
-        self.unclaimed(id, tags, None)?;
+    fn owner_if_made_by_controller(&self, id: &str, tags: &Tags) -> Judged<OwningCluster> {
+        self.has_no_other_owner(id, tags, None)?;
         stop_if(recognise::controller(tags).is_none(), KeepReason::NotFromKubernetes)?;
-        Ok(Owner::of(tags))
+        Ok(OwningCluster::of(tags))
     }
 
-    /// No target is healthy, and none is alive outside the dead cluster.
-    fn serves_nothing(&self, id: &str, vpc: &str, owner: &Owner) -> Judged<()> {
-        all(self.inventory.balancing.targets.get(id)?.iter().map(|backend| match backend.id.parse::<IpAddr>() {
-            Ok(address) => self.address_is_idle(backend, address, vpc, owner),
-            Err(_) if is_id("i", &backend.id) => self.node_is_idle(backend, &backend.id, owner),
-            // The gate keeps a balancer for as long as one that it forwards to stays.
-            Err(_) if backend.id.contains(":loadbalancer/") && !backend.healthy => {
-                let behind = self.inventory.balancers_in(vpc)?.find(|it| it.id == backend.id);
-                stop_if(behind.is_some_and(|it| Owner::of(&it.tags) != *owner), in_service(backend))
+    /// Passes if no target of this classic load balancer or target group is healthy, and none is alive outside the dead
+    /// cluster.
+    fn serves_nothing(&self, id: &str, vpc: &str, owner: &OwningCluster) -> Judged<()> {
+        all(self.inventory.balancing.targets.get(id)?.iter().map(|lb_target| match lb_target.id.parse::<IpAddr>() {
+            Ok(address) => self.address_is_idle(lb_target, address, vpc, owner),
+            Err(_) if is_id("i", &lb_target.id) => self.node_is_idle(lb_target, &lb_target.id, owner),
+            // The target is another load balancer. If it belongs to the same cluster, the gate keeps this one for as
+            // long as that one stays.
+            Err(_) if lb_target.id.contains(":loadbalancer/") && !lb_target.healthy => {
+                let behind = self.inventory.balancers_in(vpc)?.find(|it| it.id == lb_target.id);
+                stop_if(behind.is_some_and(|it| OwningCluster::of(&it.tags) != *owner), in_service(lb_target))
             }
-            // A function.
-            Err(_) => Err(in_service(backend)),
+            // The target is a Lambda function, or a load balancer that is healthy.
+            Err(_) => Err(in_service(lb_target)),
         }))
     }
 
-    fn node_is_idle(&self, backend: &LbTarget, id: &str, owner: &Owner) -> Judged<()> {
+    fn node_is_idle(&self, lb_target: &LbTarget, id: &str, owner: &OwningCluster) -> Judged<()> {
         let node = self.inventory.owners.instances.find(id)?;
         let Some(node) = node.filter(|node| !node.is_terminated()) else {
-            return stop_if(backend.healthy, in_service(backend));
+            return stop_if(lb_target.healthy, in_service(lb_target));
         };
         if self.retry_ends_instance(node)? {
             return Ok(());
         }
-        let is_outsider = Owner::of(&node.tags) != *owner;
-        if backend.healthy || is_outsider {
-            return Err(self.ending(node)?.map_or_else(|| in_service(backend), Objection::from));
+        let is_outsider = OwningCluster::of(&node.tags) != *owner;
+        if lb_target.healthy || is_outsider {
+            return Err(self.wait_if_ending(node)?.map_or_else(|| in_service(lb_target), Objection::from));
         }
         Ok(())
     }
 
-    fn address_is_idle(&self, backend: &LbTarget, address: IpAddr, vpc: &str, owner: &Owner) -> Judged<()> {
+    fn address_is_idle(&self, lb_target: &LbTarget, address: IpAddr, vpc: &str, owner: &OwningCluster) -> Judged<()> {
         let idle = match self.inventory.interface_at(vpc, address)? {
             Some(interface) => match (interface.instance(), recognise::of_interface(interface)) {
                 (Some(node), InterfaceMaker::PodNetwork(_) | InterfaceMaker::Unknown)
                     if self.inventory.owners.instances.find(node)?.is_some() =>
                 {
-                    return self.node_is_idle(backend, node, owner);
+                    return self.node_is_idle(lb_target, node, owner);
                 }
                 (None, InterfaceMaker::PodNetwork(_)) => {
-                    interface.is_detached() || Owner::of(&interface.tags) == *owner
+                    interface.is_detached() || OwningCluster::of(&interface.tags) == *owner
                 }
                 _ => false,
             },
-            // An address of this VPC that no interface has is dead. One in a peered network cannot be seen.
+            // An address in this VPC that no ENI has is dead. An address outside the VPC may be alive in a peered
+            // network, which cannot be seen.
             None => self
                 .inventory
                 .owners
@@ -194,11 +202,11 @@ impl<'a> Rules<'a> {
                 .find(vpc)?
                 .is_some_and(|it| it.ranges.iter().any(|range| range.contains(&address))),
         };
-        stop_if(backend.healthy || !idle, in_service(backend))
+        stop_if(lb_target.healthy || !idle, in_service(lb_target))
     }
 }
 
-fn in_service(backend: &LbTarget) -> Objection {
-    let id = backend.id.clone();
-    if backend.healthy { KeepReason::HealthyTarget(id) } else { KeepReason::LiveTarget(id) }.into()
+fn in_service(lb_target: &LbTarget) -> Objection {
+    let id = lb_target.id.clone();
+    if lb_target.healthy { KeepReason::HealthyTarget(id) } else { KeepReason::LiveTarget(id) }.into()
 }

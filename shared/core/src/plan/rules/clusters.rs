@@ -1,4 +1,4 @@
-//! When a cluster name is dead in one VPC.
+//! The rules that prove a cluster dead in one VPC.
 
 use chrono::TimeDelta;
 
@@ -10,28 +10,32 @@ use crate::model::{Cluster, DELETE_IN_PROGRESS, Instance, is_cluster_name};
 use crate::plan::objection::{Judged, Objection, all};
 use crate::plan::reasons::{KeepReason, Proof, WaitReason};
 use crate::plan::users::{Resource, User};
-use crate::recognise::Owner;
+use crate::recognise::OwningCluster;
 use crate::target::Target;
 
-/// A cluster's controllers stop well within this time of its `DeleteCluster`.
+/// A cluster's controllers stop well within this time after its `DeleteCluster`.
 const CONTROLLERS_END_WITHIN: TimeDelta = TimeDelta::hours(1);
 
 impl<'a> Rules<'a> {
-    /// The proof that the one cluster which owns a thing is dead.
-    pub(super) fn owner_is_dead(&self, vpc: &str, owner: &Owner) -> Judged<Proof> {
+    /// Proves that the cluster which owns a thing is dead. A thing that belongs to several clusters, or to none, has no
+    /// such proof.
+    pub(super) fn owner_is_dead(&self, vpc: &str, owner: &OwningCluster) -> Judged<Proof> {
         match owner {
-            Owner::Cluster(name) => Ok(Proof::ClusterDead { name: name.clone(), evidence: self.dead(vpc, name)? }),
-            Owner::Shared(names) => Err(KeepReason::Shared(names.clone()).into()),
-            Owner::Untagged => Err(KeepReason::NoCluster.into()),
+            OwningCluster::Cluster(name) => {
+                Ok(Proof::ClusterDead { name: name.clone(), evidence: self.cluster_is_dead(vpc, name)? })
+            }
+            OwningCluster::Shared(names) => Err(KeepReason::Shared(names.clone()).into()),
+            OwningCluster::Untagged => Err(KeepReason::NoCluster.into()),
         }
     }
 
-    /// A new cluster's controllers can run under a dead one's name, and what they make has its tags. So a thing that is
-    /// younger than the dead cluster is kept, if anything lives in the VPC that could have made it.
-    pub(super) fn made_in_its_lifetime(&self, vpc: &str, owner: &Owner, created_at: Option<Time>) -> Judged {
+    /// Passes unless the thing was created after its cluster's end. A new cluster's controllers can be configured with
+    /// a dead cluster's name, and what they create then has the dead cluster's tags. So such a thing is kept if
+    /// anything runs in the VPC that could have created it.
+    pub(super) fn made_in_its_lifetime(&self, vpc: &str, owner: &OwningCluster, created_at: Option<Time>) -> Judged {
         let (Some(name), Some(created_at)) = (owner.cluster(), created_at) else { return Ok(()) };
-        let clusters = self.owners.clusters;
-        // A cluster that only a retry would end has not ended, so nothing is younger than its end.
+        let clusters = self.ownership.clusters;
+        // The cluster still lives, and only a retry would end it. Nothing can have been created after its end.
         if clusters.living(name, Some(vpc))?.is_some() {
             return Ok(());
         }
@@ -46,7 +50,7 @@ impl<'a> Rules<'a> {
         }
     }
 
-    pub fn dead(&self, vpc: &str, name: &str) -> Judged<Evidence> {
+    pub fn cluster_is_dead(&self, vpc: &str, name: &str) -> Judged<Evidence> {
         let key = (vpc.to_owned(), name.to_owned());
         let known = self.deaths.borrow().get(&key).cloned();
         known.unwrap_or_else(|| {
@@ -56,22 +60,28 @@ impl<'a> Rules<'a> {
         })
     }
 
-    /// `network_is_doomed` is asked only where an empty VPC would have to be the proof.
+    /// Finds out whether a cluster is dead. If it is, the plan's conclusion puts that in the job's memory and on record.
+    pub fn record_if_dead(&self, vpc: &str, name: &str) {
+        let _ = self.cluster_is_dead(vpc, name);
+    }
+
+    /// `network_is_doomed` is called only if the proof would have to be that the VPC is empty.
     pub(super) fn prove_dead(
         &self,
         vpc: &str,
         name: &str,
         network_is_doomed: impl FnOnce() -> Judged<bool>,
     ) -> Judged<Evidence> {
-        match self.owners.clusters.life(name, Some(vpc))? {
+        match self.ownership.clusters.life(name, Some(vpc))? {
             Life::Alive(cluster) | Life::Ending(cluster) if self.retry_ends_cluster(cluster)? => {
                 return Ok(Evidence::StackResource);
             }
-            Life::Alive(cluster) | Life::Ending(cluster) => return Err(self.lives(cluster)),
+            Life::Alive(cluster) | Life::Ending(cluster) => return Err(self.objection_to_live_cluster(cluster)),
             Life::Dead(evidence) => return Ok(evidence),
             Life::Unproven => {}
         }
-        // A name with dots is a self-managed cluster's, which may only be asleep.
+        // A name that EKS would not accept, such as one with dots, belongs to a self-managed cluster, which may only be
+        // scaled to zero.
         let is_asked_for = matches!(self.input.target, Target::Cluster { name: asked, named: true, .. } if asked == name)
             && is_cluster_name(name);
         if !is_asked_for && !network_is_doomed()? {
@@ -84,23 +94,24 @@ impl<'a> Rules<'a> {
         }
     }
 
-    /// Whether the cluster is gone at the moment that these rules answer for, though it lives now.
+    /// Whether a cluster that lives now would be gone at the moment that these rules answer for.
     pub(super) fn retry_ends_cluster(&self, cluster: &Cluster) -> Known<bool> {
         Ok(self.moment == Moment::AfterRetry && self.deletion.takes_cluster(self.inventory, &cluster.name)?)
     }
 
-    /// The same for an instance. One that the janitor would terminate once its cluster has gone counts too.
+    /// Whether an instance that runs now would be gone at that moment. An orphan node that the janitor would then
+    /// terminate counts too.
     pub(super) fn retry_ends_instance(&self, instance: &'a Instance) -> Known<bool> {
         Ok(self.moment == Moment::AfterRetry
             && (self.deletion.takes_instance(self.inventory, instance)? || self.orphan_node(instance).is_ok()))
     }
 
-    /// Passes if none of the VPC's users could be running a Kubernetes cluster. It keeps with [`KeepReason::VpcInUse`]
-    /// for an instance or an EKS cluster that lives, and waits if all of them are ending.
+    /// Passes if nothing in the VPC could be running a Kubernetes cluster. A live instance or EKS cluster gives
+    /// [`KeepReason::VpcInUse`]. If all of them are ending, the answer is to wait.
     pub(super) fn no_compute_in(&self, vpc: &str) -> Judged {
         let in_use = |id: &str| Err(KeepReason::VpcInUse(id.into()).into());
         let vpc = self.inventory.owners.vpcs.find(vpc)?.ok_or_else(|| WaitReason::Unlisted(vpc.into()))?;
-        let users = self.owners.users_of(Resource::Vpc(&vpc.id))?;
+        let users = self.ownership.users_of(Resource::Vpc(&vpc.id))?;
         let is_listed =
             |id: &str| users.iter().any(|it| matches!(it, User::Instance { instance, .. } if instance.id == id));
         let is_no_compute = |instance: &Instance| match instance.is_alive() {
@@ -113,10 +124,11 @@ impl<'a> Rules<'a> {
         };
         all(users.iter().map(|user| match *user {
             User::Cluster { cluster, .. } if self.retry_ends_cluster(cluster)? => Ok(()),
-            User::Cluster { cluster, .. } if cluster.is_ending() => Err(self.lives(cluster)),
+            User::Cluster { cluster, .. } if cluster.is_ending() => Err(self.objection_to_live_cluster(cluster)),
             User::Cluster { cluster, .. } => in_use(&format!("cluster {}", cluster.name)),
             User::Instance { instance, .. } => is_no_compute(instance),
-            // Another account's instances and clusters show only through their ENIs, as do those that EC2 hides.
+            // Another account's instances and clusters can be seen only through their ENIs. The same goes for instances
+            // that EC2 hides.
             User::Interface(eni) if self.in_this_account(eni.account.as_ref()).is_err() => in_use(&eni.id),
             User::Interface(eni) => match eni.instance().filter(|id| !is_listed(id)) {
                 Some(id) => self.inventory.owners.instances.find(id)?.map_or_else(|| in_use(id), is_no_compute),
@@ -126,8 +138,9 @@ impl<'a> Rules<'a> {
         }))
     }
 
-    /// A cluster is waited for while it is being deleted, or another stack's deletion is about to come to it.
-    pub fn lives(&self, cluster: &Cluster) -> Objection {
+    /// The objection that a living cluster raises. It is a wait if the cluster is being deleted, or if another stack's
+    /// deletion is about to reach it. Otherwise it is a keep.
+    pub fn objection_to_live_cluster(&self, cluster: &Cluster) -> Objection {
         let is_own = self.deletion.tree().is_some_and(|tree| tree.will_delete_cluster(&cluster.name));
         let root = cluster.tags.stack().filter(|_| !cluster.is_ending() && !is_own);
         let root = root.and_then(|stack| self.inventory.root_of(stack).ok()?);

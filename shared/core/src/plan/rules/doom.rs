@@ -1,6 +1,6 @@
-//! Which resources are doomed: somebody is deleting them. This file is the only source of that finding.
+//! Decides which resources are doomed, which means that somebody is deleting them. No other file decides that.
 //!
-//! A resource with the keep tag is never doomed, and a stack's resource is doomed only by that stack.
+//! A resource with the keep tag is never doomed, and a stack's resource can be doomed only by that stack.
 
 use itertools::Itertools;
 
@@ -15,10 +15,10 @@ use crate::plan::deletion::{Deletion, NetworkPart, PartKind};
 use crate::plan::intent::Intent;
 use crate::plan::objection::{Judged, Objection};
 use crate::plan::users::Resource;
-use crate::recognise::{self, GroupMaker, Owner, is_owned_by};
+use crate::recognise::{self, GroupMaker, OwningCluster, is_owned_by};
 use crate::target::Target;
 
-/// A cluster whose deletion began a short while before AWS refused to delete a resource of its VPC.
+/// The state of a cluster whose deletion began shortly before AWS refused to delete a resource in its VPC.
 pub(in crate::plan) enum Teardown<'a> {
     /// The cluster is still being deleted.
     Ending(&'a Cluster),
@@ -32,13 +32,13 @@ impl<'a> Rules<'a> {
     pub fn doom_of(&self, part: NetworkPart<'a>) -> Judged<Option<Doom<'a>>> {
         match part.kind {
             PartKind::Group(group) => self.doom_of_group(group),
-            _ => Ok(self.deleter_of_network(part)?.map(|by| Doom { by, forecast: part.resource() })),
+            _ => Ok(self.deleter_of_network(part)?.map(|by| Doom { by, affects: part.resource() })),
         }
     }
 
     /// Who is deleting a subnet, a VPC or the attachment of a gateway.
     fn deleter_of_network(&self, part: NetworkPart<'a>) -> Judged<Option<Deleter>> {
-        // The keep tag on a VPC is left to the gate, which names it for each thing in that VPC.
+        // A VPC with the keep tag is left to the gate, which then reports that tag for each thing in the VPC.
         if part.tags.say_keep() && !matches!(part.kind, PartKind::Vpc) {
             return Ok(None);
         }
@@ -50,17 +50,18 @@ impl<'a> Rules<'a> {
             return Ok(None);
         }
         let is_claimed = self.is_in_output(part.id) || self.goes_with_cluster(part)?;
-        // An old log, or a flag that was meant for one cluster, must not reach another cluster that lives there.
-        let has_no_cluster = || self.owners.clusters.living_in(part.vpc).map(|living| living.is_empty());
-        if self.is_vouched_for(part.id) || (is_claimed && has_no_cluster()?) {
+        // A log may be old, and a flag is meant for one cluster. So neither dooms a network in which another cluster
+        // lives.
+        let has_no_cluster = || self.ownership.clusters.living_in(part.vpc).map(|living| living.is_empty());
+        if self.has_being_deleted_flag(part.id) || (is_claimed && has_no_cluster()?) {
             return Ok(Some(Deleter::Operator));
         }
         Ok(self.is_refused_in_teardown(part)?.then_some(Deleter::RefusedCalls))
     }
 
     pub fn doom_of_group(&self, group: &'a SecurityGroup) -> Judged<Option<Doom<'a>>> {
-        let alone = |by| Ok(Some(Doom { by, forecast: Resource::Group(group) }));
-        let with_its_vpc = Ok(Some(Doom { by: Deleter::Operator, forecast: Resource::Vpc(&group.vpc) }));
+        let alone = |by| Ok(Some(Doom { by, affects: Resource::Group(group) }));
+        let with_its_vpc = Ok(Some(Doom { by: Deleter::Operator, affects: Resource::Vpc(&group.vpc) }));
         if group.tags.say_keep() {
             return Ok(None);
         }
@@ -71,19 +72,25 @@ impl<'a> Rules<'a> {
             return Ok(None);
         }
         let is_in_output = self.is_in_output(&group.id);
-        // An `apply` also deletes groups, and a log may be old. So output counts only where a cluster has died.
-        let is_dead_clusters = is_in_output && self.is_any_dead(Owner::of(&group.tags).cluster(), &group.vpc)?;
-        if self.is_vouched_for(&group.id) || is_dead_clusters || self.goes_with_cluster(NetworkPart::group(group))? {
+        // An `apply` deletes groups too, and a log may be old. So the tool's output dooms a group only where a cluster
+        // has died.
+        let belongs_to_dead_cluster =
+            is_in_output && self.is_any_dead(OwningCluster::of(&group.tags).cluster(), &group.vpc)?;
+        if self.has_being_deleted_flag(&group.id)
+            || belongs_to_dead_cluster
+            || self.goes_with_cluster(NetworkPart::group(group))?
+        {
             return alone(Deleter::Operator);
         }
         let is_in_dead_vpc = is_in_output && self.has_dead_cluster(&group.vpc)?;
-        if is_in_dead_vpc || (self.is_a_persons(group) && self.operator_deletes_vpc(&group.vpc)?) {
+        if is_in_dead_vpc || (self.is_made_by_person(group) && self.operator_deletes_vpc(&group.vpc)?) {
             return with_its_vpc;
         }
         if self.is_refused_in_teardown(NetworkPart::group(group))? { alone(Deleter::RefusedCalls) } else { Ok(None) }
     }
 
-    /// Whether the job's own stack is being deleted, and CloudFormation has begun on this resource or failed on it.
+    /// Whether the job's own stack is being deleted, and CloudFormation has started to delete this resource or has
+    /// failed to.
     fn stack_has_reached(&self, kind: &str, id: &str) -> Known<bool> {
         let Some(tree) = self.deletion.tree().filter(|tree| tree.root().is_being_deleted()) else { return Ok(false) };
         match self.moment {
@@ -92,7 +99,8 @@ impl<'a> Rules<'a> {
         }
     }
 
-    /// EKS makes a remote access group for a nodegroup and deletes it with that, so the group is in no stack.
+    /// Whether the group is the remote access group of a nodegroup that the job's deletion is deleting. EKS creates and
+    /// deletes that group itself, so it is in no stack.
     fn goes_with_nodegroup(&self, group: &SecurityGroup) -> Known<bool> {
         let has_it = |nodegroup: &Nodegroup| {
             nodegroup.remote_access_group.as_ref() == Some(&group.id)
@@ -112,7 +120,7 @@ impl<'a> Rules<'a> {
     }
 
     /// Whether `--being-deleted` was given for this resource.
-    fn is_vouched_for(&self, id: &str) -> bool {
+    fn has_being_deleted_flag(&self, id: &str) -> bool {
         let (stated, intent) = (&self.input.settings.stated, self.input.intent);
         stated.being_deleted && intent.counts_flags() && self.input.target.network_resources().contains(&id)
     }
@@ -122,29 +130,34 @@ impl<'a> Rules<'a> {
         self.input.intent.counts_output() && self.input.settings.stated.by_tool.contains(id)
     }
 
-    /// Whether `--with-vpc` or `--with-groups` covers this resource. Both take effect once the job's cluster is dead.
+    /// Whether `--with-vpc` or `--with-groups` covers this resource. Both flags take effect only once the job's cluster
+    /// is dead.
     fn goes_with_cluster(&self, part: NetworkPart<'a>) -> Judged<bool> {
         let Deletion::Cluster { name, vpcs } = self.deletion else { return Ok(false) };
         let stated = &self.input.settings.stated;
         let is_covered = match part.kind {
-            PartKind::Group(group) => stated.with_groups && self.is_a_persons(group) && is_owned_by(part.tags, name),
-            PartKind::Vpc => stated.with_vpc && (vpcs.len() == 1 || self.was_read_in(name, part.vpc)),
+            PartKind::Group(group) => {
+                stated.with_groups && self.is_made_by_person(group) && is_owned_by(part.tags, name)
+            }
+            PartKind::Vpc => stated.with_vpc && (vpcs.len() == 1 || self.was_seen_alive_in(name, part.vpc)),
             PartKind::Subnet(_) | PartKind::Gateway => false,
         };
         if !is_covered || !self.input.intent.counts_flags() || !vpcs.contains(&part.vpc) {
             return Ok(false);
         }
-        // The VPC's own doom is what is being asked, so it cannot be the proof that the cluster is dead.
+        // This call is deciding whether the VPC is doomed, so a doomed VPC cannot serve as the proof that the cluster
+        // is dead.
         is_proved(self.prove_dead(part.vpc, name, || Ok(false)))
     }
 
-    fn was_read_in(&self, name: &str, vpc: &str) -> bool {
+    fn was_seen_alive_in(&self, name: &str, vpc: &str) -> bool {
         let mut seen = self.input.memory.clusters.iter();
         seen.any(|record| record.name == name && record.vpc == vpc && record.created_at.is_some())
     }
 
-    /// Whether a person's tool made the group, as far as anything shows.
-    pub fn is_a_persons(&self, group: &SecurityGroup) -> bool {
+    /// Whether the group seems to come from a person or their tool: no AWS service, controller or stack is known to
+    /// have made it.
+    pub fn is_made_by_person(&self, group: &SecurityGroup) -> bool {
         recognise::of_group(group) == GroupMaker::Unknown
             && group.name != "default"
             && group.tags.stack().is_none()
@@ -152,18 +165,19 @@ impl<'a> Rules<'a> {
     }
 
     fn is_any_dead<'n>(&self, clusters: impl IntoIterator<Item = &'n str>, vpc: &str) -> Judged<bool> {
-        let answers = clusters.into_iter().map(|name| is_proved(self.dead(vpc, name))).collect_vec();
+        let answers = clusters.into_iter().map(|name| is_proved(self.cluster_is_dead(vpc, name))).collect_vec();
         if answers.contains(&Ok(true)) { Ok(true) } else { answers.into_iter().try_fold(false, |_, answer| answer) }
     }
 
     /// Whether any cluster that is on record in this VPC, or that left a group there, is dead.
     fn has_dead_cluster(&self, vpc: &str) -> Judged<bool> {
-        self.is_any_dead(self.owners.clusters.names_in(vpc)?.iter().map(String::as_str), vpc)
+        self.is_any_dead(self.ownership.clusters.names_in(vpc)?.iter().map(String::as_str), vpc)
     }
 
-    /// Whether the operator says that the VPC goes. Its subnets, gateways, route tables and people's groups then do.
+    /// Whether the operator says that the VPC is being deleted. Its subnets, gateways, route tables and the groups that
+    /// people made are then being deleted too.
     pub fn operator_deletes_vpc(&self, vpc: &str) -> Judged<bool> {
-        if !(self.is_vouched_for(vpc) || self.is_in_output(vpc) || self.input.settings.stated.with_vpc) {
+        if !(self.has_being_deleted_flag(vpc) || self.is_in_output(vpc) || self.input.settings.stated.with_vpc) {
             return Ok(false);
         }
         Ok(self.doom_of_vpc(vpc)?.is_some_and(|doom| doom.by == Deleter::Operator))
@@ -179,13 +193,14 @@ impl<'a> Rules<'a> {
             let mut placed = attachments.filter_map(|it| Some((it, tree.attached_vpc(&it.id)?)));
             let Some((attachment, vpc)) = placed.find(|(_, its_vpc)| *its_vpc == vpc) else { return Ok(None) };
             let is_reached = self.stack_has_reached(ATTACHMENT, &attachment.id)?;
-            return Ok(is_reached.then_some(Doom { by: Deleter::Service, forecast: Resource::Vpc(vpc) }));
+            return Ok(is_reached.then_some(Doom { by: Deleter::Service, affects: Resource::Vpc(vpc) }));
         }
         let mut gateways = self.claimed_parts()?.into_iter().filter(|it| matches!(it.kind, PartKind::Gateway));
         gateways.find(|gateway| gateway.vpc == vpc).map_or(Ok(None), |gateway| self.doom_of(gateway))
     }
 
-    /// The resources that the job's stack, its target or the operator's tool may be deleting. Not all are doomed.
+    /// The resources that may be doomed: those that the job's stack has reached, that its target names, or that the
+    /// operator's tool has printed.
     pub fn claimed_parts(&self) -> Known<Vec<NetworkPart<'a>>> {
         let resources = self.deletion.tree().into_iter().flat_map(|tree| tree.resources());
         let may_be_reached = |it: &&StackResource| it.is_begun() || (self.moment == Moment::AfterRetry && it.remains());
@@ -198,7 +213,8 @@ impl<'a> Rules<'a> {
         NetworkPart::find_all(self.inventory, ids.unique())
     }
 
-    /// Whether the VPC, its gateway's attachment or one of its subnets is doomed by more than refused calls.
+    /// Whether the VPC, its gateway's attachment or one of its subnets is doomed by stronger evidence than refused
+    /// calls.
     pub fn network_is_doomed(&self, vpc: &str) -> Judged<bool> {
         let subnets = self.claimed_parts()?.into_iter().filter(|it| matches!(it.kind, PartKind::Subnet(_)));
         let of_subnets = subnets.filter(|subnet| subnet.vpc == vpc).map(|subnet| self.doom_of(subnet));
@@ -207,8 +223,9 @@ impl<'a> Rules<'a> {
         Ok(dooms.into_iter().flatten().any(|doom| doom.by != Deleter::RefusedCalls))
     }
 
-    /// The groups, the subnet, the gateway's attachment and the VPC that an ENI holds directly, each with its doom.
-    /// Those that only refused calls doom are left out, since they open no rule about ENIs.
+    /// The doomed resources that an ENI holds directly, among its groups, its subnet, the gateway's attachment and the
+    /// VPC. A resource that is doomed only by refused calls is left out, because that is too little evidence for a
+    /// change to an ENI.
     pub fn doomed_held_by(&self, interface: &'a Interface) -> Judged<Vec<(String, Doom<'a>)>> {
         let vpc = interface.vpc.as_str();
         let groups = all_known(interface.groups.iter().map(|id| self.inventory.group(vpc, id)));
@@ -222,20 +239,20 @@ impl<'a> Rules<'a> {
             held.extend(self.doom_of_attachment(vpc)?.map(|doom| (format!("IGW|{vpc}"), doom)));
         }
         if self.operator_deletes_vpc(vpc)? {
-            held.push((vpc.to_owned(), Doom { by: Deleter::Operator, forecast: Resource::Vpc(vpc) }));
+            held.push((vpc.to_owned(), Doom { by: Deleter::Operator, affects: Resource::Vpc(vpc) }));
         }
         held.retain(|(_, doom)| doom.by != Deleter::RefusedCalls);
         Ok(held)
     }
 
-    /// Whether the job helps a deletion that somebody is known to have begun. A request or a refused call only names
-    /// its target, and anybody can cause either.
+    /// Whether the job helps a deletion that somebody is known to have begun. A request or a refused call is not
+    /// enough, because anybody in the account can cause either.
     pub fn deletion_is_certain(&self) -> Judged<bool> {
         match self.deletion {
             Deletion::Stack(tree) => Ok(tree.root().is_being_deleted()),
             Deletion::Nodegroup(_) => Ok(true),
             Deletion::Cluster { .. } => {
-                Ok(self.input.intent.is_operators() || matches!(self.input.target, Target::DeletedCluster(_)))
+                Ok(self.input.intent.is_from_operator() || matches!(self.input.target, Target::DeletedCluster(_)))
             }
             Deletion::Named(parts) => {
                 let dooms: Vec<_> = parts.iter().map(|part| self.doom_of(*part)).try_collect()?;
@@ -249,7 +266,7 @@ impl<'a> Rules<'a> {
         Ok(self.teardowns_refused(part)?.iter().any(|it| matches!(it, Teardown::Dooms { .. })))
     }
 
-    /// The teardowns that AWS's refusals to delete this resource may be part of.
+    /// The cluster teardowns that the refused calls to delete this resource may be part of.
     pub fn teardowns_refused(&self, part: NetworkPart<'a>) -> Known<Vec<Teardown<'a>>> {
         let id = part.id.to_owned();
         let target = match part.kind {
@@ -261,7 +278,8 @@ impl<'a> Rules<'a> {
             PartKind::Vpc => Target::Vpc { id },
             PartKind::Group(_) | PartKind::Gateway => return Ok(Vec::new()),
         };
-        // Until the refusals are read there are none, so that what holds the resource can be read meanwhile.
+        // Until the refusals have been read, the answer is that there are none. That lets the resource's blockers be
+        // read in the same round.
         let refusals = match self.inventory.job_of(&target) {
             Err(Unknown::NotRead) => JobState::default(),
             answer => answer?,
@@ -269,7 +287,7 @@ impl<'a> Rules<'a> {
         if refusals.refused_at.is_none() {
             return Ok(Vec::new());
         }
-        let (clusters, now) = (self.owners.clusters, self.inventory.read_at);
+        let (clusters, now) = (self.ownership.clusters, self.inventory.read_at);
         let takes_it = |name: &str| !matches!(part.kind, PartKind::Group(_)) || is_owned_by(part.tags, name);
         let recorded = self.inventory.records.clusters_in.get(part.vpc)?.clusters.iter();
         let mut teardowns = Vec::new();
@@ -288,7 +306,7 @@ impl<'a> Rules<'a> {
     }
 }
 
-/// Whether a cluster was proved dead. A fact that is missing stays an objection, and any other answer is a no.
+/// Turns a proof of death into a yes or a no. A fact that could not be read remains an objection.
 fn is_proved<T>(proof: Judged<T>) -> Judged<bool> {
     match proof {
         Ok(_) => Ok(true),

@@ -1,4 +1,5 @@
-//! GuardDuty's endpoint and group. They carry no cluster's name, so only the end of the VPC can condemn them.
+//! The rules for GuardDuty's endpoint and security group. Neither is tagged with a cluster, so they are removed only if
+//! their VPC is being deleted.
 
 use itertools::Itertools;
 
@@ -14,34 +15,34 @@ use crate::plan::users::Resource;
 use crate::recognise::{self, InterfaceMaker};
 
 impl<'a> Rules<'a> {
-    /// Only GuardDuty's endpoint is ever removed.
+    /// Proposes deleting an endpoint. GuardDuty's is the only endpoint that is ever removed.
     pub fn guardduty_endpoint(&self, endpoint: &'a Endpoint) -> Judged<Candidate<'a>> {
         stop_if(endpoint.state == "deleting", WaitReason::BeingReleased("PrivateLink"))?;
         stop_if(!recognise::is_guardduty_endpoint(endpoint), KeepReason::NeverRemoved)?;
-        self.unclaimed(&endpoint.id, &endpoint.tags, None)?;
+        self.has_no_other_owner(&endpoint.id, &endpoint.tags, None)?;
         let deleter = match self.deleter_of_whole_vpc(&endpoint.vpc)? {
             None if self.deletion.tree().is_none() => self.deleter_of_all(self.subnets_of(endpoint)?)?,
             deleter => deleter,
         };
-        self.guardduty(Change::DeleteEndpoint(endpoint), &endpoint.vpc, deleter)
+        self.guardduty_candidate(Change::DeleteEndpoint(endpoint), &endpoint.vpc, deleter)
     }
 
     pub fn guardduty_group(&self, group: &'a SecurityGroup) -> Judged<Candidate<'a>> {
-        self.unclaimed(&group.id, &group.tags, group.account.as_ref())?;
+        self.has_no_other_owner(&group.id, &group.tags, group.account.as_ref())?;
         let deleter = self.deleter_of_whole_vpc(&group.vpc)?;
-        self.once_unused(self.guardduty(Change::DeleteGroup(group), &group.vpc, deleter)?, group)
+        self.once_unused(self.guardduty_candidate(Change::DeleteGroup(group), &group.vpc, deleter)?, group)
     }
 
-    /// The deletion's own cluster and nodes are no bystanders. They are guarded all the same for as long as they run,
-    /// because their deletion may yet fail.
-    fn guardduty(&self, change: Change<'a>, vpc: &'a str, deleter: Option<Deleter>) -> Judged<Candidate<'a>> {
-        let doom = Doom { by: deleter.ok_or(KeepReason::VpcNotDoomed)?, forecast: Resource::Vpc(vpc) };
+    /// The deletion's own cluster and nodes are not bystanders. Even so, GuardDuty's things stay for as long as any of
+    /// them runs, because their deletion may yet fail and they would then go unmonitored.
+    fn guardduty_candidate(&self, change: Change<'a>, vpc: &'a str, deleter: Option<Deleter>) -> Judged<Candidate<'a>> {
+        let doom = Doom { by: deleter.ok_or(KeepReason::VpcNotDoomed)?, affects: Resource::Vpc(vpc) };
         self.no_compute_in(vpc)?;
         Ok(Candidate::new(change, Proof::VpcEmpty, Purpose::Finishes(doom)))
     }
 
-    /// With a stack, a doomed subnet is enough if the VPC goes with that same stack. With none, the VPC must be doomed,
-    /// or the operator must be deleting all its subnets.
+    /// Who is deleting the whole VPC. In a stack's job, a doomed subnet is enough if the same stack deletes the VPC.
+    /// Otherwise the VPC itself must be doomed, or the operator must be deleting all its subnets.
     pub fn deleter_of_whole_vpc(&self, vpc: &str) -> Judged<Option<Deleter>> {
         if self.deletion.tree().is_some() {
             let goes = self.network_is_doomed(vpc)? && self.deletion.deletes(self.inventory, Some(VPC), vpc)?;
@@ -57,8 +58,8 @@ impl<'a> Rules<'a> {
         }
     }
 
-    /// Returns `None` unless there are subnets and each is doomed. Refused calls are the weaker evidence, so they count
-    /// as the deleter of all if they are that of any.
+    /// Who is deleting all these subnets. `None` unless there is a subnet and each is doomed. If any of them is doomed
+    /// only by refused calls, that weaker evidence is the answer for all.
     fn deleter_of_all(&self, subnets: Vec<&'a Subnet>) -> Judged<Option<Deleter>> {
         let dooms = subnets.into_iter().map(|subnet| self.doom_of(NetworkPart::subnet(subnet))).collect_vec();
         let dooms: Vec<_> = dooms.into_iter().try_collect()?;
@@ -66,7 +67,7 @@ impl<'a> Rules<'a> {
         Ok(deleters.and_then(|all| all.into_iter().min_by_key(|deleter| *deleter != Deleter::RefusedCalls)))
     }
 
-    /// Is empty if EC2 does not list one of them.
+    /// The subnets that an endpoint is in. The list is empty if EC2 does not list one of them.
     fn subnets_of(&self, endpoint: &Endpoint) -> Judged<Vec<&'a Subnet>> {
         let interfaces = self.inventory.candidates.interfaces_in.get(&endpoint.vpc)?.iter();
         let its_own =

@@ -1,19 +1,19 @@
-//! Instances: those that are ending, Karpenter's, and everybody else's.
+//! The rules for instances: those that are ending, Karpenter's, and everybody else's.
 
 use super::Rules;
 use crate::inventory::Known;
 use crate::model::resource_type::NODEGROUP;
 use crate::model::{Instance, Nodegroup};
 use crate::plan::candidate::{Candidate, Change};
-use crate::plan::hindrance::{hang_of, hangs};
+use crate::plan::hang::{hang_of, hangs};
 use crate::plan::objection::{Judged, Objection, stop_if};
 use crate::plan::reasons::{KeepReason, WaitReason};
-use crate::recognise::{self, Owner};
+use crate::recognise::{self, OwningCluster};
 use crate::target::Target;
 
 impl<'a> Rules<'a> {
-    /// What AWS is already doing to end an instance, if anything.
-    pub fn ending(&self, instance: &Instance) -> Known<Option<WaitReason>> {
+    /// The reason to wait for an instance, if AWS is already ending it.
+    pub fn wait_if_ending(&self, instance: &Instance) -> Known<Option<WaitReason>> {
         if !instance.is_alive() {
             return Ok(Some(WaitReason::NodeEnding(instance.id.clone())));
         }
@@ -23,15 +23,16 @@ impl<'a> Rules<'a> {
         Ok(nodegroup.map(|it| WaitReason::NodegroupBusy { id, status: it.status.clone() }))
     }
 
-    /// An instance is waited for if AWS is ending it, and can otherwise go only as an orphan node.
-    pub fn for_instance(&self, instance: &'a Instance) -> Judged<Candidate<'a>> {
-        self.ending(instance)?.map_or_else(|| self.orphan_node(instance), |reason| Err(reason.into()))
+    /// Waits for an instance that AWS is ending. Any other instance can be removed only as an orphan node.
+    pub fn judge_instance(&self, instance: &'a Instance) -> Judged<Candidate<'a>> {
+        self.wait_if_ending(instance)?.map_or_else(|| self.orphan_node(instance), |reason| Err(reason.into()))
     }
 
-    /// The janitor never removes a nodegroup, but it waits for one that is being deleted or that another job helps.
-    pub fn for_nodegroup(&self, nodegroup: &Nodegroup) -> Objection {
+    /// The janitor never removes a nodegroup. It waits for one that is being deleted or that another job is helping,
+    /// and keeps any other.
+    pub fn objection_to_nodegroup(&self, nodegroup: &Nodegroup) -> Objection {
         let Nodegroup { id, status, created_at, .. } = nodegroup;
-        let is_being_helped = || match self.owners.stack_of_nodegroup(id)? {
+        let is_being_helped = || match self.ownership.stack_of_nodegroup(id)? {
             Some(stack) => self.is_another_deletion(stack),
             None => Ok(self.inventory.job_of(&Target::Nodegroup { id: id.clone(), created_at: *created_at })?.open),
         };
@@ -46,31 +47,34 @@ impl<'a> Rules<'a> {
         }
     }
 
-    /// Whether a nodegroup has been `DELETING` for too long, by the latest time at which its deletion may have begun.
+    /// Whether a nodegroup has been `DELETING` for too long, counted from the latest time at which its deletion may
+    /// have begun.
     pub fn hangs(&self, nodegroup: &Nodegroup) -> bool {
         let (intent, id) = (self.input.intent, nodegroup.id.to_string());
         let mut resources = self.deletion.tree().into_iter().flat_map(|tree| tree.remaining(NODEGROUP));
         let in_stack =
             resources.find(|resource| resource.id == id && !resource.has_failed()).and_then(|it| it.changed_at);
-        // A person may ask at any time. Any other job begins with the deletion that it follows.
+        // A job that an event opened begins with the deletion that it follows. An operator's job may begin at any time,
+        // so its start says nothing.
         let of_job = intent.naming().is_none().then(|| intent.called_at.unwrap_or(intent.began_at));
         hangs(nodegroup, in_stack.or(of_job), self.inventory.read_at)
     }
 
-    /// A Karpenter node that outlived its cluster, where the settings allow its end.
+    /// Proposes terminating a Karpenter node that has outlived its cluster, if the settings allow that.
     pub fn orphan_node(&self, instance: &'a Instance) -> Judged<Candidate<'a>> {
-        let owner = Owner::of(&instance.tags);
+        let owner = OwningCluster::of(&instance.tags);
         let (Some(vpc), Some(cluster)) = (&instance.vpc, owner.cluster()) else {
             return Err(KeepReason::InstanceAlive.into());
         };
         if !recognise::is_karpenter_node(instance) {
-            // Auto Mode ends its own nodes with the cluster. Nobody ends any other.
-            return Err(match self.inventory.cluster_in(cluster, vpc)?.map(|it| self.lives(it)) {
+            // Auto Mode terminates its own nodes with the cluster, so those are waited for. Nobody will terminate any
+            // other instance.
+            return Err(match self.inventory.cluster_in(cluster, vpc)?.map(|it| self.objection_to_live_cluster(it)) {
                 Some(Objection::Wait(_)) if instance.operator.is_none() => KeepReason::InstanceAlive.into(),
                 objection => objection.unwrap_or(KeepReason::InstanceAlive.into()),
             });
         }
-        self.unclaimed(&instance.id, &instance.tags, None)?;
+        self.has_no_other_owner(&instance.id, &instance.tags, None)?;
         let proof = self.owner_is_dead(vpc, &owner)?;
         let is_allowed = self.input.settings.terminate_orphan_nodes && self.deletion_is_certain()?;
         stop_if(!is_allowed, KeepReason::OrphanNode(cluster.into()))?;

@@ -1,6 +1,7 @@
-//! The rules of proof. Each returns a candidate with the proof that its subject is dead, or an objection.
+//! The rules of proof. Each returns either a candidate, with the proof that the thing is dead, or an objection.
 //!
-//! A rule asks about no veto, and removes nothing: both are the gate's. `docs/safety.md` lists the rules by these names.
+//! A rule does not check vetoes and cannot remove anything. The gate does both. `docs/safety.md` describes the rules
+//! for users.
 
 mod balancers;
 mod clusters;
@@ -33,13 +34,14 @@ pub(super) struct Rules<'a> {
     inventory: &'a Inventory,
     input: PlanInput<'a>,
     pub deletion: &'a Deletion<'a>,
-    pub owners: Ownership<'a>,
+    pub ownership: Ownership<'a>,
     moment: Moment,
-    /// What is known so far of each cluster's death, by VPC and name.
+    /// What has been found out so far about each cluster's death, by VPC and name.
     pub deaths: RefCell<BTreeMap<(String, String), Judged<Evidence>>>,
-    /// Whether each balancer serves nothing, by id. All that share a group ask that of each other.
+    /// Whether each load balancer serves nothing, by id. It is remembered because all the load balancers that share a
+    /// group ask this about each other.
     idleness: RefCell<BTreeMap<String, Judged>>,
-    /// By VPC, the nodes that an ENI in use names. Each of thousands of leaks may ask about its own.
+    /// By VPC, the nodes that an ENI in use names. It is remembered because each of thousands of leaked ENIs may ask.
     nodes_in_use: RefCell<BTreeMap<String, Rc<BTreeSet<&'a str>>>>,
 }
 
@@ -47,8 +49,8 @@ pub(super) struct Rules<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Moment {
     Now,
-    /// Once a retry has deleted the stack's own cluster and nodes, and has come to its network. No answer for this
-    /// moment is ever acted on: it only says what the janitor would remove then.
+    /// The moment at which a retry has deleted the stack's own cluster and nodes, and has reached its network. No
+    /// answer for this moment is ever acted on: it only says what the janitor would remove then.
     AfterRetry,
 }
 
@@ -58,7 +60,7 @@ impl<'a> Rules<'a> {
             inventory,
             input,
             deletion,
-            owners: Ownership::new(inventory, input, deletion.tree()),
+            ownership: Ownership::new(inventory, input, deletion.tree()),
             moment,
             deaths: RefCell::default(),
             idleness: RefCell::default(),
@@ -70,17 +72,18 @@ impl<'a> Rules<'a> {
         self.moment
     }
 
-    /// A call that AWS has refused for good is not made again until the job reopens.
-    pub fn not_refused_before(&self, id: &str) -> Judged {
-        match self.input.memory.refusal_of(id) {
+    /// Passes unless one of the janitor's own calls for this thing has failed for good. Such a call is not made again
+    /// until the job is reopened.
+    pub fn has_no_failed_call(&self, id: &str) -> Judged {
+        match self.input.memory.failed_call_for(id) {
             Some(it) if it.cause.contains("cannot be assumed") => Err(KeepReason::ServiceRoleGone.into()),
-            Some(it) => Err(KeepReason::CallRefused { action: it.action.clone(), code: it.code.clone() }.into()),
+            Some(it) => Err(KeepReason::CallFailed { action: it.action.clone(), code: it.code.clone() }.into()),
             None => Ok(()),
         }
     }
 
-    /// No other account and no stack owns it. A stack's resource is that stack's to delete.
-    fn unclaimed(&self, id: &str, tags: &Tags, account: Option<&String>) -> Judged {
+    /// Passes if neither another account nor a stack owns the thing. Only a stack may delete its own resources.
+    fn has_no_other_owner(&self, id: &str, tags: &Tags, account: Option<&String>) -> Judged {
         self.in_this_account(account)?;
         let retainer = self.deletion.tree().filter(|tree| tree.retains(id));
         match (retainer, tags.stack()) {
@@ -104,7 +107,8 @@ impl<'a> Rules<'a> {
         Ok(target != *self.input.target && (root.status == DELETE_IN_PROGRESS || self.inventory.job_of(&target)?.open))
     }
 
-    /// In a shared VPC other accounts' things can be seen, and their owners cannot.
+    /// Passes unless another account owns the thing. In a shared VPC other accounts' ENIs and groups can be seen, but
+    /// the resources that use them cannot.
     pub fn in_this_account(&self, account: Option<&String>) -> Judged {
         match account.filter(|account| **account != self.inventory.account) {
             Some(account) => Err(KeepReason::OtherAccount(account.clone()).into()),

@@ -2,13 +2,14 @@
 
 use chrono::TimeDelta;
 
-use super::{Scope, Subject};
+use super::{Scope, StartKind};
 use crate::Time;
-use crate::cluster::record::ClusterRecord;
 use crate::inventory::Known;
+use crate::model::ClusterRecord;
 use crate::model::*;
 use crate::plan::deletion::Deletion;
-use crate::plan::hindrance::{Hindrance, hang_of};
+use crate::plan::hang::hang_of;
+use crate::plan::hindrance::Hindrance;
 use crate::plan::input::Phase;
 use crate::plan::intent::Naming;
 use crate::plan::reasons::KeepReason;
@@ -21,9 +22,7 @@ const DELETION_SHOWS_WITHIN: TimeDelta = TimeDelta::seconds(60);
 impl<'a> Scope<'a> {
     pub(super) fn add_deleted_cluster(&mut self, record: &'a ClusterRecord) -> Known<()> {
         match self.inventory.cluster_in(&record.name, &record.vpc)? {
-            Some(cluster) if is_another_incarnation(cluster.created_at, record.created_at) => {
-                self.phase = Phase::Foreign
-            }
+            Some(cluster) if is_recreated(cluster.created_at, record.created_at) => self.phase = Phase::Foreign,
             Some(cluster) if !cluster.is_ending() => self.await_deletion(),
             _ => self.add_leftovers()?,
         }
@@ -33,8 +32,8 @@ impl<'a> Scope<'a> {
     pub(super) fn add_named_cluster(&mut self, name: &'a str) -> Known<()> {
         self.add_leftovers()?;
         match self.inventory.cluster(name)? {
-            Some(cluster) if self.roots.is_empty() && !cluster.is_ending() => self.add_live_cluster(cluster),
-            None if self.input.intent.is_operators() => {
+            Some(cluster) if self.starts.is_empty() && !cluster.is_ending() => self.add_live_cluster(cluster),
+            None if self.input.intent.is_from_operator() => {
                 let hindrances = Hindrance::of_cluster(self.inventory, name)?.into_iter();
                 let is_of_rolled_back_stack = |hindrance: &Hindrance<'_>| matches!(hindrance, Hindrance::RolledBackStack(it) | Hindrance::TerminationProtection(it) if it.is_rolled_back());
                 self.add_hindrances(name, hindrances.filter(is_of_rolled_back_stack));
@@ -44,8 +43,9 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// A tool's last lines often name nothing but the cluster, so a person who asks about a live one is told what AWS
-    /// would refuse its deletion for. Without an error to go by, only a part that has failed or hangs shows a destroy.
+    /// A tool's last lines often name nothing but the cluster. So a person who asks about a live cluster is told why
+    /// AWS would refuse to delete it. If they gave no error text, only a stack or nodegroup that has failed or hangs
+    /// shows that a destroy was tried.
     fn add_live_cluster(&mut self, cluster: &'a Cluster) -> Known<()> {
         let (name, now) = (cluster.name.as_str(), self.inventory.read_at);
         if let Some(naming) = self.input.intent.naming() {
@@ -55,12 +55,12 @@ impl<'a> Scope<'a> {
                 causes.retain(|it| matches!(it, Hindrance::FailedStack(_) | Hindrance::Nodegroup(_)));
             } else if causes.is_empty() {
                 let lives =
-                    Subject::Settled(Box::new(Thing::cluster(name)), KeepReason::ClusterAlive(name.into()).into());
-                self.add_root("Cluster", name, name, lives);
+                    StartKind::Decided(Box::new(Thing::cluster(name)), KeepReason::ClusterAlive(name.into()).into());
+                self.add_start("Cluster", name, name, lives);
             }
             self.add_hindrances(name, causes);
         }
-        if self.roots.is_empty() {
+        if self.starts.is_empty() {
             self.phase = Phase::NoDeletion(format!("cluster {name} is {}: nobody is deleting it", cluster.status));
         }
         Ok(())
@@ -69,11 +69,13 @@ impl<'a> Scope<'a> {
     fn add_hindrances(&mut self, cluster: &str, hindrances: impl IntoIterator<Item = Hindrance<'a>>) {
         for hindrance in hindrances {
             let objection = match hindrance {
-                // A deployed janitor waits for a nodegroup that another of its jobs is helping.
-                Hindrance::Nodegroup(it) if !self.input.intent.is_operators() => self.gate.rules.for_nodegroup(it),
+                // The deployed janitor waits for a nodegroup that another of its jobs is helping.
+                Hindrance::Nodegroup(it) if !self.input.intent.is_from_operator() => {
+                    self.gate.rules.objection_to_nodegroup(it)
+                }
                 _ => hindrance.reason(self.inventory.read_at).into(),
             };
-            self.add_root("Cluster", cluster, cluster, Subject::Settled(Box::new(hindrance.thing()), objection));
+            self.add_start("Cluster", cluster, cluster, StartKind::Decided(Box::new(hindrance.thing()), objection));
         }
     }
 
@@ -85,8 +87,8 @@ impl<'a> Scope<'a> {
                 self.phase = Phase::Running;
                 self.watch_cluster(ending);
             }
-            let subject = Subject::Leftovers { cluster, vpc, ending: ending.is_some() };
-            self.add_root(&format!("Cluster {cluster} in"), vpc, cluster, subject);
+            let kind = StartKind::Leftovers { cluster, vpc, ending: ending.is_some() };
+            self.add_start(&format!("Cluster {cluster} in"), vpc, cluster, kind);
         }
         for vpc in vpcs {
             self.add_what_goes_with_cluster(cluster, vpc);
@@ -98,8 +100,8 @@ impl<'a> Scope<'a> {
         self.watch.moving.add(Probe::Cluster { name: cluster.name.clone(), status: cluster.status.clone() });
     }
 
-    /// EKS's refusal dooms nothing and proves nothing, and most refusals pass by themselves. So only a nodegroup that has
-    /// failed or hangs is named, and what the refusal itself blames.
+    /// A refused `DeleteCluster` dooms nothing and proves nothing, and most such refusals pass by themselves. So the
+    /// job names only a nodegroup that has failed or hangs, and what the refusal's message blames.
     pub(super) fn add_refused_cluster(
         &mut self,
         name: &'a str,
@@ -119,7 +121,7 @@ impl<'a> Scope<'a> {
             }
             self.add_hindrances(name, lasting);
         }
-        if self.roots.is_empty() {
+        if self.starts.is_empty() {
             self.phase = Phase::Foreign;
         }
         Ok(())
@@ -127,26 +129,26 @@ impl<'a> Scope<'a> {
 
     pub(super) fn add_nodegroup(&mut self, id: &'a NodegroupId, created_at: Option<Time>) -> Known<()> {
         let found = self.inventory.subjects.nodegroup.get(id)?.as_ref();
-        let Some(nodegroup) = found.filter(|it| !is_another_incarnation(it.created_at, created_at)) else {
+        let Some(nodegroup) = found.filter(|it| !is_recreated(it.created_at, created_at)) else {
             self.phase = Phase::Finished;
             return Ok(());
         };
-        let is_operators = self.input.intent.is_operators();
-        if let Some(root) = self.gate.rules.owners.root_of_nodegroup(id)?.filter(|root| root.is_being_deleted()) {
+        let is_from_operator = self.input.intent.is_from_operator();
+        if let Some(root) = self.gate.rules.ownership.root_of_nodegroup(id)?.filter(|root| root.is_being_deleted()) {
             let cause = format!("nodegroup {id} goes with stack {}: give that with --stack", root.name);
-            self.phase = if is_operators { Phase::NoDeletion(cause) } else { Phase::Foreign };
+            self.phase = if is_from_operator { Phase::NoDeletion(cause) } else { Phase::Foreign };
             return Ok(());
         }
         if nodegroup.is_ending() {
             self.phase = Phase::Running;
             self.watch.still.add(Probe::Nodegroup { id: id.clone(), status: nodegroup.status.clone() });
             if self.gate.rules.hangs(nodegroup) {
-                let hangs = Subject::Settled(Box::new(Thing::nodegroup(id)), hang_of(nodegroup).into());
-                self.add_root("Nodegroup", &id.to_string(), &id.to_string(), hangs);
+                let hangs = StartKind::Decided(Box::new(Thing::nodegroup(id)), hang_of(nodegroup).into());
+                self.add_start("Nodegroup", &id.to_string(), &id.to_string(), hangs);
             }
         } else if nodegroup.failed_to_delete() {
             self.await_own_retry();
-        } else if is_operators {
+        } else if is_from_operator {
             self.phase = Phase::NoDeletion(format!("nodegroup {id} is {}: nobody is deleting it", nodegroup.status));
         } else {
             self.await_deletion();

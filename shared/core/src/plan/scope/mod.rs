@@ -1,6 +1,6 @@
 //! What a job is about: the state of its deletion, and the resources from which to look for blockers.
 //!
-//! Nothing here allows a change. A resource that is left out only leaves its blockers unseen.
+//! Nothing here allows a change. If a resource is left out, its blockers only go unseen.
 
 mod eks;
 mod named;
@@ -9,9 +9,10 @@ mod stack;
 use super::deletion::{Deletion, NetworkPart, PartKind};
 use super::gate::Gate;
 use super::input::{Phase, PlanInput, Stuck};
+use super::kind::Kind;
 use super::objection::Objection;
 use super::reasons::Veto;
-use super::thing::{Detail, Kind, Thing};
+use super::thing::{Detail, Thing};
 use crate::inventory::{Inventory, Known, Unknown};
 use crate::model::*;
 use crate::target::Target;
@@ -19,14 +20,14 @@ use crate::tree::Tree;
 use crate::watch::Watch;
 
 /// Where a chain of blockers begins.
-pub(super) struct Root<'a> {
+pub(super) struct ChainStart<'a> {
     pub stuck: Stuck,
-    /// The physical id of the stack resource, or the id of the nodegroup, that this holds up.
+    /// The physical id of the stack resource, or the id of the nodegroup, whose deletion depends on this chain.
     pub resource: String,
-    pub subject: Subject<'a>,
+    pub kind: StartKind<'a>,
 }
 
-pub(super) enum Subject<'a> {
+pub(super) enum StartKind<'a> {
     Group(&'a SecurityGroup),
     Subnet(&'a Subnet),
     Vpc(&'a str),
@@ -44,12 +45,12 @@ pub(super) enum Subject<'a> {
         vpc: &'a str,
         ending: bool,
     },
-    /// Nothing is looked at on its behalf: it is itself the finding.
-    Settled(Box<Thing>, Objection),
+    /// No blockers are looked for, because the resource is itself the finding, with this objection.
+    Decided(Box<Thing>, Objection),
 }
 
-impl<'a> Subject<'a> {
-    /// The VPC that it is, or is in.
+impl<'a> StartKind<'a> {
+    /// The VPC that the resource is, or is in.
     pub fn vpc(&self) -> Option<&'a str> {
         match *self {
             Self::Group(SecurityGroup { vpc, .. }) | Self::Subnet(Subnet { vpc, .. }) => Some(vpc),
@@ -64,25 +65,26 @@ pub(super) struct Scope<'a> {
     input: PlanInput<'a>,
     gate: &'a Gate<'a>,
     pub phase: Phase,
-    pub roots: Vec<Root<'a>>,
+    pub starts: Vec<ChainStart<'a>>,
     pub watch: Watch,
 }
 
 impl<'a> Scope<'a> {
-    /// `unknown` is why the state of the deletion could not be read, if it could not.
+    /// `unknown` is why the state of the deletion could not be read. It is `None` if the state was read.
     pub fn of(inventory: &'a Inventory, input: PlanInput<'a>, gate: &'a Gate<'a>, unknown: Option<&Unknown>) -> Self {
         let mut scope =
-            Self { inventory, input, gate, phase: Phase::Stopped, roots: Vec::new(), watch: Watch::default() };
+            Self { inventory, input, gate, phase: Phase::Stopped, starts: Vec::new(), watch: Watch::default() };
         let outcome = unknown.map_or_else(|| scope.add_target(), |unknown| Err(unknown.clone()));
         if let Err(unknown) = outcome {
             let thing = thing_of(input.target);
             let (id, label) = (thing.id.clone(), thing.what.clone());
-            scope.roots.clear();
-            scope.add_root(&label, &id, "", Subject::Settled(Box::new(thing), unknown.into()));
+            scope.starts.clear();
+            scope.add_start(&label, &id, "", StartKind::Decided(Box::new(thing), unknown.into()));
         }
-        // Where all the ENIs of a VPC are read anyway, those of a group need no call of their own.
-        for subject in scope.subjects().filter(|it| !matches!(it, Subject::Group(_) | Subject::NextVpc(_))) {
-            if let Some(vpc) = subject.vpc() {
+        // If all the ENIs of a VPC will be read anyway, asking for them first saves a separate call for those of each
+        // group.
+        for kind in scope.start_kinds().filter(|it| !matches!(it, StartKind::Group(_) | StartKind::NextVpc(_))) {
+            if let Some(vpc) = kind.vpc() {
                 inventory.candidates.interfaces_in.prefetch(vpc);
             }
         }
@@ -117,20 +119,20 @@ impl<'a> Scope<'a> {
         self.gate.rules.deletion
     }
 
-    /// The target, if that is a stack.
+    /// The job's stack, if its target is a stack.
     pub fn tree(&self) -> Option<&'a Tree<'a>> {
         self.deletion().tree()
     }
 
-    fn add_root(&mut self, label: &str, id: &str, resource: &str, subject: Subject<'a>) {
-        self.roots.push(Root {
+    fn add_start(&mut self, label: &str, id: &str, resource: &str, kind: StartKind<'a>) {
+        self.starts.push(ChainStart {
             stuck: Stuck { id: id.into(), label: label.into() },
             resource: resource.into(),
-            subject,
+            kind,
         });
     }
 
-    /// For an EC2 resource with no stack.
+    /// Starts a chain at an EC2 resource that is in no stack.
     fn add_part(&mut self, part: NetworkPart<'a>) {
         let label = match part.kind {
             PartKind::Group(_) => "Security group",
@@ -138,28 +140,28 @@ impl<'a> Scope<'a> {
             PartKind::Gateway => "Internet gateway",
             PartKind::Vpc => "VPC",
         };
-        self.roots.retain(|root| root.resource != part.id);
-        self.add_root(label, part.id, part.id, subject_of(part));
+        self.starts.retain(|start| start.resource != part.id);
+        self.add_start(label, part.id, part.id, start_kind_of(part));
     }
 
-    /// So that each blocker is shown under the narrowest thing that it holds.
+    /// Sorts the chains so that each blocker is shown under the narrowest resource that it holds.
     fn put_narrowest_first(&mut self) {
-        self.roots.sort_by_key(|root| match root.subject {
-            Subject::Attachment(_) => 1,
-            Subject::Vpc(_) | Subject::NextVpc(_) => 2,
+        self.starts.sort_by_key(|start| match start.kind {
+            StartKind::Attachment(_) => 1,
+            StartKind::Vpc(_) | StartKind::NextVpc(_) => 2,
             _ => 0,
         });
     }
 
-    pub fn subjects(&self) -> impl Iterator<Item = &Subject<'a>> {
-        self.roots.iter().map(|root| &root.subject)
+    pub fn start_kinds(&self) -> impl Iterator<Item = &StartKind<'a>> {
+        self.starts.iter().map(|start| &start.kind)
     }
 
     pub fn starts_from_group(&self, id: &str) -> bool {
-        self.subjects().any(|subject| matches!(subject, Subject::Group(group) if group.id == id))
+        self.start_kinds().any(|kind| matches!(kind, StartKind::Group(group) if group.id == id))
     }
 
-    /// The job's own stack is still to delete this EC2 resource, which makes it no blocker.
+    /// Whether the job's own stack is still to delete this EC2 resource. Such a resource is not a blocker.
     pub fn stack_will_delete(&self, id: &str) -> bool {
         self.tree().is_some_and(|tree| tree.will_delete(id))
     }
@@ -173,20 +175,20 @@ impl<'a> Scope<'a> {
     }
 }
 
-/// A resource with the keep tag is not meant to go, so nothing is cleared out of its way.
-fn unless_kept<'a>(tags: &Tags, thing: impl FnOnce() -> Thing, subject: Subject<'a>) -> Subject<'a> {
-    if tags.say_keep() { Subject::Settled(Box::new(thing().tagged(tags)), Veto::KeepTag.into()) } else { subject }
+/// A resource with the keep tag is not meant to be deleted, so nothing is cleared out of its way.
+fn unless_kept<'a>(tags: &Tags, thing: impl FnOnce() -> Thing, kind: StartKind<'a>) -> StartKind<'a> {
+    if tags.say_keep() { StartKind::Decided(Box::new(thing().tagged(tags)), Veto::KeepTag.into()) } else { kind }
 }
 
-fn subject_of(part: NetworkPart<'_>) -> Subject<'_> {
+fn start_kind_of(part: NetworkPart<'_>) -> StartKind<'_> {
     match part.kind {
-        PartKind::Group(group) => unless_kept(part.tags, || Thing::group(group), Subject::Group(group)),
-        PartKind::Subnet(subnet) => unless_kept(part.tags, || Thing::subnet(part.id), Subject::Subnet(subnet)),
+        PartKind::Group(group) => unless_kept(part.tags, || Thing::group(group), StartKind::Group(group)),
+        PartKind::Subnet(subnet) => unless_kept(part.tags, || Thing::subnet(part.id), StartKind::Subnet(subnet)),
         PartKind::Gateway => {
             let thing = || Thing::component(part.id, ComponentKind::InternetGateway);
-            unless_kept(part.tags, thing, Subject::Attachment(part.vpc))
+            unless_kept(part.tags, thing, StartKind::Attachment(part.vpc))
         }
-        PartKind::Vpc => Subject::Vpc(part.id),
+        PartKind::Vpc => StartKind::Vpc(part.id),
     }
 }
 

@@ -1,6 +1,6 @@
 //! The scope of EC2 resources with no stack: those that somebody names, and those that go with them or with a cluster.
 
-use super::{Scope, Subject};
+use super::{Scope, StartKind};
 use crate::plan::candidate::Deleter;
 use crate::plan::deletion::{Deletion, NetworkPart, PartKind};
 use crate::plan::input::Phase;
@@ -25,35 +25,36 @@ impl<'a> Scope<'a> {
         }
         match parts.last() {
             Some(part) => self.add_or_name_failure(part.vpc, |scope| scope.add_rest_of_vpc(part.vpc)),
-            None if self.roots.is_empty() => self.phase = Phase::Finished,
+            None if self.starts.is_empty() => self.phase = Phase::Finished,
             None => {}
         }
     }
 
-    /// A destroy that got past these resources would fail next on what else a dead cluster left in their VPC.
+    /// Adds what dead clusters have left in the VPC. A destroy that got past the named resources would fail on those
+    /// next.
     fn add_dead_clusters(&mut self, vpc: &'a str) {
         let rules = &self.gate.rules;
         if !self.input.settings.stated.by_tool.is_empty() {
-            // Asking about a name puts it among the job's dead clusters, if it is one.
-            for name in rules.owners.clusters.names_in(vpc).iter().flatten() {
-                let _ = rules.dead(vpc, name);
+            for name in rules.ownership.clusters.names_in(vpc).iter().flatten() {
+                rules.record_if_dead(vpc, name);
             }
         }
         for cluster in &self.input.memory.dead_clusters {
-            let subject = Subject::Leftovers { cluster, vpc, ending: false };
-            self.add_root(&format!("Cluster {cluster} in"), vpc, cluster, subject);
+            let kind = StartKind::Leftovers { cluster, vpc, ending: false };
+            self.add_start(&format!("Cluster {cluster} in"), vpc, cluster, kind);
         }
     }
 
-    /// Refused calls doom a resource only once its cluster has gone and AWS has refused again.
+    /// Refused calls doom a resource only once its cluster has gone and AWS has refused again, so the job watches for
+    /// both.
     fn await_teardowns(&mut self, part: NetworkPart<'a>) {
         let rules = &self.gate.rules;
         for teardown in rules.teardowns_refused(part).into_iter().flatten() {
             match teardown {
                 Teardown::Ending(cluster) => self.watch_cluster(cluster),
                 Teardown::AwaitsRefusals { cluster, gone_at } => {
-                    // Asking puts the cluster's death on record, and refusals count from then.
-                    let _ = rules.dead(part.vpc, cluster);
+                    // Refusals count from the time at which the death is recorded.
+                    rules.record_if_dead(part.vpc, cluster);
                     self.watch.wake_on_refusal_after = Some(gone_at.unwrap_or(self.inventory.read_at));
                 }
                 Teardown::Dooms { .. } => {}
@@ -61,9 +62,10 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// What an operator says of a network counts once no cluster lives in it, so the job waits if all are ending.
+    /// The operator's word dooms a network only once no cluster lives in it. So the job waits if all the clusters there
+    /// are being deleted.
     fn await_ending_clusters(&mut self, vpc: &str) {
-        let living = self.gate.rules.owners.clusters.living_in(vpc).unwrap_or_default();
+        let living = self.gate.rules.ownership.clusters.living_in(vpc).unwrap_or_default();
         if !living.is_empty() && living.iter().all(|it| it.is_ending()) {
             self.phase = Phase::Running;
             for cluster in living {
@@ -72,19 +74,20 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// Adds what an operator says will go with the job's cluster, once that is dead in this VPC.
+    /// Adds the groups and the VPC that the operator says are deleted with the job's cluster, once the cluster is dead
+    /// in this VPC.
     pub(super) fn add_what_goes_with_cluster(&mut self, cluster: &str, vpc: &'a str) {
         let (stated, rules) = (&self.input.settings.stated, &self.gate.rules);
         let says_more = (stated.with_vpc || stated.with_groups) && self.input.intent.counts_flags();
-        if !says_more || rules.dead(vpc, cluster).is_err() {
+        if !says_more || rules.cluster_is_dead(vpc, cluster).is_err() {
             return;
         }
         self.add_or_name_failure(vpc, |scope| {
             let groups = stated.with_groups.then(|| scope.inventory.candidates.groups_in.get(vpc)).transpose();
             let whole_vpc = stated.with_vpc.then(|| NetworkPart::find(scope.inventory, vpc)).transpose();
             for group in groups?.into_iter().flatten() {
-                // The groups that go only with the VPC are added below.
-                if rules.doom_of_group(group)?.is_some_and(|doom| matches!(doom.forecast, Resource::Group(_))) {
+                // The groups that are doomed only because the VPC is are added further down.
+                if rules.doom_of_group(group)?.is_some_and(|doom| matches!(doom.affects, Resource::Group(_))) {
                     scope.add_part(NetworkPart::group(group));
                 }
             }
@@ -100,24 +103,25 @@ impl<'a> Scope<'a> {
 
     fn add_or_name_failure(&mut self, vpc: &str, add: impl FnOnce(&mut Self) -> Judged) {
         if let Err(objection) = add(self) {
-            self.add_root("VPC", vpc, vpc, Subject::Settled(Box::new(Thing::vpc(vpc)), objection));
+            self.add_start("VPC", vpc, vpc, StartKind::Decided(Box::new(Thing::vpc(vpc)), objection));
         }
         self.put_narrowest_first();
     }
 
-    /// Adds what the destroy would fail on next. Without that, an all-clear would be false.
+    /// Adds the parts of the VPC that the destroy would fail on next. Without them, the job could wrongly report that
+    /// the way is clear.
     fn add_rest_of_vpc(&mut self, vpc: &'a str) -> Judged {
         let rules = &self.gate.rules;
         if rules.operator_deletes_vpc(vpc)? {
             let groups = self.inventory.candidates.groups_in.get(vpc)?;
-            // Where the VPC cannot go, other people's groups are nobody's news.
+            // If a bystander keeps the VPC anyway, listing everybody's security groups would not help the reader.
             if !self.gate.has_no_bystander(rules, Resource::Vpc(vpc)).is_err_and(|it| it.keeps()) {
-                for group in groups.iter().filter(|group| rules.is_a_persons(group) && !group.tags.say_keep()) {
+                for group in groups.iter().filter(|group| rules.is_made_by_person(group) && !group.tags.say_keep()) {
                     self.add_part(NetworkPart::group(group));
                 }
             }
         } else if rules.deleter_of_whole_vpc(vpc) == Ok(Some(Deleter::Operator)) {
-            self.add_root("VPC", vpc, vpc, Subject::NextVpc(vpc));
+            self.add_start("VPC", vpc, vpc, StartKind::NextVpc(vpc));
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Load balancers and their target groups as blockers.
+//! Judges load balancers and their target groups as blockers.
 
 use super::{Blocker, Walk};
 use crate::model::{Balancer, TargetGroup};
@@ -21,7 +21,7 @@ impl<'a> Walk<'a> {
         (!self.scope.stack_will_delete(&group.arn)).then(|| blocker().unless(its_balancers_go))
     }
 
-    /// Passes if the janitor removes each of the VPC's balancers that `is_meant` picks.
+    /// Passes if the janitor will remove every load balancer of the VPC that `is_meant` selects.
     pub(super) fn balancers_go(&self, vpc: &str, is_meant: impl Fn(&Balancer) -> bool) -> Judged {
         all(self.inventory.balancers_in(vpc)?.filter(|it| is_meant(it)).map(|balancer| {
             let stays = self.balancer(balancer).is_none_or(|blocker| blocker.is_kept());

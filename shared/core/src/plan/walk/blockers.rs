@@ -1,4 +1,5 @@
-//! For each kind of thing, the blocker that it is. `None` means that it goes with what is being deleted anyway.
+//! Judges each kind of thing as a blocker. `None` means that the thing is no blocker, because it is deleted with
+//! something that is being deleted anyway.
 
 use itertools::Itertools;
 
@@ -10,7 +11,7 @@ use crate::plan::objection::{Judged, Objection, all, stop_if};
 use crate::plan::reasons::KeepReason;
 use crate::plan::thing::Thing;
 use crate::plan::users::{EniOwner, owner_of_eni};
-use crate::recognise::{self, GroupMaker, InterfaceMaker, Owner};
+use crate::recognise::{self, GroupMaker, InterfaceMaker, OwningCluster};
 
 impl<'a> Walk<'a> {
     /// The instance, load balancer or endpoint that owns this ENI, or else the ENI itself.
@@ -19,9 +20,10 @@ impl<'a> Walk<'a> {
             Ok(owner) => owner,
             Err(unknown) => return Some(Blocker::staying(Thing::described_interface(interface), unknown)),
         };
-        // What AWS is already ending is waited for. Where a template cannot be read, the gate prevents the retry.
+        // An owner that AWS is already ending is a blocker to wait for. If a template cannot be read, the ENI is left
+        // out here, and the gate prevents the retry.
         let is_ending = match owner {
-            EniOwner::Instance(instance) => self.rules.ending(instance) != Ok(None),
+            EniOwner::Instance(instance) => self.rules.wait_if_ending(instance) != Ok(None),
             EniOwner::Cluster(cluster) => cluster.is_ending(),
             EniOwner::Endpoint(endpoint) => endpoint.state == "deleting",
             _ => false,
@@ -29,24 +31,29 @@ impl<'a> Walk<'a> {
         if !is_ending && self.rules.goes_with_deletion(interface, &owner) != Ok(false) {
             return None;
         }
-        let is_pods = matches!(recognise::of_interface(interface), InterfaceMaker::PodNetwork(_));
+        let is_pod_networks = matches!(recognise::of_interface(interface), InterfaceMaker::PodNetwork(_));
         let with_cluster = |thing: Thing| {
-            let cluster = self.rules.owners.cluster_of(interface).unwrap_or(Owner::Untagged);
+            let cluster = self.rules.ownership.cluster_of(interface).unwrap_or(OwningCluster::Untagged);
             Thing { cluster: cluster.cluster().map(str::to_owned), ..thing }
         };
         let thing = Thing::owner_of_eni(interface, &owner);
-        let thing =
-            if is_pods && thing.id == interface.id && !interface.is_crowd() { with_cluster(thing) } else { thing };
-        let blocker = match self.rules.for_eni(interface, &owner) {
-            // The keep tag on somebody else's ENI is not why it stays.
+        let thing = if is_pod_networks && thing.id == interface.id && !interface.is_crowd() {
+            with_cluster(thing)
+        } else {
+            thing
+        };
+        let blocker = match self.rules.judge_eni(interface, &owner) {
+            // An ENI of a service or of another account stays because of its owner, so a keep tag on it is not reported
+            // as the reason.
             Err(objection @ Objection::Keep(KeepReason::ServiceOwned(_) | KeepReason::OtherAccount(_))) => {
                 Blocker::staying(thing, objection)
             }
             answer => self.judge(thing, answer),
         };
-        // An ENI counts as its instance, unless it can be taken off an instance that stays.
-        if let (EniOwner::Instance(instance), true) = (owner, is_pods && blocker.is_kept())
-            && let Ok(spare) = self.rules.spare_interface(interface, instance)
+        // An ENI is normally reported as its instance. The exception is a pod network's ENI that can be detached from
+        // an instance which stays.
+        if let (EniOwner::Instance(instance), true) = (owner, is_pod_networks && blocker.is_kept())
+            && let Ok(spare) = self.rules.detachable_interface(interface, instance)
         {
             let itself = with_cluster(Thing::any_interface(interface));
             let spare =
@@ -58,7 +65,7 @@ impl<'a> Walk<'a> {
         Some(blocker)
     }
 
-    /// Whether the thing goes with a VPC that the operator says is being deleted.
+    /// Whether the thing is deleted with a VPC that the operator says is being deleted.
     pub(super) fn goes_with_vpc(&self, thing: &Thing, vpc: &str) -> bool {
         thing.is_part_of_network() && self.rules.operator_deletes_vpc(vpc) == Ok(true)
     }
@@ -82,15 +89,18 @@ impl<'a> Walk<'a> {
             _ => self.rules.dead_clusters_group(group),
         };
         Some(self.judge(thing, answer).unless(|| {
-            // Only a rule that stays holds the group back. The others are revoked first, by this same plan.
-            let rules =
-                self.rules_naming(group)?.into_iter().filter_map(|(rule, has_it)| self.rule(rule, has_it, group));
+            // Only a rule that is kept stops the group's removal. The other rules are revoked first, by this same plan.
+            let rules = self
+                .rules_naming(group)?
+                .into_iter()
+                .filter_map(|(rule, owning_group)| self.rule(rule, owning_group, group));
             let kept_rules = rules.map(|rule| stop_if(rule.is_kept(), KeepReason::UsedBy(rule.thing.id))).collect_vec();
             all([self.users_go(group)].into_iter().chain(kept_rules))
         }))
     }
 
-    /// With the VPC, with the job's own stack, or with that stack's cluster or nodegroup.
+    /// Whether the group is deleted anyway: with its VPC, with the job's own stack, or with that stack's cluster or
+    /// nodegroup.
     fn goes_anyway(&self, group: &'a SecurityGroup) -> Known<bool> {
         if group.name == "default" || self.scope.stack_will_delete(&group.id) || self.is_doomed(group) {
             return Ok(true);
@@ -123,7 +133,8 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Each with the group that has it. A group's own rules do not hold it, nor do those of a peered VPC.
+    /// The rules of other groups that name this group, each with the group that it belongs to. A group's own rules do
+    /// not hold it, and nor do rules in a peered VPC.
     pub(super) fn rules_naming(&self, group: &SecurityGroup) -> Known<Vec<(&'a SecurityGroupRule, &'a SecurityGroup)>> {
         let candidates = &self.inventory.candidates;
         let others = candidates.groups_in.get(&group.vpc)?.iter();
@@ -135,7 +146,13 @@ impl<'a> Walk<'a> {
         Ok(found)
     }
 
-    /// `None` also if only the stack's own resources use the named group: the rule matters once they are gone.
+    /// Queues the reads for [`Self::rules_naming`] early, so that the owners need not be read a second time after them.
+    pub(super) fn prefetch_rules_naming(&self, group: &SecurityGroup) {
+        let _ = self.rules_naming(group);
+    }
+
+    /// Also returns `None` while only the stack's own resources use the named group. The rule becomes a blocker once
+    /// they have gone.
     pub(super) fn rule(
         &self,
         rule: &'a SecurityGroupRule,
@@ -150,10 +167,11 @@ impl<'a> Walk<'a> {
         {
             return None;
         }
-        let cluster = Owner::of(&named.tags).cluster().filter(|_| !is_doomed).map(str::to_owned);
+        let cluster = OwningCluster::of(&named.tags).cluster().filter(|_| !is_doomed).map(str::to_owned);
         let thing = Thing { cluster, ..Thing::rule(rule, group) };
         let mut blocker = self.judge(thing, self.rules.rule_naming_empty_group(rule, group, named));
-        // The VPC's bystander need not hold the group, so the rule is what needs a person.
+        // The VPC's bystander may not be listed anywhere under this group. So the rule gets a reason of its own, which
+        // asks a person to act.
         if let Err(Objection::Keep(KeepReason::VpcInUse(user))) = blocker.judged {
             blocker.judged = Err(KeepReason::VpcStays(user).into());
         }

@@ -3,49 +3,43 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use chrono::TimeDelta;
-use itertools::Itertools;
 
-use super::retry::RetryDecision;
 use super::{Blocker, Walk};
-use crate::cluster::Evidence;
 use crate::inventory::Known;
 use crate::memory::{MAX_REMEMBERED, Memory};
-use crate::plan::deletion::{Deletion, NetworkPart};
-use crate::plan::input::Phase;
+use crate::plan::kind::Kind;
 use crate::plan::objection::Objection;
-use crate::plan::reasons::{KeepReason, Proof, Veto, WaitReason};
+use crate::plan::reasons::{KeepReason, Veto, WaitReason};
 use crate::plan::rules::ABANDONED_AFTER;
-use crate::plan::scope::{Root, Subject};
-use crate::plan::thing::{Kind, Thing};
-use crate::plan::verdict::{Finding, Plan, Verdict};
-use crate::recognise;
-use crate::settings::Settings;
+use crate::plan::scope::{ChainStart, StartKind};
+use crate::plan::thing::Thing;
+use crate::plan::verdict::{Finding, Verdict};
 use crate::target::{JobKey, Target};
 use crate::watch::{Probe, Watch};
 
 pub(super) struct Findings<'a> {
     pub walk: Walk<'a>,
     pub memory: Memory,
-    /// As [`Plan::retry_deletes`].
+    /// See [`Plan::retry_deletes`].
     pub retry_deletes: Vec<String>,
-    list: Vec<Finding>,
+    pub list: Vec<Finding>,
     positions: HashMap<(Kind, String), usize>,
-    /// The stacks, clusters and nodegroups whose vetoes shield a finding.
-    shields: Vec<(Thing, Veto)>,
-    watch: Watch,
-    nudge: BTreeSet<JobKey>,
+    /// The stacks, clusters and nodegroups whose vetoes cover a finding.
+    pub veto_sources: Vec<(Thing, Veto)>,
+    pub watch: Watch,
+    pub nudge: BTreeSet<JobKey>,
 }
 
 impl<'a> Findings<'a> {
     pub fn new(walk: Walk<'a>) -> Self {
         Self {
             walk,
-            // What is still detached is noted again.
+            // The list starts empty, and each ENI that is still detached is added again.
             memory: Memory { detached_since: BTreeMap::new(), ..walk.input.memory.clone() },
             retry_deletes: Vec::new(),
             list: Vec::new(),
             positions: HashMap::new(),
-            shields: Vec::new(),
+            veto_sources: Vec::new(),
             watch: walk.scope.watch.clone(),
             nudge: BTreeSet::new(),
         }
@@ -59,33 +53,33 @@ impl<'a> Findings<'a> {
         self.list.iter().any(|finding| matches!(finding.verdict, Verdict::Keep(_)))
     }
 
-    /// Nothing more will happen by itself, or by the janitor's hand.
+    /// Whether every finding is kept, so that nothing more will happen by itself or by the janitor's hand.
     pub fn is_settled(&self) -> bool {
         self.list
             .iter()
             .all(|finding| matches!(&finding.verdict, Verdict::Keep(reason) if *reason != KeepReason::NotRead))
     }
 
-    /// Records that `blocker` holds `held`, in the chain of `root`. Returns whether the blocker is new.
-    pub fn add(&mut self, root: &Root<'_>, held: &str, blocker: Blocker) -> bool {
-        // A reason to keep the stuck resource itself is no blocker of it.
-        if !matches!(root.subject, Subject::Settled(_, Objection::Keep(_))) {
+    /// Records that `blocker` holds `held`, in the chain that begins at `start`. Returns whether the blocker is new.
+    pub fn add(&mut self, start: &ChainStart<'_>, held: &str, blocker: Blocker) -> bool {
+        // A reason to keep the stuck resource itself does not count as having seen a blocker of that resource.
+        if !matches!(start.kind, StartKind::Decided(_, Objection::Keep(_))) {
             self.walk.gate.note_blocker(
                 &mut self.memory,
-                &root.resource,
+                &start.resource,
                 &blocker.thing,
                 blocker.judged.as_ref().err(),
             );
         }
-        self.insert(Some(&root.stuck.id), Some(held), blocker)
+        self.insert(Some(&start.stuck.id), Some(held), blocker)
     }
 
-    /// Records something that is shown in the chain of `root`, and holds nothing.
-    pub fn add_beside(&mut self, root: &Root<'_>, blocker: Blocker) {
-        self.insert(Some(&root.stuck.id), None, blocker);
+    /// Records a thing that is shown in the chain that begins at `start`, but holds nothing.
+    pub fn add_beside(&mut self, start: &ChainStart<'_>, blocker: Blocker) {
+        self.insert(Some(&start.stuck.id), None, blocker);
     }
 
-    /// Records something that holds nothing, but prevents the retry.
+    /// Records a thing that holds nothing, but prevents the retry.
     pub fn add_obstacle(&mut self, thing: Thing, why: impl Into<Objection>) {
         self.insert(None, None, Blocker::staying(thing, why));
     }
@@ -119,11 +113,11 @@ impl<'a> Findings<'a> {
             Ok(removal) => Verdict::Remove(removal),
             Err(Objection::Wait(reason)) => Verdict::Wait(reason),
             Err(Objection::Keep(reason)) => Verdict::Keep(reason),
-            Err(Objection::Veto(shield, veto)) => {
-                let shield = (Thing::shield(&shield), veto);
-                let verdict = Verdict::Keep(KeepReason::Vetoed(shield.0.id.clone()));
-                if !self.shields.contains(&shield) {
-                    self.shields.push(shield);
+            Err(Objection::Veto(source, veto)) => {
+                let vetoed = (Thing::veto_source(&source), veto);
+                let verdict = Verdict::Keep(KeepReason::Vetoed(vetoed.0.id.clone()));
+                if !self.veto_sources.contains(&vetoed) {
+                    self.veto_sources.push(vetoed);
                 }
                 verdict
             }
@@ -133,10 +127,11 @@ impl<'a> Findings<'a> {
         verdict
     }
 
-    /// The open job, other than this one, of the deleted cluster that a thing belongs to.
+    /// If the thing belongs to a deleted cluster that has another open job, returns that cluster's name and the job's
+    /// key.
     fn other_job(&self, thing: &Thing) -> Known<Option<(String, JobKey)>> {
         let (Some(cluster), Some(vpc)) = (&thing.cluster, &thing.vpc) else { return Ok(None) };
-        // Two deleted clusters' jobs must not wait for each other.
+        // The jobs of two deleted clusters must not wait for each other.
         if matches!(self.walk.input.target, Target::DeletedCluster(_)) {
             return Ok(None);
         }
@@ -148,8 +143,8 @@ impl<'a> Findings<'a> {
         if objection.is_none() {
             self.nudge.insert(key.clone());
         }
-        // While its cluster is ending, that job watches only the cluster. It would miss a node that leaves an interface
-        // behind, so this job watches the interfaces, and wakes that one when there is a leak to remove.
+        // While a cluster is being deleted, its job watches only the cluster, and would miss a node that leaves an ENI
+        // behind. So this job watches the ENIs, and wakes the cluster's job when there is a leak to remove.
         let is_released = matches!(objection, Some(Objection::Wait(WaitReason::BeingReleased(_))));
         if matches!(thing.kind, Kind::Interface | Kind::Instance) && !is_released {
             self.watch.moving.add(Probe::Interfaces(thing.interfaces.clone()));
@@ -166,7 +161,8 @@ impl<'a> Findings<'a> {
         let reason = match verdict {
             Verdict::Wait(reason) => reason,
             Verdict::Keep(KeepReason::VpcInUse(_)) => {
-                // What uses the VPC may be no finding of this job, and may still be going.
+                // The VPC's user may not be among this job's findings, and may still be on its way out. So all the
+                // VPC's ENIs are watched.
                 let all = thing.vpc.iter().filter_map(|vpc| inventory.candidates.interfaces_in.peek(vpc)).flatten();
                 let statuses = all.map(|it| (it.id.clone(), it.status.clone())).take(MAX_REMEMBERED);
                 return self.watch.still.add(Probe::Interfaces(statuses.collect()));
@@ -192,16 +188,16 @@ impl<'a> Findings<'a> {
                 interfaces
             }
             WaitReason::OwnerMayLive | WaitReason::Detaching | WaitReason::BeingReleased(_) => interfaces,
-            // No one probe would show these end.
+            // No single probe would show when these waits end, so a full look is scheduled.
             WaitReason::OtherDeletion(_) | WaitReason::Unlisted(_) => {
                 return self.watch.look_no_later_than(inventory.read_at + TimeDelta::seconds(45));
             }
             WaitReason::NeedsYes(_) | WaitReason::RetryNeedsYes | WaitReason::LaterPass => {
                 return self.watch.look_no_later_than(inventory.read_at);
             }
-            // Each of these follows another finding, which has its own probe.
+            // Each of these waits depends on another finding, which has its own probe.
             WaitReason::VpcEmptying
-            | WaitReason::AfterHolders
+            | WaitReason::AfterBlockers
             | WaitReason::AfterBalancer
             | WaitReason::AfterFront(_)
             | WaitReason::AfterTheRest
@@ -222,134 +218,5 @@ impl<'a> Findings<'a> {
                 self.watch.look_no_later_than(since + ABANDONED_AFTER);
             }
         }
-    }
-
-    /// EKS's group may be all that would show somebody else's run that the cluster was EKS's, so the rest goes first.
-    fn keep_proof_for_last(&mut self) {
-        for position in 0..self.list.len() {
-            let Finding { thing, verdict: Verdict::Remove(removal), .. } = &self.list[position] else { continue };
-            let (Proof::ClusterDead { name, evidence }, Kind::SecurityGroup) = (removal.proof(), thing.kind) else {
-                continue;
-            };
-            let is_on_record = matches!(evidence, Evidence::DeletionOnRecord | Evidence::StackResource)
-                && !self.walk.input.intent.is_operators();
-            let group = thing.vpc.as_ref().and_then(|vpc| self.walk.inventory.group(vpc, &thing.id).ok()?);
-            let comes_first = |other: &Finding| {
-                let may_go = other.verdict.leads_to_removal()
-                    || matches!(other.verdict, Verdict::Wait(WaitReason::NodeEnding(_) | WaitReason::Detaching));
-                let is_of_this_group =
-                    other.thing.id == thing.id || (other.thing.kind == Kind::Rule && other.holds.contains(&thing.id));
-                may_go
-                    && !is_of_this_group
-                    && other.thing.cluster.as_ref() == Some(name)
-                    && other.thing.vpc == thing.vpc
-            };
-            if !is_on_record && group.and_then(recognise::eks_cluster_of).is_some() && self.list.iter().any(comes_first)
-            {
-                self.list[position].verdict = Verdict::Wait(WaitReason::ProofGoesLast);
-            }
-        }
-    }
-
-    pub fn into_plan(mut self, retry: RetryDecision) -> Plan {
-        let Walk { scope, input, rules, .. } = self.walk;
-        self.keep_proof_for_last();
-        for (thing, veto) in std::mem::take(&mut self.shields) {
-            self.add_obstacle(thing, veto);
-        }
-        self.memory.vpcs.extend(scope.subjects().filter_map(Subject::vpc).map(str::to_owned));
-        self.note_stack_of_ending_cluster();
-        // CloudFormation's events name nobody, but its `DeleteCluster` is made in the name of whoever deleted the stack.
-        if let Some(tree) = scope.tree() {
-            let mut records = self.walk.inventory.records.clusters_in.answers().flat_map(|it| &it.clusters);
-            let its = records
-                .find(|it| tree.clusters().contains(&it.name.as_str()) && it.ending_at >= tree.root().deletion_began);
-            self.memory.begun_by = self.memory.begun_by.take().or(its.and_then(|it| it.deleted_by.clone()));
-        }
-        let retriable = match scope.deletion() {
-            Deletion::Stack(tree) => input.settings.retries_stack(&tree.root().name),
-            deletion => deletion.has_failed() && input.settings.retry,
-        };
-        let dead = rules.deaths.borrow().clone();
-        let dead: Vec<_> = dead
-            .iter()
-            .filter_map(|((vpc, name), it)| Some((vpc.as_str(), name.as_str(), *it.as_ref().ok()?)))
-            .collect();
-        // What an operator says, or an empty VPC shows, holds for this run only.
-        for (vpc, name, _) in dead.iter().filter(|(.., it)| !matches!(it, Evidence::Stated | Evidence::EmptyVpc)) {
-            rules.owners.clusters.news_of_death(name, vpc).iter().flatten().for_each(|it| self.memory.note_cluster(it));
-        }
-        let room = MAX_REMEMBERED.saturating_sub(self.memory.dead_clusters.len());
-        self.memory.dead_clusters.extend(dead.iter().map(|(_, name, _)| (*name).to_owned()).take(room));
-        Plan {
-            phase: scope.phase.clone(),
-            stuck: scope.roots.iter().map(|root| root.stuck.clone()).collect(),
-            retry_follows: retriable && input.intent.may_retry() && scope.phase == Phase::Stopped && !self.has_keeps(),
-            retry_is_off: matches!(retry, RetryDecision::TurnedOff),
-            retry: if let RetryDecision::Yes(retry) = retry { Some(*retry) } else { None },
-            as_command: self.settings_of_command(&dead),
-            is_operators: input.intent.is_operators(),
-            // A job that could not see its target cannot tell which failure it has closed on, so that may be any so far.
-            failed_at: match scope.deletion() {
-                Deletion::Nothing if self.has_keeps() => Some(self.walk.inventory.read_at),
-                deletion if deletion.has_failed() && scope.phase != Phase::Running => {
-                    deletion.failed_at().max(input.intent.called_at)
-                }
-                _ => None,
-            },
-            retry_deletes: self.retry_deletes,
-            findings: self.list,
-            watch: self.watch,
-            nudge: self.nudge,
-            memory: self.memory,
-        }
-    }
-
-    /// CloudFormation may not find a stack by its resources once that stack is deleted, so it is noted before.
-    fn note_stack_of_ending_cluster(&mut self) {
-        let Walk { scope, input, rules, .. } = self.walk;
-        let Target::DeletedCluster(called) = input.target else { return };
-        let own = self.memory.clusters.iter_mut().find(|it| it.is_same_cluster(called) && it.stack.is_none());
-        if let Some(own) =
-            own.filter(|_| scope.subjects().any(|it| matches!(it, Subject::Leftovers { ending: true, .. })))
-        {
-            own.stack =
-                rules.owners.clusters.stacks(&own.name, Some(&own.vpc)).into_iter().flatten().exactly_one().ok();
-        }
-    }
-
-    /// The command hears no events, and may be run without the deployed janitor's records. So its flags must say what
-    /// this job knows from those.
-    fn settings_of_command(&self, dead: &[(&str, &str, Evidence)]) -> Settings {
-        let Walk { inventory, scope, input, .. } = self.walk;
-        let mut settings = input.settings.clone();
-        let stated = &mut settings.stated;
-        let rules = self.walk.rules;
-        let is_doomed = |part: NetworkPart<'a>| rules.doom_of(part).is_ok_and(|doom| doom.is_some());
-        if let Deletion::Named(parts) = scope.deletion() {
-            stated.being_deleted |= !parts.is_empty() && parts.iter().copied().all(is_doomed);
-        }
-        if input.intent.is_operators() {
-            return settings;
-        }
-        for &(vpc, name, evidence) in dead {
-            let groups = inventory.candidates.groups_in.peek(vpc).into_iter().flatten();
-            let still_shows = groups.filter_map(recognise::eks_cluster_of).any(|it| it == name)
-                || scope.tree().is_some_and(|tree| tree.clusters().contains(&name));
-            let records = self.walk.rules.owners.clusters.records(name, Some(vpc));
-            // Without the record of its keep tag, the command would take the word "gone" as leave to remove its things.
-            let was_never_kept = records.is_ok_and(|all| all.iter().all(|it| !it.keep));
-            if !still_shows && was_never_kept && !matches!(evidence, Evidence::StackResource | Evidence::EmptyVpc) {
-                stated.gone.insert(name.into());
-            }
-        }
-        // The word "gone" must not reach a namesake in another VPC.
-        let vpcs = dead.iter().filter(|(_, name, _)| input.target.cluster() == Some(name)).map(|(vpc, ..)| *vpc);
-        stated.in_vpc = vpcs.exactly_one().ok().filter(|_| !stated.gone.is_empty()).map(str::to_owned);
-        settings.regions.clear();
-        if rules.deletion_is_certain() != Ok(true) {
-            (settings.terminate_orphan_nodes, settings.remove_unowned_interfaces) = (false, false);
-        }
-        settings
     }
 }

@@ -1,11 +1,12 @@
 //! Finds what is in the way, and takes each blocker through its rule and the gate.
 //!
-//! `chain` follows what holds what, `blockers` finds the owner behind each interface and asks for its verdict,
-//! `retry` adds what prevents a retry, and `findings` collects the answers.
+//! `chain` follows what holds what. `blockers` finds the owner of each ENI and asks for its verdict. `retry` adds what
+//! prevents a retry. `findings` collects the answers, and `conclusion` turns them into a plan.
 
 mod balancers;
 mod blockers;
 mod chain;
+mod conclusion;
 mod findings;
 mod retry;
 
@@ -31,7 +32,7 @@ pub(super) struct Walk<'a> {
     pub gate: &'a Gate<'a>,
 }
 
-/// Something in the way, with what its rule and the gate say of it.
+/// A thing that is in the way, with the answer of its rule and the gate.
 struct Blocker {
     thing: Thing,
     judged: Judged<Removal>,
@@ -46,16 +47,17 @@ impl Blocker {
         self.judged.as_ref().is_err_and(Objection::keeps)
     }
 
-    /// Whether it is removed now, or once what comes before it has gone.
+    /// Whether the blocker is removed now, or will be once the things before it have gone.
     fn would_go(&self) -> bool {
         self.judged.as_ref().err().is_none_or(|it| matches!(it, Objection::Wait(reason) if reason.leads_to_removal()))
     }
 
-    /// Shows a thing as kept if `check` finds that what it must wait for stays. That spares a call which AWS would
-    /// refuse, and a wait that could never end.
+    /// Replaces a planned removal with the objection of `check`, if there is one. The check asks whether something that
+    /// must go first is kept. That saves a call which AWS would refuse, and a wait that could never end.
     fn unless(self, check: impl FnOnce() -> Judged) -> Self {
         match self.would_go().then(check) {
-            // It is not being removed anyway, so a saved inventory that lacks the fact can still show it as dead.
+            // The blocker is only waiting, so nothing unsafe follows from the missing fact. A saved inventory can still
+            // show the blocker as dead.
             Some(Err(objection)) if objection.is_not_read() && self.judged.is_err() => self,
             Some(Err(objection)) => Self::staying(self.thing, objection),
             Some(Ok(())) | None => self,
@@ -66,8 +68,8 @@ impl Blocker {
 impl<'a> Walk<'a> {
     pub fn plan(self) -> Plan {
         let mut found = Findings::new(self);
-        for root in &self.scope.roots {
-            found.follow(root);
+        for start in &self.scope.starts {
+            found.follow(start);
         }
         found.follow_target_groups();
         if self.input.thorough || (self.scope.phase != Phase::Running && found.is_settled()) {
@@ -86,7 +88,8 @@ impl<'a> Walk<'a> {
                 let admitted = self.gate.admit(candidate, &thing);
                 admitted.map_err(|objection| if objection.is_not_read() { unchecked.into() } else { objection })
             }
-            // It stays either way. The tag is the reason to give, unless the janitor would never remove it anyway.
+            // The thing stays in any case. Its keep tag is given as the reason, except on a live instance, which the
+            // janitor would never remove anyway.
             Err(objection) if thing.keep_key.is_some() && objection != KeepReason::InstanceAlive.into() => {
                 Err(Veto::KeepTag.into())
             }

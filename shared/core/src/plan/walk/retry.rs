@@ -1,4 +1,5 @@
-//! What stands between a failed deletion and its retry, and the roles that are stripped just before one.
+//! Adds what stands between a failed deletion and its retry, and the policies and instance profiles that are taken off
+//! roles just before a retry.
 
 use itertools::Itertools;
 
@@ -9,10 +10,11 @@ use crate::model::*;
 use crate::plan::candidate::Change;
 use crate::plan::gate::{Obstacle, Retry};
 use crate::plan::input::Phase;
+use crate::plan::kind::Kind;
 use crate::plan::objection::{Judged, Objection, all};
 use crate::plan::reasons::{KeepReason, Veto, WaitReason};
-use crate::plan::scope::{Root, Subject};
-use crate::plan::thing::{Kind, Thing};
+use crate::plan::scope::{ChainStart, StartKind};
+use crate::plan::thing::Thing;
 use crate::plan::users::{Resource, User};
 use crate::recognise;
 
@@ -24,7 +26,8 @@ pub(super) enum RetryDecision {
 }
 
 impl<'a> Findings<'a> {
-    /// Adds whatever prevents a retry to the findings. The gate is asked for one only if there are no findings at all.
+    /// Adds whatever prevents a retry to the findings. The gate is asked for a retry only if there are no findings at
+    /// all.
     pub fn decide_retry(&mut self) -> RetryDecision {
         let Walk { scope, gate, input, .. } = self.walk;
         let failed = gate.failed_thing();
@@ -33,14 +36,14 @@ impl<'a> Findings<'a> {
             self.add_obstacle(Thing::stack(&tree.root().id), KeepReason::RollbackFailed);
         } else if let Some(thing) = &failed {
             self.add_obstacles(gate.evident_obstacles());
-            // A stack that is none of the janitor's business is only named for what failed in it.
+            // For a stack that is none of the janitor's business, only the resources that failed are reported.
             if scope.phase != Phase::Foreign {
-                self.add_obstacles(gate.is_ours_to_help().err().map(|objection| (thing.clone(), objection)));
+                self.add_obstacles(gate.stack_may_be_helped().err().map(|objection| (thing.clone(), objection)));
             }
         }
         let parts_of_roles = self.add_users_of_roles();
 
-        // The rest costs calls, and can change nothing while something else is in the way.
+        // The remaining checks cost many calls, and cannot lead to a retry while something else is in the way.
         let is_worth_asking = self.is_empty() || (input.thorough && !self.has_keeps());
         if let Some(thing) = failed.as_ref().filter(|_| is_worth_asking) {
             self.add_obstacles(gate.further_obstacles(&self.memory.blocked));
@@ -65,38 +68,40 @@ impl<'a> Findings<'a> {
     fn add_obstacles(&mut self, obstacles: impl IntoIterator<Item = Obstacle>) {
         for (thing, objection) in obstacles {
             match objection {
-                // A fact that is still to be read is no obstacle to name: the gate gives no retry without it.
+                // A fact that is still to be read is not reported as an obstacle. The gate allows no retry without that
+                // fact anyway.
                 objection if objection.is_not_read() => {}
-                Objection::Veto(source, veto) => self.add_obstacle(Thing::shield(&source), veto),
+                Objection::Veto(source, veto) => self.add_obstacle(Thing::veto_source(&source), veto),
                 objection => self.add_obstacle(thing, objection),
             }
         }
     }
 
-    /// Adds what uses each role that failed to delete. Returns the policies and profiles that may be taken off them.
-    fn add_users_of_roles(&mut self) -> Vec<(&'a Root<'a>, Vec<Blocker>)> {
+    /// Adds the users of each role that failed to delete. Returns the policies and instance profiles that may be taken
+    /// off those roles.
+    fn add_users_of_roles(&mut self) -> Vec<(&'a ChainStart<'a>, Vec<Blocker>)> {
         let mut removable = Vec::new();
-        for root in &self.walk.scope.roots {
-            let Subject::Role(resource) = root.subject else { continue };
+        for start in &self.walk.scope.starts {
+            let StartKind::Role(resource) = start.kind else { continue };
             let outcome = self.walk.blockers_of_role(resource).map(|blockers| {
                 let (parts, others): (Vec<_>, Vec<_>) = blockers.into_iter().partition(Blocker::waits_only_for_retry);
-                self.add_all(root, others);
-                removable.push((root, parts));
+                self.add_all(start, others);
+                removable.push((start, parts));
             });
-            self.unless_unseen(root, outcome);
+            self.add_if_unreadable(start, outcome);
         }
         removable
     }
 
-    /// A role is stripped last, so that the retry can follow at once.
-    fn add_parts_of_roles(&mut self, removable: Vec<(&Root<'_>, Vec<Blocker>)>) {
+    /// A role's policies and instance profiles are removed last, so that the retry can follow at once.
+    fn add_parts_of_roles(&mut self, removable: Vec<(&ChainStart<'_>, Vec<Blocker>)>) {
         let is_last: Judged = match (self.has_keeps(), self.is_empty()) {
             (true, _) => Err(KeepReason::RetryNotReady.into()),
             (false, false) => Err(WaitReason::AfterTheRest.into()),
             (false, true) => Ok(()),
         };
-        for (root, parts) in removable {
-            self.add_all(root, parts.into_iter().map(|part| part.unless(|| is_last.clone())));
+        for (start, parts) in removable {
+            self.add_all(start, parts.into_iter().map(|part| part.unless(|| is_last.clone())));
         }
     }
 }
@@ -111,12 +116,13 @@ impl Blocker {
 impl<'a> Walk<'a> {
     fn blockers_of_role(&self, resource: &StackResource) -> Known<Vec<Blocker>> {
         let Some(role) = self.inventory.candidates.role.get(&resource.id)? else { return Ok(Vec::new()) };
-        let users = self.rules.owners.users_of(Resource::Role(role));
+        let users = self.rules.ownership.users_of(Resource::Role(role));
         let mut blockers = Vec::new();
         for user in users.iter().flatten() {
             blockers.extend(self.user_of_role(role, *user)?);
         }
-        // CloudFormation deletes the inline policies that it knows. Only its failure can show that there are others.
+        // CloudFormation deletes the inline policies that it knows of. Only the reason for its failure shows whether
+        // the role has others.
         if resource.reason.contains("must delete policies") {
             let inline = role.inline_policies.iter().map(|name| Thing::inline_policy(&role.name, name));
             blockers.extend(inline.map(|thing| Blocker::staying(thing, KeepReason::NeverRemoved)));
@@ -128,9 +134,12 @@ impl<'a> Walk<'a> {
             profiles.map(|profile| (Thing::membership(role, profile), Change::LeaveProfile { role, profile }));
         let parts = policies.chain(profiles).collect_vec();
 
-        // What is wrong with the role is said once, and not for each of its parts.
-        let may_be_stripped =
-            if parts.is_empty() { Ok(()) } else { all([self.gate.role(role), self.rules.is_node_role(role)]) };
+        // An objection to the role is reported once, on the role, and not again for each of its policies and profiles.
+        let may_be_stripped = if parts.is_empty() {
+            Ok(())
+        } else {
+            all([self.gate.no_veto_on_role(role), self.rules.is_node_role(role)])
+        };
         let of_role = all([users.map(drop), may_be_stripped]);
         if let Err(objection) = of_role.clone() {
             blockers.push(Blocker::staying(Thing::role(role), objection));
@@ -143,7 +152,8 @@ impl<'a> Walk<'a> {
         Ok(blockers)
     }
 
-    /// A user of the role is waited for if AWS or the janitor is going to end it. Profiles are judged as the role's parts.
+    /// Waits for a user of the role if AWS or the janitor is going to end it, and keeps any other. Instance profiles
+    /// are judged separately, as parts of the role.
     fn user_of_role(&self, role: &Role, user: User<'a>) -> Known<Option<Blocker>> {
         let thing = Thing::of_user(self.inventory, user);
         let going = match user {
@@ -151,19 +161,19 @@ impl<'a> Walk<'a> {
                 .is_ending()
                 .then(|| Blocker::staying(thing.clone(), WaitReason::NodeEnding(instance.id.clone()))),
             User::Instance { instance, .. } => {
-                let may_be_ended = self.rules.ending(instance)?.is_some()
+                let may_be_ended = self.rules.wait_if_ending(instance)?.is_some()
                     || instance.operator.is_some()
                     || (recognise::is_karpenter_node(instance) && self.input.settings.terminate_orphan_nodes);
-                may_be_ended.then(|| self.judge(thing.clone(), self.rules.for_instance(instance)))
+                may_be_ended.then(|| self.judge(thing.clone(), self.rules.judge_instance(instance)))
             }
             User::Nodegroup { nodegroup, region } if region == self.inventory.region => {
                 if self.scope.deletion().takes_nodegroup(self.inventory, &nodegroup.id)? {
                     return Ok(None);
                 }
-                Some(Blocker::staying(thing.clone(), self.rules.for_nodegroup(nodegroup)))
+                Some(Blocker::staying(thing.clone(), self.rules.objection_to_nodegroup(nodegroup)))
             }
             User::Nodegroup { .. } => None,
-            // The gate names a cluster that has the role, as a bystander of the retry.
+            // The gate reports a cluster that uses the role, as a bystander of the retry.
             _ => return Ok(None),
         };
         let staying =

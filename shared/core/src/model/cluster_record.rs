@@ -1,4 +1,4 @@
-//! What was seen of one cluster. EKS forgets all of this when the cluster ends.
+//! What the janitor has seen of one cluster. It is stored because EKS forgets all of it when the cluster is deleted.
 
 use std::collections::BTreeSet;
 
@@ -6,9 +6,9 @@ use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
-use crate::model::{Cluster, is_another_incarnation};
+use crate::model::{Cluster, is_recreated};
 
-/// For this long after a keep tag was seen, a read that lacks it may be a stale one.
+/// For this long after a keep tag was seen, a read that lacks the tag may be stale.
 pub const TAG_SHOWS_WITHIN: TimeDelta = TimeDelta::seconds(30);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,30 +16,31 @@ pub const TAG_SHOWS_WITHIN: TimeDelta = TimeDelta::seconds(30);
 pub struct ClusterRecord {
     pub name: String,
     pub vpc: String,
-    /// `None` for a cluster that is known only by what it left.
+    /// `None` for a cluster that is known only by what it left behind.
     pub created_at: Option<Time>,
-    /// The stack that made it.
+    /// The stack that made the cluster.
     pub stack: Option<String>,
-    /// It had the keep tag at `tags_read_at`.
+    /// The cluster had the keep tag at `tags_read_at`.
     pub keep: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tags_read_at: Option<Time>,
-    /// When `DeleteCluster` was called, or else when it was first seen `DELETING`.
+    /// When `DeleteCluster` was called, or else when the cluster was first seen `DELETING`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ending_at: Option<Time>,
-    /// The ARN of whoever made that call.
+    /// The ARN of whoever called `DeleteCluster`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deleted_by: Option<String>,
-    /// When it was first seen gone.
+    /// When the cluster was first seen to be gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gone_at: Option<Time>,
-    /// EKS's own groups of that name which were left then, if they were read. Any other is a later cluster's.
+    /// EKS's own security groups for this name that were left at `gone_at`, if they were read. Any other such group
+    /// belongs to a later cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub groups_left: Option<BTreeSet<String>>,
 }
 
 impl ClusterRecord {
-    /// `None` for a cluster that is in no VPC.
+    /// Returns `None` for a cluster that is in no VPC.
     pub fn of(cluster: &Cluster, now: Time) -> Option<Self> {
         Some(Self {
             name: cluster.name.clone(),
@@ -53,21 +54,23 @@ impl ClusterRecord {
         })
     }
 
-    /// Whether both are about one cluster, and not about two that had the same name.
+    /// Whether both records are about one cluster, and not about two clusters that had the same name.
     pub fn is_same_cluster(&self, other: &Self) -> bool {
         (&self.name, &self.vpc, self.created_at.is_some()) == (&other.name, &other.vpc, other.created_at.is_some())
-            && !is_another_incarnation(self.created_at, other.created_at)
+            && !is_recreated(self.created_at, other.created_at)
     }
 
-    /// A keep tag can be lifted until the deletion begins. One that is seen after that counts for good.
+    /// A keep tag can be removed until the cluster's deletion begins. A tag that is seen after that counts for ever.
     fn keeps_for_good(&self) -> bool {
         self.keep && self.ending_at.is_some_and(|began| self.tags_read_at.is_none_or(|read| read >= began))
     }
 
-    /// Adds what another record of the same cluster says. Returns whether any of it is news.
+    /// Adds what another record of the same cluster says. Returns whether this record has changed in a way that is
+    /// worth storing.
     pub fn merge(&mut self, other: &Self) -> bool {
         let before = self.clone();
-        // With no creation time, a record stands for every such cluster of its name, and has the times of the last.
+        // A record with no creation time stands for every undated cluster of its name, so it takes the latest times.
+        // Any other record takes the earliest.
         let pick = |a: Option<Time>, b: Option<Time>| match before.created_at {
             Some(_) => a.into_iter().chain(b).min(),
             None => a.max(b),
@@ -91,7 +94,8 @@ impl ClusterRecord {
         self.keeps_for_good() != before.keeps_for_good() || *self != Self { tags_read_at: self.tags_read_at, ..before }
     }
 
-    /// Merges this into the record of the same cluster, or adds it. Returns whether it was news.
+    /// Merges this record into the list's record of the same cluster, or else appends it. Returns whether the list has
+    /// changed.
     pub fn add_to(&self, records: &mut Vec<Self>) -> bool {
         match records.iter_mut().find(|it| it.is_same_cluster(self)) {
             Some(known) => known.merge(self),
@@ -122,7 +126,9 @@ mod tests {
     fn keeps(records: &[ClusterRecord]) -> bool {
         let merged = records.iter().permutations(records.len()).map(|order| {
             let mut all = Vec::new();
-            order.into_iter().for_each(|it| _ = it.add_to(&mut all));
+            for record in order {
+                record.add_to(&mut all);
+            }
             all.iter().exactly_one().unwrap().keep
         });
         merged.dedup().exactly_one().unwrap()
