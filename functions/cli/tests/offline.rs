@@ -90,7 +90,7 @@ fn a_file_that_is_cut_short_newer_too_large_or_missing_is_refused() {
         (&whole[..whole.len() / 2], "cut short", "Copy it whole"),
         ("", "cut short", "Copy it whole"),
         (r#"{"version": 1}"#, "malformed", "explain --save"),
-        (r#"{"version": 3, "shape": "new"}"#, "format version 3", "Upgrade"),
+        (r#"{"version": 99, "shape": "new"}"#, "format version 99", "Upgrade"),
     ] {
         fs::write(&path, text).unwrap();
         assert_refused(&args, cause, remedy);
@@ -122,7 +122,7 @@ fn flags_that_are_missing_malformed_or_at_odds_are_refused() {
     assert_refused(&["fix", "--stack", "a", "--being-deleted"], "--being-deleted does not fit", "--subnet");
     assert_refused(&["explain", "--stack", "a", "--with-vpc"], "--with-vpc does not fit", "--cluster");
     assert_refused(&["fix", "--all", "--with-groups"], "--with-groups does not fit", "--cluster");
-    assert_refused(&["fix", "--cluster", "a", "--no-retry"], "--no-retry does not fit", "stack");
+    assert_refused(&["fix", "--vpc", "vpc-0123456789abcdef0", "--no-retry"], "--no-retry does not fit", "stack");
     assert_refused(&["fix", "--all", "--yes", "--cluster-is-gone", "ci-*"], "is a pattern", "exact names");
     assert_refused(&["guard", "--cluster", "a", "--cluster-is-gone", "ci-*", "--", "a"], "is a pattern", "exact names");
     assert_refused(&["guard", "--cluster", "a"], "required", "COMMAND");

@@ -10,9 +10,15 @@ use aws_sigv4::http_request::{self, SignableBody, SignableRequest, SignatureLoca
 use aws_sigv4::sign::v4::SigningParams;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use janitor_core::error::{CloudError, CloudResult, ErrorKind, Trouble};
+use janitor_core::model::ClusterName;
 use url::Url;
 
-pub(crate) async fn sign(config: &SdkConfig, region: &str, cluster: &str, now: SystemTime) -> CloudResult<String> {
+pub(crate) async fn sign(
+    config: &SdkConfig,
+    region: &str,
+    cluster: &ClusterName,
+    now: SystemTime,
+) -> CloudResult<String> {
     let url = presign(config, region, cluster, now).await.map_err(|error| {
         CloudError::new(ErrorKind::Denied, "signing a token", "NoCredentials", &error.to_string())
             .with(Trouble::NoCredentials)
@@ -23,7 +29,7 @@ pub(crate) async fn sign(config: &SdkConfig, region: &str, cluster: &str, now: S
 async fn presign(
     config: &SdkConfig,
     region: &str,
-    cluster: &str,
+    cluster: &ClusterName,
     now: SystemTime,
 ) -> Result<Url, Box<dyn Error + Send + Sync>> {
     let identity = config.credentials_provider().ok_or("there are none")?.provide_credentials().await?.into();
@@ -36,8 +42,12 @@ async fn presign(
         (SignatureLocation::QueryParams, Some(Duration::from_secs(60)));
     let params =
         SigningParams::builder().identity(&identity).region(region).name("sts").time(now).settings(settings).build()?;
-    let request =
-        SignableRequest::new("GET", url.as_str(), [("x-k8s-aws-id", cluster)].into_iter(), SignableBody::empty())?;
+    let request = SignableRequest::new(
+        "GET",
+        url.as_str(),
+        [("x-k8s-aws-id", cluster.as_str())].into_iter(),
+        SignableBody::empty(),
+    )?;
     let (signature, _) = http_request::sign(request, &params.into())?.into_parts();
     url.query_pairs_mut().extend_pairs(signature.params());
     Ok(url)
@@ -54,7 +64,9 @@ mod tests {
         let credentials = Credentials::new("AKIAEXAMPLE", "secret", Some("a+b/c=".into()), None, "test");
         let config = SdkConfig::builder().credentials_provider(SharedCredentialsProvider::new(credentials));
         let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_700_000_000);
-        let token = sign(&config.endpoint_url("http://127.0.0.1:1").build(), region, "shop", now).await.unwrap();
+        let token = sign(&config.endpoint_url("http://127.0.0.1:1").build(), region, ClusterName::new("shop"), now)
+            .await
+            .unwrap();
         String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(token.strip_prefix("k8s-aws-v1.").unwrap()).unwrap()).unwrap()
     }
 

@@ -24,5 +24,5 @@ fn deletion(event: &Event) -> Option<ClusterDeletion> {
     let record: Value = serde_json::from_str(event.cloud_trail_event()?).ok()?;
     let cluster = record["requestParameters"]["name"].as_str()?.to_owned();
     let at = Time::from_timestamp(event.event_time()?.secs(), 0)?;
-    (event.event_source()? == "eks.amazonaws.com").then_some(ClusterDeletion { cluster, at })
+    (event.event_source()? == "eks.amazonaws.com").then_some(ClusterDeletion { cluster: cluster.into(), at })
 }

@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use chrono::TimeDelta;
 use janitor_core::Time;
 use janitor_core::error::{CloudError, CloudResult, ErrorKind};
+use janitor_core::model::ClusterName;
 use janitor_core::ports::{Clock, Cloud, ClusterDeletion, DeployedJanitor, Regions, Session};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
@@ -82,7 +83,7 @@ impl Session for SignedIn {
         search.get_or_init(|| self.search(home, name)).await.clone()
     }
 
-    async fn cluster_token(&self, region: &str, cluster: &str) -> CloudResult<String> {
+    async fn cluster_token(&self, region: &str, cluster: &ClusterName) -> CloudResult<String> {
         cluster_token::sign(&self.aws.config, region, cluster, self.now().into()).await
     }
 

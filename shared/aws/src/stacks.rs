@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use aws_sdk_cloudformation::Client;
 use aws_sdk_cloudformation::types::{self as sdk, StackStatus, TemplateStage};
 use janitor_core::error::CloudResult;
-use janitor_core::model::{DELETE_COMPLETE, Stack, StackResource, StackSummary, Template};
+use janitor_core::model::{DELETE_COMPLETE, Stack, StackId, StackIdBuf, StackResource, StackSummary, Template};
 use janitor_core::ports::Stacks;
 
 use crate::clock::time;
@@ -14,13 +14,13 @@ pub(crate) struct CloudFormation(pub Client);
 
 #[async_trait(?Send)]
 impl Stacks for CloudFormation {
-    async fn find(&self, name_or_id: &str) -> CloudResult<Option<Stack>> {
+    async fn find(&self, name_or_id: &StackId) -> CloudResult<Option<Stack>> {
         let action = "cloudformation:DescribeStacks";
         let reply = unless_gone(self.0.describe_stacks().stack_name(name_or_id).send().await.during(action))?;
         reply.map(|it| required(action, it.stacks.into_iter().flatten().next().map(stack))).transpose()
     }
 
-    async fn resources(&self, id: &str) -> CloudResult<Vec<StackResource>> {
+    async fn resources(&self, id: &StackId) -> CloudResult<Vec<StackResource>> {
         let items = self.0.list_stack_resources().stack_name(id).into_paginator().items().send();
         gather("cloudformation:ListStackResources", items, |resource| StackResource {
             logical_id: resource.logical_resource_id.unwrap_or_default(),
@@ -67,7 +67,7 @@ impl CloudFormation {
                     .into_iter()
                     .filter_map(time)
                     .max(),
-                id: summary.stack_id.unwrap_or_default(),
+                id: summary.stack_id.unwrap_or_default().into(),
                 status: crate::convert::word(summary.stack_status),
             }
         })
@@ -75,7 +75,7 @@ impl CloudFormation {
     }
 
     /// After its transforms, whose resources are the ones that the stack lists.
-    pub async fn template(&self, stack: &str) -> CloudResult<Template> {
+    pub async fn template(&self, stack: &StackId) -> CloudResult<Template> {
         let call = self.0.get_template().stack_name(stack).template_stage(TemplateStage::Processed);
         Ok(crate::template::read(
             call.send().await.during("cloudformation:GetTemplate")?.template_body().unwrap_or_default(),
@@ -90,29 +90,29 @@ impl CloudFormation {
             .unwrap_or_default())
     }
 
-    pub async fn stack_listing(&self, id: &str) -> CloudResult<Option<String>> {
-        Ok(self.resources_beside(id).await?.into_iter().find_map(|it| it.stack_id))
+    pub async fn stack_listing(&self, id: &str) -> CloudResult<Option<StackIdBuf>> {
+        Ok(self.resources_beside(id).await?.into_iter().find_map(|it| it.stack_id).map(Into::into))
     }
 
     /// CloudFormation looks up by physical id alone, so the stack that it finds may hold a namesake of another type.
-    pub async fn stack_owning(&self, kind: &str, id: &str) -> CloudResult<Option<String>> {
+    pub async fn stack_owning(&self, kind: &str, id: &str) -> CloudResult<Option<StackIdBuf>> {
         let resources = self.resources_beside(id).await?;
         let Some(stack) = resources.first().and_then(|it| it.stack_id()) else { return Ok(None) };
         let mut owns =
             resources.iter().any(|it| it.resource_type() == Some(kind) && it.physical_resource_id() == Some(id));
         // That reply stops at 100 resources.
         if !owns && resources.len() >= 100 {
-            owns = self.resources(stack).await?.iter().any(|it| it.kind == kind && it.id == id);
+            owns = self.resources(StackId::new(stack)).await?.iter().any(|it| it.kind == kind && it.id == id);
         }
-        Ok(owns.then(|| stack.to_owned()))
+        Ok(owns.then(|| stack.to_owned()).map(Into::into))
     }
 }
 
 fn stack(it: sdk::Stack) -> Stack {
     let id = it.stack_id.unwrap_or_default();
     Stack {
-        root: it.root_id.or(it.parent_id).filter(|root| !root.is_empty() && *root != id),
-        id,
+        root: it.root_id.or(it.parent_id).filter(|root| !root.is_empty() && *root != id).map(Into::into),
+        id: id.into(),
         name: it.stack_name.unwrap_or_default(),
         status: it.stack_status.map(|it| it.as_str().into()).unwrap_or_default(),
         reason: it.stack_status_reason.unwrap_or_default(),

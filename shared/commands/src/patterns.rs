@@ -3,6 +3,7 @@
 
 use itertools::Itertools;
 use janitor_core::inventory::Inventory;
+use janitor_core::model::ClusterName;
 use janitor_core::plan::{Naming, Plan, fresh_plan};
 use janitor_core::settings::{Settings, matches};
 use janitor_core::target::Target;
@@ -44,7 +45,7 @@ impl Context<'_> {
     }
 
     /// The same for those of these clusters that are outside them.
-    pub(crate) fn warning_for_clusters<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Option<String> {
+    pub(crate) fn warning_for_clusters<'n>(&self, names: impl IntoIterator<Item = &'n ClusterName>) -> Option<String> {
         let pattern = self.bound_settings().cluster_name_pattern;
         let outside =
             names.into_iter().filter(|name| !matches(&pattern, name) && pattern != self.settings.cluster_name_pattern);

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use janitor_core::JSON_VERSION;
 use janitor_core::inventory::Unknown;
 use janitor_core::leftovers::{Leftovers, gaps};
-use janitor_core::model::{RemnantKind, Selection};
+use janitor_core::model::{ClusterName, ClusterNameBuf, RemnantKind, Selection, VpcIdBuf};
 use janitor_core::preflight::{Forecast, forecast};
 use janitor_core::report::{self, Item, Layout, LeftVolume, MonthlyCost, RunFlags, Status, paragraph};
 use janitor_core::target::{Target, TargetSpec};
@@ -20,9 +20,9 @@ use crate::failure::Failure;
 #[serde(rename_all = "camelCase")]
 pub struct Preflight {
     version: u32,
-    pub cluster: String,
+    pub cluster: ClusterNameBuf,
     pub region: String,
-    pub vpc: String,
+    pub vpc: VpcIdBuf,
     /// Whether the VPC is taken to be deleted too.
     pub with_vpc: bool,
     /// The names of the stacks that are taken to be deleted.
@@ -48,7 +48,7 @@ pub async fn run(
     kubernetes: &dyn Kubernetes,
     cluster: &TargetSpec,
 ) -> Result<Preflight, Failure> {
-    let (name, Context { region, settings, flags, .. }) = (cluster.name(), context);
+    let (name, Context { region, settings, flags, .. }) = (cluster.cluster_name(), context);
     if let Some(cause) = cluster.of_another_account(context.account()) {
         return Err(context.nothing_to_help(&cause));
     }
@@ -83,7 +83,7 @@ pub async fn run(
 }
 
 impl Preflight {
-    fn of(forecast: Forecast, inside: Inside, name: &str, region: &str, flags: &RunFlags) -> Self {
+    fn of(forecast: Forecast, inside: Inside, name: &ClusterName, region: &str, flags: &RunFlags) -> Self {
         let Forecast { vpc, with_vpc, stacks, mut items, volumes, leftovers, warnings } = forecast;
         for item in &mut items {
             flags.complete_item(item);

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use janitor_core::intake;
 use janitor_core::inventory::{Inventory, Known};
-use janitor_core::model::{DELETE_COMPLETE, ROLLBACK_FAILED, Stack, Tags, resource_type};
+use janitor_core::model::{
+    ClusterName, DELETE_COMPLETE, ROLLBACK_FAILED, Stack, StackId, StackIdBuf, Tags, VpcId, VpcIdBuf, resource_type,
+};
 use janitor_core::output::{MAX_TARGETS, Output, Sign};
 use janitor_core::plan::{Naming, traces};
 use janitor_core::report::{Destroy, Diagnosis};
@@ -181,7 +183,7 @@ impl Context<'_> {
             |spec: &&TargetSpec| spec.kind == SpecKind::Stack && spec.of_another_account(self.account()).is_none();
         let stacks = specs.into_iter().filter(is_stack_here).collect_vec();
         let judge = |inventory: &Inventory| {
-            let roots = stacks.iter().filter_map(|spec| inventory.root_of(spec.as_given()).ok()?);
+            let roots = stacks.iter().filter_map(|spec| inventory.root_of(StackId::new(spec.as_given())).ok()?);
             let standing = roots.filter(|root| !root.is_being_deleted() && root.status != DELETE_COMPLETE);
             let diagnosis = Diagnosis { inventory, destroy: Destroy::FailedEarlier, signs };
             standing.unique_by(|root| &root.id).flat_map(|root| diagnosis.causes_in_stack(root)).collect_vec()
@@ -212,7 +214,7 @@ impl Context<'_> {
     }
 
     /// Where to look for what a cluster left. A balancer or an interface can outlast every group with its tag.
-    async fn vpcs_of(&self, cluster: &str) -> Result<BTreeSet<String>, Failure> {
+    async fn vpcs_of(&self, cluster: &ClusterName) -> Result<BTreeSet<VpcIdBuf>, Failure> {
         if let Some(vpc) = &self.settings.stated.in_vpc {
             let exists = !self.cloud().vpcs(std::slice::from_ref(vpc)).await?.is_empty();
             return exists
@@ -257,22 +259,22 @@ impl Context<'_> {
 enum Place {
     Itself,
     /// The root stack whose failure an error tells of.
-    InStack(String),
+    InStack(StackIdBuf),
     /// The VPC, and the resource's own id.
-    InVpc(String, String),
+    InVpc(VpcIdBuf, String),
     Gone,
 }
 
 fn place_of(inventory: &Inventory, target: &Target, naming: Naming) -> Known<Place> {
     let subjects = &inventory.subjects;
-    let in_stack = |stack: Option<&str>| -> Known<Option<Place>> {
+    let in_stack = |stack: Option<&StackId>| -> Known<Option<Place>> {
         let root = stack.filter(|_| naming == Naming::ByError).map(|it| inventory.root_of(it)).transpose()?.flatten();
         Ok(root.filter(|it| it.is_being_deleted()).map(|it| Place::InStack(it.id.clone())))
     };
-    let found: Option<(&str, &Tags, &str)> = match target {
+    let found: Option<(&str, &Tags, &VpcId)> = match target {
         Target::SecurityGroup { id } => subjects.groups.find(id)?.map(|it| (&*it.id, &it.tags, &*it.vpc)),
         Target::Subnet { id } => subjects.subnets.find(id)?.map(|it| (&*it.id, &it.tags, &*it.vpc)),
-        Target::Vpc { id } => inventory.owners.vpcs.find(id)?.map(|it| (&*it.id, &it.tags, &*it.id)),
+        Target::Vpc { id } => inventory.owners.vpcs.find(id)?.map(|it| (it.id.as_str(), &it.tags, &*it.id)),
         Target::Gateway { id } => {
             subjects.gateways.find(id)?.and_then(|it| Some((&*it.id, &it.tags, it.attached_to.as_deref()?)))
         }
@@ -284,9 +286,10 @@ fn place_of(inventory: &Inventory, target: &Target, naming: Naming) -> Known<Pla
             };
             let owning =
                 || Ok(subjects.stack_owning.get(&(resource_type::NODEGROUP.into(), id.to_string()))?.as_deref());
-            return Ok(
-                in_stack(nodegroup.tags.stack().map_or_else(owning, |it| Ok(Some(it)))?)?.unwrap_or(Place::Itself)
-            );
+            return Ok(in_stack(
+                nodegroup.tags.stack().map_or_else(owning, |it| Ok(Some(it)))?.map(StackId::as_str).map(StackId::new),
+            )?
+            .unwrap_or(Place::Itself));
         }
         _ => return Ok(Place::Itself),
     };

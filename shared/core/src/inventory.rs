@@ -38,9 +38,9 @@ pub struct Inventory {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Records {
-    pub clusters_in: Table<String, VpcRecords>,
+    pub clusters_in: Table<VpcIdBuf, VpcRecords>,
     /// Whether a cluster of this name was proved dead in any VPC.
-    pub proven_gone: Table<String, bool>,
+    pub proven_gone: Table<ClusterNameBuf, bool>,
     pub jobs: Table<JobKey, JobState>,
     /// For the command, whose own job starts from nothing.
     pub earlier_jobs: Table<JobKey, Option<EarlierJobs>>,
@@ -64,15 +64,15 @@ pub struct VpcRecords {
     /// The keys of the jobs that were run for their deletions, and whether each is open.
     pub jobs: Vec<(JobKey, bool)>,
     /// By cluster: a record that does not open, and why.
-    pub damaged: BTreeMap<String, String>,
+    pub damaged: BTreeMap<ClusterNameBuf, String>,
 }
 
 impl VpcRecords {
-    pub(crate) fn open_job_of(&self, cluster: &str) -> Option<&JobKey> {
+    pub(crate) fn open_job_of(&self, cluster: &ClusterName) -> Option<&JobKey> {
         self.jobs.iter().find(|(key, is_open)| *is_open && key.cluster() == cluster).map(|(key, _)| key)
     }
 
-    pub(crate) fn has_job_of(&self, cluster: &str) -> bool {
+    pub(crate) fn has_job_of(&self, cluster: &ClusterName) -> bool {
         self.jobs.iter().any(|(key, _)| key.cluster() == cluster)
     }
 }
@@ -93,16 +93,16 @@ impl Inventory {
     }
 
     /// EKS is not asked about a name that it would reject, such as a kOps cluster's.
-    pub fn cluster(&self, name: &str) -> Known<Option<&Cluster>> {
+    pub fn cluster(&self, name: &ClusterName) -> Known<Option<&Cluster>> {
         if is_cluster_name(name) { Ok(self.owners.cluster.get(name)?.as_ref()) } else { Ok(None) }
     }
 
     /// The cluster of this name, if it may live in this VPC.
-    pub(crate) fn cluster_in(&self, name: &str, vpc: &str) -> Known<Option<&Cluster>> {
+    pub(crate) fn cluster_in(&self, name: &ClusterName, vpc: &VpcId) -> Known<Option<&Cluster>> {
         Ok(self.cluster(name)?.filter(|cluster| cluster.may_live_in(vpc)))
     }
 
-    pub fn nodegroups_of(&self, cluster: &str) -> Known<Vec<&Nodegroup>> {
+    pub fn nodegroups_of(&self, cluster: &ClusterName) -> Known<Vec<&Nodegroup>> {
         let ids = self.owners.nodegroup_names.get(cluster)?.iter();
         let ids = ids.map(|name| NodegroupId { cluster: cluster.into(), name: name.clone() });
         let found: Vec<_> = ids.map(|id| self.subjects.nodegroup.get(&id).map(Option::as_ref)).collect();
@@ -110,7 +110,7 @@ impl Inventory {
     }
 
     /// A group of this VPC, from the VPC's listing if that has been read.
-    pub(crate) fn group(&self, vpc: &str, id: &str) -> Known<Option<&SecurityGroup>> {
+    pub(crate) fn group(&self, vpc: &VpcId, id: &str) -> Known<Option<&SecurityGroup>> {
         match self.candidates.groups_in.peek(vpc).and_then(|groups| groups.iter().find(|it| it.id == id)) {
             Some(group) => Ok(Some(group)),
             None => self.subjects.groups.find(id),
@@ -128,29 +128,29 @@ impl Inventory {
     }
 
     /// The ENI that has this private address.
-    pub(crate) fn interface_at(&self, vpc: &str, address: std::net::IpAddr) -> Known<Option<&Interface>> {
+    pub(crate) fn interface_at(&self, vpc: &VpcId, address: std::net::IpAddr) -> Known<Option<&Interface>> {
         Ok(self.candidates.interfaces_in.get(vpc)?.iter().find(|interface| interface.has_address(address)))
     }
 
     /// Whether the VPC's listing has been read, and has merged some of its ENIs into a crowd.
-    pub(crate) fn has_crowd(&self, vpc: &str) -> bool {
+    pub(crate) fn has_crowd(&self, vpc: &VpcId) -> bool {
         self.candidates.interfaces_in.peek(vpc).is_some_and(|all| all.last().is_some_and(Interface::is_crowd))
     }
 
     /// All of an instance's, from its VPC's listing if that has been read and names each one.
-    pub(crate) fn interfaces_on(&self, vpc: &str, instance: &str) -> Known<Vec<&Interface>> {
+    pub(crate) fn interfaces_on(&self, vpc: &VpcId, instance: &str) -> Known<Vec<&Interface>> {
         let listed = self.candidates.interfaces_in.peek(vpc).filter(|_| !self.has_crowd(vpc));
         let listed = listed.map_or_else(|| self.candidates.interfaces_on.get(instance), Ok)?;
         Ok(listed.iter().filter(|it| it.instance() == Some(instance)).collect())
     }
 
-    pub fn balancers_in(&self, vpc: &str) -> Known<impl Iterator<Item = &Balancer> + use<'_>> {
+    pub fn balancers_in(&self, vpc: &VpcId) -> Known<impl Iterator<Item = &Balancer> + use<'_>> {
         let (candidates, vpc) = (&self.candidates, Some(vpc.to_owned()));
         let (classic, v2) = (candidates.classic_balancers_in.get(&vpc), candidates.v2_balancers_in.get(&vpc));
         Ok(classic?.iter().chain(v2?))
     }
 
-    pub(crate) fn target_groups_in(&self, vpc: &str) -> Known<&Vec<TargetGroup>> {
+    pub(crate) fn target_groups_in(&self, vpc: &VpcId) -> Known<&Vec<TargetGroup>> {
         self.candidates.target_groups_in.get(&Some(vpc.to_owned()))
     }
 
@@ -159,7 +159,7 @@ impl Inventory {
     }
 
     /// The root above a stack, which may be the stack itself.
-    pub fn root_of(&self, name_or_id: &str) -> Known<Option<&Stack>> {
+    pub fn root_of(&self, name_or_id: &StackId) -> Known<Option<&Stack>> {
         match self.subjects.stack.get(name_or_id)? {
             Some(Stack { root: Some(root), .. }) => Ok(self.subjects.stack.get(root)?.as_ref()),
             stack => Ok(stack.as_ref()),
@@ -173,7 +173,7 @@ impl Inventory {
     }
 
     /// `None` if the template does not show the resource.
-    pub(crate) fn declaration(&self, stack: &str, logical_id: &str) -> Known<Option<Declaration>> {
+    pub(crate) fn declaration(&self, stack: &StackId, logical_id: &str) -> Known<Option<Declaration>> {
         Ok(unless_forgotten(self.subjects.template.get(stack))?.and_then(|it| it.get(logical_id)).copied())
     }
 

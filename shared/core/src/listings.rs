@@ -5,7 +5,7 @@
 use itertools::Itertools;
 
 use crate::inventory::{Inventory, Known, Table, Unknown};
-use crate::model::DELETE_COMPLETE;
+use crate::model::{DELETE_COMPLETE, VpcId, VpcIdBuf};
 use crate::tree::resources_of_any;
 
 /// Up to this many questions of one kind are put to AWS one by one.
@@ -27,7 +27,7 @@ pub(crate) fn answer_from_listings(inventory: &mut Inventory) -> bool {
     by_vpc.contains(&true) | unlisted | answer_for_stacks(inventory)
 }
 
-fn split<T: Clone>(table: &mut Table<Option<String>, Vec<T>>, is_in: impl Fn(&T, &str) -> bool) -> bool {
+fn split<T: Clone>(table: &mut Table<Option<VpcIdBuf>, Vec<T>>, is_in: impl Fn(&T, &VpcId) -> bool) -> bool {
     if table.wanted_count() <= FEW {
         return false;
     }

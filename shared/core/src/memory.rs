@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Time;
 use crate::error::{CloudError, ErrorKind, Trouble};
 use crate::inventory::{EarlierJobs, Inventory};
-use crate::model::ClusterRecord;
+use crate::model::{ClusterNameBuf, ClusterRecord, VpcIdBuf};
 
 /// Bounds each list, and so the size of a job's record.
 pub(crate) const MAX_REMEMBERED: usize = 100;
@@ -28,11 +28,11 @@ pub struct Memory {
     pub handed_back_at: Option<Time>,
     /// The VPC of each target group whose load balancer the job removes, by ARN. Nothing else leads to it afterwards.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub target_groups: BTreeMap<String, String>,
+    pub target_groups: BTreeMap<String, VpcIdBuf>,
     /// The VPCs that the job has worked in.
-    pub vpcs: BTreeSet<String>,
+    pub vpcs: BTreeSet<VpcIdBuf>,
     /// The names that it has proved dead. They prove nothing in a later look.
-    pub dead_clusters: BTreeSet<String>,
+    pub dead_clusters: BTreeSet<ClusterNameBuf>,
     /// The clusters that it has seen with the keep tag, ending or dead.
     pub clusters: Vec<ClusterRecord>,
     /// The ARN of whoever began the deletion.

@@ -12,7 +12,7 @@ use crate::error::{CloudError, CloudResult};
 use crate::inventory::{EarlierJobs, Inventory, JobState, VpcRecords};
 use crate::job::record::{Job, SharedTimestamp};
 use crate::listings::answer_from_listings;
-use crate::model::ClusterRecord;
+use crate::model::{ClusterName, ClusterRecord, VpcId};
 use crate::ports::{Clock, Cloud, Store};
 use crate::table::{Pacer, READS_AT_ONCE, Round};
 use crate::target::{JobKey, Target};
@@ -136,7 +136,8 @@ impl Observer<'_> {
             .await?;
         round.each(&mut records.clusters_in, async |vpc| self.clusters_in(vpc, now).await).await?;
         round.each(&mut records.earlier_jobs, async |key| self.earlier_jobs(key).await).await?;
-        let proof = async |name: &String| self.store.timestamp(&SharedTimestamp::of_death(self.region, name)).await;
+        let proof =
+            async |name: &ClusterName| self.store.timestamp(&SharedTimestamp::of_death(self.region, name)).await;
         round.each(&mut records.proven_gone, async |name| Ok(proof(name).await?.is_some())).await?;
         Ok(if round.reads == 0 { Read::Nothing } else { read })
     }
@@ -152,7 +153,7 @@ impl Observer<'_> {
         }))
     }
 
-    async fn clusters_in(&self, vpc: &str, now: Time) -> CloudResult<VpcRecords> {
+    async fn clusters_in(&self, vpc: &VpcId, now: Time) -> CloudResult<VpcRecords> {
         let mut records = VpcRecords::default();
         for stored in self.store.family(&JobKey::family_of_clusters(self.region, vpc)).await? {
             match stored {

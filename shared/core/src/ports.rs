@@ -13,7 +13,7 @@ use crate::Time;
 use crate::error::CloudResult;
 use crate::job::journal::Page;
 use crate::job::record::{Job, JobMessage, SharedTimestamp};
-use crate::model::{Stack, StackResource};
+use crate::model::{ClusterName, ClusterNameBuf, Stack, StackId, StackResource};
 use crate::plan::{Removal, Retry};
 pub use crate::reads::Reads;
 use crate::report::Report;
@@ -31,8 +31,8 @@ pub trait Cloud: Reads {
 #[async_trait(?Send)]
 pub trait Stacks {
     /// By name or id. A deleted stack is found by id only.
-    async fn find(&self, name_or_id: &str) -> CloudResult<Option<Stack>>;
-    async fn resources(&self, id: &str) -> CloudResult<Vec<StackResource>>;
+    async fn find(&self, name_or_id: &StackId) -> CloudResult<Option<Stack>>;
+    async fn resources(&self, id: &StackId) -> CloudResult<Vec<StackResource>>;
     /// Those in `DELETE_FAILED`, nested ones too, without tags or protection.
     async fn failed(&self) -> CloudResult<Vec<Stack>>;
 }
@@ -111,7 +111,7 @@ pub trait Session: Regions<dyn Cloud> + Clock {
     /// The janitor of this name whose home is this region. An error means that there may be one.
     async fn deployment(&self, home: &str, name: &str) -> CloudResult<Option<DeployedJanitor>>;
     /// The bearer token with which a cluster's API server knows the operator. It lasts 15 minutes.
-    async fn cluster_token(&self, region: &str, cluster: &str) -> CloudResult<String>;
+    async fn cluster_token(&self, region: &str, cluster: &ClusterName) -> CloudResult<String>;
     /// Every `DeleteCluster` call in CloudTrail's event history, which needs no trail.
     async fn cluster_deletions(&self, region: &str) -> CloudResult<Vec<ClusterDeletion>>;
     /// What the organisation's hub has kept: each `Cleanup Finished` event as JSON.
@@ -120,7 +120,7 @@ pub trait Session: Regions<dyn Cloud> + Clock {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClusterDeletion {
-    pub cluster: String,
+    pub cluster: ClusterNameBuf,
     pub at: Time,
 }
 

@@ -15,7 +15,7 @@ use crate::table::{Round, Table};
 
 macro_rules! key {
     (batched, $query:ty) => {
-        String
+        <<$query as ToOwned>::Owned as IntoIterator>::Item
     };
     ($how:ident, $query:ty) => {
         <$query as ToOwned>::Owned
@@ -77,15 +77,15 @@ reads! {
     /// What is being deleted, and what is only ever named.
     Subjects {
         /// A deleted stack is found by id only.
-        each stack(name_or_id: &str) -> Option<Stack>; ["cloudformation:DescribeStacks"]
+        each stack(name_or_id: &StackId) -> Option<Stack>; ["cloudformation:DescribeStacks"]
         /// Every stack that is not deleted.
         each all_stacks() -> Vec<Stack>; ["cloudformation:DescribeStacks"]
-        forgettable stack_resources(stack: &str) -> Vec<StackResource>; ["cloudformation:ListStackResources"]
-        forgettable template(stack: &str) -> Template; ["cloudformation:GetTemplate"]
+        forgettable stack_resources(stack: &StackId) -> Vec<StackResource>; ["cloudformation:ListStackResources"]
+        forgettable template(stack: &StackId) -> Template; ["cloudformation:GetTemplate"]
         /// A stack that has a resource with this physical id, of any type. If several have, CloudFormation picks one.
-        each stack_listing(region_and_id: &(String, String)) -> Option<String>; ["cloudformation:DescribeStackResources"]
+        each stack_listing(region_and_id: &(String, String)) -> Option<StackIdBuf>; ["cloudformation:DescribeStackResources"]
         /// The stack that has a resource of this type and physical id.
-        each stack_owning(type_and_id: &(String, String)) -> Option<String>; ["cloudformation:DescribeStackResources"]
+        each stack_owning(type_and_id: &(String, String)) -> Option<StackIdBuf>; ["cloudformation:DescribeStackResources"]
         each stack_summaries() -> Vec<StackSummary>; ["cloudformation:ListStacks"]
         each nodegroup(id: &NodegroupId) -> Option<Nodegroup>; ["eks:DescribeNodegroup"]
         batched groups(ids: &[String]) -> Vec<SecurityGroup>, by |it| one(&it.id); ["ec2:DescribeSecurityGroups"]
@@ -93,13 +93,13 @@ reads! {
         batched interfaces(ids: &[String]) -> Vec<Interface>, by |it| one(&it.id); ["ec2:DescribeNetworkInterfaces"]
         batched gateways(ids: &[String]) -> Vec<Gateway>, by |it| one(&it.id); ["ec2:DescribeInternetGateways"]
         batched subnets(ids: &[String]) -> Vec<Subnet>, by |it| one(&it.id); ["ec2:DescribeSubnets"]
-        each subnets_in(vpc: &str) -> Vec<Subnet>; ["ec2:DescribeSubnets"]
+        each subnets_in(vpc: &VpcId) -> Vec<Subnet>; ["ec2:DescribeSubnets"]
         /// Those that lie in one of a VPC's address ranges.
         each subnets_in_range(association: &str) -> Vec<Subnet>; ["ec2:DescribeVpcs", "ec2:DescribeSubnets"]
         /// The ids of the NAT gateways that are in no subnet, and so have no interface to show them.
-        each regional_nat_gateways_in(vpc: &str) -> Vec<String>; ["ec2:DescribeNatGateways"]
+        each regional_nat_gateways_in(vpc: &VpcId) -> Vec<String>; ["ec2:DescribeNatGateways"]
         /// Without the main route table and the default network ACL, which go with the VPC.
-        each components_in(vpc: &str) -> Vec<VpcComponent>; [
+        each components_in(vpc: &VpcId) -> Vec<VpcComponent>; [
             "ec2:DescribeRouteTables", "ec2:DescribeNetworkAcls", "ec2:DescribeInternetGateways",
             "ec2:DescribeEgressOnlyInternetGateways", "ec2:DescribeVpnGateways", "ec2:DescribeVpcPeeringConnections",
             "ec2:DescribeTransitGatewayVpcAttachments"
@@ -110,7 +110,7 @@ reads! {
         each profile_arn(name: &str) -> Option<String>; ["iam:GetInstanceProfile"]
         each enabled_regions() -> Vec<String>; ["ec2:DescribeRegions"]
         optional databases() -> Vec<Database>; ["rds:DescribeDBInstances"]
-        optional capability_names(cluster: &str) -> Vec<String>; ["eks:ListCapabilities"]
+        optional capability_names(cluster: &ClusterName) -> Vec<String>; ["eks:ListCapabilities"]
         /// What is reported and never removed. The answer may hold more than was selected.
         optional remnants(which: &(RemnantKind, Selection)) -> Vec<Remnant>; [
             "ec2:DescribeVolumes", "ec2:DescribeSnapshots", "ec2:DescribeAddresses", "ec2:DescribeLaunchTemplates",
@@ -123,22 +123,22 @@ reads! {
     Candidates {
         /// Every group with a tag that names a cluster.
         each cluster_groups() -> Vec<SecurityGroup>; ["ec2:DescribeSecurityGroups"]
-        batched groups_in(vpcs: &[String]) -> Vec<SecurityGroup>, by |it| one(&it.vpc); ["ec2:DescribeSecurityGroups"]
+        batched groups_in(vpcs: &[VpcIdBuf]) -> Vec<SecurityGroup>, by |it| one(&it.vpc); ["ec2:DescribeSecurityGroups"]
         batched rules_in(groups: &[String]) -> Vec<SecurityGroupRule>, by |it| one(&it.group);
             ["ec2:DescribeSecurityGroupRules"]
         /// Collected by an [`InterfaceListing`].
-        batched interfaces_in(vpcs: &[String]) -> Vec<Interface>, by |it| one(&it.vpc); ["ec2:DescribeNetworkInterfaces"]
+        batched interfaces_in(vpcs: &[VpcIdBuf]) -> Vec<Interface>, by |it| one(&it.vpc); ["ec2:DescribeNetworkInterfaces"]
         batched interfaces_using(groups: &[String]) -> Vec<Interface>, by |it| &it.groups; ["ec2:DescribeNetworkInterfaces"]
         batched interfaces_on(instances: &[String]) -> Vec<Interface>,
             by |interface| interface.attachment.as_ref().map_or(&[], |it| it.instance.as_slice()); ["ec2:DescribeNetworkInterfaces"]
         each detached_interfaces() -> Vec<Interface>; ["ec2:DescribeNetworkInterfaces"]
-        each endpoints_in(vpc: &str) -> Vec<Endpoint>; ["ec2:DescribeVpcEndpoints"]
-        each classic_balancers_in(vpc: &Option<String>) -> Vec<Balancer>;
+        each endpoints_in(vpc: &VpcId) -> Vec<Endpoint>; ["ec2:DescribeVpcEndpoints"]
+        each classic_balancers_in(vpc: &Option<VpcIdBuf>) -> Vec<Balancer>;
             ["elasticloadbalancing:DescribeLoadBalancers", "elasticloadbalancing:DescribeTags"]
-        each v2_balancers_in(vpc: &Option<String>) -> Vec<Balancer>;
+        each v2_balancers_in(vpc: &Option<VpcIdBuf>) -> Vec<Balancer>;
             ["elasticloadbalancing:DescribeLoadBalancers", "elasticloadbalancing:DescribeTags"]
         /// Also, without their tags, those that are in use and in no VPC, as groups of Lambda targets are.
-        each target_groups_in(vpc: &Option<String>) -> Vec<TargetGroup>;
+        each target_groups_in(vpc: &Option<VpcIdBuf>) -> Vec<TargetGroup>;
             ["elasticloadbalancing:DescribeTargetGroups", "elasticloadbalancing:DescribeTags"]
         each role(name: &str) -> Option<Role>;
             ["iam:GetRole", "iam:ListAttachedRolePolicies", "iam:ListRolePolicies", "iam:ListInstanceProfilesForRole"]
@@ -162,7 +162,7 @@ reads! {
         /// Terminated ones too, for as long as EC2 remembers them.
         batched instances(ids: &[String]) -> Vec<Instance>, by |it| one(&it.id); ["ec2:DescribeInstances"]
         /// Those that are not terminated.
-        each instances_in(vpc: &Option<String>) -> Vec<Instance>; ["ec2:DescribeInstances"]
+        each instances_in(vpc: &Option<VpcIdBuf>) -> Vec<Instance>; ["ec2:DescribeInstances"]
         /// Those that have this profile and are not terminated.
         in_any_region instances_using(region_and_profile: &(String, String)) -> Vec<Instance>; ["ec2:DescribeInstances"]
         /// Of every cluster there.
@@ -170,11 +170,11 @@ reads! {
             ["eks:ListClusters", "eks:ListNodegroups", "eks:DescribeNodegroup"]
         in_any_region clusters_in_region(region: &str) -> Vec<Cluster>; ["eks:ListClusters", "eks:DescribeCluster"]
         each instance_is_protected(id: &str) -> bool; ["ec2:DescribeInstanceAttribute"]
-        batched vpcs(ids: &[String]) -> Vec<Vpc>, by |it| one(&it.id); ["ec2:DescribeVpcs"]
+        batched vpcs(ids: &[VpcIdBuf]) -> Vec<Vpc>, by |it| one(&it.id); ["ec2:DescribeVpcs"]
         /// The ids of those with the keep tag.
-        each kept_vpcs() -> Vec<String>; ["ec2:DescribeVpcs"]
+        each kept_vpcs() -> Vec<VpcIdBuf>; ["ec2:DescribeVpcs"]
         /// The VPCs that a stack's resource is in. `None` if its physical id does not tell.
-        each vpcs_of(type_and_id: &(String, String)) -> Option<Vec<String>>;
+        each vpcs_of(type_and_id: &(String, String)) -> Option<Vec<VpcIdBuf>>;
             ["ec2:DescribeVpcs", "autoscaling:DescribeAutoScalingGroups"]
         /// Empty if there is no such resource, as are the next three.
         each resource_tags(resource: &ResourceName) -> Tags; [
@@ -186,9 +186,9 @@ reads! {
         each profile_tags(name: &str) -> Tags; ["iam:GetInstanceProfile"]
         /// Which of these EC2 resources, of any type, have the keep tag. An Elastic IP may be given by its address.
         batched ec2_kept(ids: &[String]) -> Vec<String>, by one; ["ec2:DescribeTags", "ec2:DescribeAddresses"]
-        each nodegroup_names(cluster: &str) -> Vec<String>; ["eks:ListNodegroups"]
-        each fargate_profile_names(cluster: &str) -> Vec<String>; ["eks:ListFargateProfiles"]
-        each cluster_names() -> Vec<String>; ["eks:ListClusters"]
-        each cluster(name: &str) -> Option<Cluster>; ["eks:DescribeCluster"]
+        each nodegroup_names(cluster: &ClusterName) -> Vec<String>; ["eks:ListNodegroups"]
+        each fargate_profile_names(cluster: &ClusterName) -> Vec<String>; ["eks:ListFargateProfiles"]
+        each cluster_names() -> Vec<ClusterNameBuf>; ["eks:ListClusters"]
+        each cluster(name: &ClusterName) -> Option<Cluster>; ["eks:DescribeCluster"]
     }
 }

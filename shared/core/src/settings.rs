@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::model::is_one_name;
+use crate::model::{ClusterNameBuf, VpcIdBuf, is_one_name};
 use crate::output::Sign;
 use crate::target::Target;
 use crate::text::Command;
@@ -44,7 +44,7 @@ pub struct Settings {
 pub struct Stated {
     /// These clusters are gone. EKS must still agree.
     #[serde(rename = "vouched_gone")]
-    pub gone: BTreeSet<String>,
+    pub gone: BTreeSet<ClusterNameBuf>,
     /// The target, which is groups, subnets, gateways or a VPC, is being deleted.
     pub being_deleted: bool,
     /// The target, a cluster, takes its VPC with it.
@@ -52,7 +52,7 @@ pub struct Stated {
     /// The same for the groups that are tagged as that cluster's own.
     pub with_groups: bool,
     /// A cluster that is given by name is looked for in this VPC only.
-    pub in_vpc: Option<String>,
+    pub in_vpc: Option<VpcIdBuf>,
     /// The ids of what the operator's own tool is deleting, going by its output.
     pub by_tool: BTreeSet<String>,
     /// What else that output shows. It can only ever change what a report says, or keep something.
@@ -121,11 +121,11 @@ impl Settings {
             patterns
                 .into_iter()
                 .filter(|(_, given, usual)| given != usual && !given.is_empty())
-                .map(|(name, given, _)| (name, given)),
-            regions.iter().map(|regions| ("regions", regions)),
+                .map(|(name, given, _)| (name, given.as_str())),
+            regions.iter().map(|regions| ("regions", regions.as_str())),
             // A name from a tag could otherwise be read as a list, a pattern or an ARN.
-            stated.gone.iter().filter(|name| is_one_name(name)).map(|name| ("cluster-is-gone", name)),
-            stated.in_vpc.iter().filter(|_| is_cluster).map(|vpc| ("in-vpc", vpc)),
+            stated.gone.iter().filter(|name| is_one_name(name)).map(|name| ("cluster-is-gone", name.as_str())),
+            stated.in_vpc.iter().filter(|_| is_cluster).map(|vpc| ("in-vpc", vpc.as_str())),
         );
         let switched = switches.into_iter().filter(|(_, is_on)| *is_on);
         let command = switched.fold(target.command("fix", region)?, |command, (name, _)| command.switch(name));

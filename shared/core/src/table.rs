@@ -99,6 +99,10 @@ impl<K: Ord, V> Table<K, V> {
         self.answers.insert(key, answer);
     }
 
+    pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        self.answers.values_mut().flatten()
+    }
+
     pub(crate) fn answers_mut(&mut self) -> impl Iterator<Item = (&K, &mut V)> {
         self.answers.iter_mut().filter_map(|(key, answer)| Some((key, answer.as_mut().ok()?)))
     }
@@ -116,9 +120,13 @@ impl<K: Ord, V> Table<K, V> {
     }
 }
 
-impl<V> Table<String, Vec<V>> {
+impl<K: Ord, V> Table<K, Vec<V>> {
     /// For a look-up by id, whose answer has one element or none.
-    pub fn find(&self, id: &str) -> Known<Option<&V>> {
+    pub fn find<Q>(&self, id: &Q) -> Known<Option<&V>>
+    where
+        K: Borrow<Q>,
+        Q: Ord + ToOwned<Owned = K> + ?Sized,
+    {
         Ok(self.get(id)?.first())
     }
 }
@@ -237,11 +245,11 @@ impl Round<'_> {
     }
 
     /// One call for many wanted keys. `keys_of` says which of them a found thing answers.
-    pub async fn batched<V: Clone>(
+    pub async fn batched<K: Ord + Clone, V: Clone>(
         &mut self,
-        table: &mut Table<String, Vec<V>>,
-        read: impl AsyncFn(&[String]) -> CloudResult<Vec<V>>,
-        keys_of: impl Fn(&V) -> &[String],
+        table: &mut Table<K, Vec<V>>,
+        read: impl AsyncFn(&[K]) -> CloudResult<Vec<V>>,
+        keys_of: impl Fn(&V) -> &[K],
     ) -> CloudResult<()> {
         for keys in table.take_wanted().chunks(MAX_IDS) {
             let found = read(keys).await;

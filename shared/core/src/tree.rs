@@ -24,7 +24,7 @@ impl<'a> Tree<'a> {
         while let Some(&(_, resources)) = stacks.get(next) {
             next += 1;
             for nested in nested_stacks(resources).filter(|it| it.remains()) {
-                if let Some(stack) = inventory.subjects.stack.get(&nested.id)?
+                if let Some(stack) = inventory.subjects.stack.get(StackId::new(&nested.id))?
                     && stacks.iter().all(|(known, _)| known.id != stack.id)
                 {
                     stacks.push((stack, inventory.subjects.stack_resources.get(&stack.id)?));
@@ -62,7 +62,7 @@ impl<'a> Tree<'a> {
         self.resources().any(|it| it.id == id && it.status == DELETE_SKIPPED)
     }
 
-    pub(crate) fn will_delete_cluster(&self, name: &str) -> bool {
+    pub(crate) fn will_delete_cluster(&self, name: &ClusterName) -> bool {
         CLUSTERS.iter().any(|kind| self.will_delete_named(kind, name))
     }
 
@@ -78,34 +78,41 @@ impl<'a> Tree<'a> {
         while let Some(resources) = listings.pop() {
             found.extend(resources);
             for nested in nested_stacks(resources).filter(|it| it.status == DELETE_COMPLETE && seen.insert(&it.id)) {
-                listings.push(resources_of_any(inventory, &nested.id)?);
+                listings.push(resources_of_any(inventory, StackId::new(&nested.id))?);
             }
         }
         Ok(found)
     }
 
     /// The clusters that this stack has deleted or begun to, also inside nested stacks that are gone.
-    pub fn deleted_clusters(&self, inventory: &'a Inventory) -> Known<BTreeSet<&'a str>> {
+    pub fn deleted_clusters(&self, inventory: &'a Inventory) -> Known<BTreeSet<&'a ClusterName>> {
         let clusters = self.resources_ever(inventory)?.into_iter().filter(|it| it.is_cluster());
-        Ok(clusters.filter(|it| it.status == DELETE_COMPLETE || it.is_begun()).map(|it| it.id.as_str()).collect())
+        Ok(clusters
+            .filter(|it| it.status == DELETE_COMPLETE || it.is_begun())
+            .map(|it| ClusterName::new(&it.id))
+            .collect())
     }
 
     /// The clusters that it made or serves: its own, its nodegroups', and the one in eksctl's tag.
-    pub fn clusters(&self) -> Vec<&'a str> {
+    pub fn clusters(&self) -> Vec<&'a ClusterName> {
         let of_resource = |resource: &'a StackResource| match resource.kind.as_str() {
             CLUSTER | CDK_CLUSTER => Some(resource.id.as_str()),
             NODEGROUP => resource.id.split_once('/').map(|(cluster, _)| cluster),
             _ => None,
         };
-        let names = self.resources().filter_map(of_resource).chain(recognise::eksctl_cluster(&self.root().tags));
+        let names = self
+            .resources()
+            .filter_map(of_resource)
+            .map(ClusterName::new)
+            .chain(recognise::eksctl_cluster(&self.root().tags));
         names.filter(|name| is_cluster_name(name)).unique().collect()
     }
 
     /// A new attachment's id is `IGW|vpc-…`. An old one's is opaque, and then only a stack with one VPC can tell.
-    pub(crate) fn attached_vpc(&self, attachment: &'a str) -> Option<&'a str> {
+    pub(crate) fn attached_vpc(&self, attachment: &'a str) -> Option<&'a VpcId> {
         let only_vpc = || self.resources().filter(|it| it.kind == VPC).exactly_one().ok().map(|it| it.id.as_str());
         let named = attachment.rsplit('|').next().filter(|it| is_id("vpc", it));
-        named.or_else(only_vpc).filter(|it| is_id("vpc", it))
+        named.or_else(only_vpc).filter(|it| is_id("vpc", it)).map(VpcId::new)
     }
 
     /// Whether a retry would delete this resource. CloudFormation shows that it retains one only when it comes to it,
@@ -123,15 +130,15 @@ impl<'a> Tree<'a> {
 
     /// The VPCs that its own resources are in, as far as the VPCs, subnets, groups and attachments among them show.
     /// Only the resources that `is_asked` picks are looked up.
-    pub(crate) fn vpcs(&self, inventory: &'a Inventory, is_asked: fn(&StackResource) -> bool) -> Known<Vec<&'a str>> {
+    pub(crate) fn vpcs(&self, inventory: &'a Inventory, is_asked: fn(&StackResource) -> bool) -> Known<Vec<&'a VpcId>> {
         let vpc_of = |resource: &'a StackResource| {
             let (subjects, id) = (&inventory.subjects, resource.id.as_str());
             Ok(match resource.kind.as_str() {
-                VPC => Some(id).filter(|id| is_id("vpc", id)),
+                VPC => Some(VpcId::new(id)).filter(|id| is_id("vpc", id)),
                 ATTACHMENT => self.attached_vpc(id),
                 _ if !is_asked(resource) => None,
-                GROUP if is_id("sg", id) => subjects.groups.find(id)?.map(|it| it.vpc.as_str()),
-                SUBNET if is_id("subnet", id) => subjects.subnets.find(id)?.map(|it| it.vpc.as_str()),
+                GROUP if is_id("sg", id) => subjects.groups.find(id)?.map(|it| &*it.vpc),
+                SUBNET if is_id("subnet", id) => subjects.subnets.find(id)?.map(|it| &*it.vpc),
                 _ => None,
             })
         };
@@ -140,14 +147,14 @@ impl<'a> Tree<'a> {
 
     /// The cluster and the name of an access entry, an add-on or a Fargate profile. A physical id that lacks the
     /// cluster is tried with each of the stack's.
-    pub(crate) fn places_of(&self, resource: &'a StackResource) -> Vec<(&'a str, &'a str)> {
+    pub(crate) fn places_of(&self, resource: &'a StackResource) -> Vec<(&'a ClusterName, &'a str)> {
         let id = resource.id.as_str();
         let given = match resource.kind == ACCESS_ENTRY {
             true => id.rsplit_once('|').map(|(principal, cluster)| (cluster, principal)),
             false => id.split_once(['|', '/']),
         };
         match given.filter(|(cluster, _)| is_cluster_name(cluster)) {
-            Some(place) => vec![place],
+            Some((cluster, name)) => vec![(ClusterName::new(cluster), name)],
             None => self.clusters().into_iter().map(|cluster| (cluster, id)).collect(),
         }
     }
@@ -186,7 +193,7 @@ fn nested_stacks(resources: &[StackResource]) -> impl Iterator<Item = &StackReso
 }
 
 /// A stack's resources, or none if CloudFormation has forgotten it.
-pub(crate) fn resources_of_any<'a>(inventory: &'a Inventory, stack: &str) -> Known<&'a [StackResource]> {
+pub(crate) fn resources_of_any<'a>(inventory: &'a Inventory, stack: &StackId) -> Known<&'a [StackResource]> {
     Ok(unless_forgotten(inventory.subjects.stack_resources.get(stack))?.map_or(&[], Vec::as_slice))
 }
 

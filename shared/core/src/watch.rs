@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
-use crate::model::{DELETE_IN_PROGRESS, MAX_IDS, NodegroupId, StackResource};
+use crate::model::{ClusterNameBuf, DELETE_IN_PROGRESS, MAX_IDS, NodegroupId, StackIdBuf, StackResource};
 use crate::target::JobKey;
 
 /// Each holds what the last full look saw.
@@ -17,7 +17,7 @@ pub enum Probe {
     /// State by id.
     Instances(BTreeMap<String, String>),
     Cluster {
-        name: String,
+        name: ClusterNameBuf,
         status: String,
     },
     Nodegroup {
@@ -25,12 +25,12 @@ pub enum Probe {
         status: String,
     },
     Stack {
-        id: String,
+        id: StackIdBuf,
         status: String,
     },
     /// The logical ids that CloudFormation is working on.
     Resources {
-        stack: String,
+        stack: StackIdBuf,
         busy: BTreeSet<String>,
     },
     /// A deleted cluster's job is open.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use janitor_core::model::{ComponentKind, GIB, NodegroupId, RemnantKind, Selection};
+use janitor_core::model::{ClusterName, ComponentKind, GIB, NodegroupId, RemnantKind, Selection, StackId, VpcId};
 use janitor_core::ports::Cloud;
 use janitor_tests::{Moto, REGION};
 
@@ -61,10 +61,10 @@ address, plain_address = (
 "#,
     );
     let (cloud, vpc) = (&it.cloud, it.id("vpc"));
-    assert_eq!(cloud.vpcs(&it.ids(&["vpc"])).await.unwrap()[0].ranges, ["10.0.0.0/16".parse().unwrap()]);
+    assert_eq!(cloud.vpcs(&[it.id("vpc").into()]).await.unwrap()[0].ranges, ["10.0.0.0/16".parse().unwrap()]);
     assert_eq!(cloud.subnets(&it.ids(&["subnet"])).await.unwrap()[0].vpc, vpc);
-    assert_eq!(cloud.subnets_in(vpc).await.unwrap().len(), 2);
-    assert_eq!(cloud.groups_in(&it.ids(&["vpc"])).await.unwrap().len(), 3);
+    assert_eq!(cloud.subnets_in(VpcId::new(vpc)).await.unwrap().len(), 2);
+    assert_eq!(cloud.groups_in(&[it.id("vpc").into()]).await.unwrap().len(), 3);
     assert_eq!(cloud.groups(&it.ids(&["database"])).await.unwrap()[0].names_groups, it.ids(&["group"]));
     assert_eq!(
         cloud.cluster_groups().await.unwrap().into_iter().map(|it| it.id).collect::<Vec<_>>(),
@@ -80,9 +80,14 @@ address, plain_address = (
     assert_eq!(cloud.detached_interfaces().await.unwrap(), free);
     assert_eq!(cloud.interfaces_using(&it.ids(&["group"])).await.unwrap(), free);
     assert!(
-        cloud.interfaces_in(&it.ids(&["vpc"])).await.unwrap().iter().any(|eni| eni.instance() == Some(it.id("node")))
+        cloud
+            .interfaces_in(&[it.id("vpc").into()])
+            .await
+            .unwrap()
+            .iter()
+            .any(|eni| eni.instance() == Some(it.id("node")))
     );
-    assert_eq!(cloud.interfaces_in(&it.ids(&["elsewhere"])).await, Ok(vec![]));
+    assert_eq!(cloud.interfaces_in(&[it.id("elsewhere").into()]).await, Ok(vec![]));
     let asked = it.ids(&["free", "group", "address", "plain_address"]);
     assert_eq!(cloud.ec2_kept(&asked).await, Ok(it.ids(&["free", "address"])));
 }
@@ -105,7 +110,7 @@ transit = ec2.create_transit_gateway_vpc_attachment(TransitGatewayId=hub, VpcId=
 endpoint = ec2.create_vpc_endpoint(VpcId=vpc, ServiceName="com.amazonaws.eu-west-1.s3")["VpcEndpoint"]["VpcEndpointId"]
 "#,
     );
-    let components = it.cloud.components_in(it.id("vpc")).await.unwrap();
+    let components = it.cloud.components_in(VpcId::new(it.id("vpc"))).await.unwrap();
     let expected = [
         (ComponentKind::RouteTable, it.id("table")),
         (ComponentKind::NetworkAcl, it.id("acl")),
@@ -116,8 +121,11 @@ endpoint = ec2.create_vpc_endpoint(VpcId=vpc, ServiceName="com.amazonaws.eu-west
         (ComponentKind::TransitAttachment, it.id("transit")),
     ];
     assert_eq!(components.iter().map(|it| (it.kind, it.id.as_str())).collect::<Vec<_>>(), expected);
-    assert_eq!(it.cloud.gateways(&it.ids(&["gateway"])).await.unwrap()[0].attached_to.as_deref(), Some(it.id("vpc")));
-    let endpoint = it.cloud.endpoints_in(it.id("vpc")).await.unwrap().remove(0);
+    assert_eq!(
+        it.cloud.gateways(&it.ids(&["gateway"])).await.unwrap()[0].attached_to.as_deref(),
+        Some(VpcId::new(it.id("vpc")))
+    );
+    let endpoint = it.cloud.endpoints_in(VpcId::new(it.id("vpc"))).await.unwrap().remove(0);
     assert_eq!((endpoint.id.as_str(), endpoint.state.as_str()), (it.id("endpoint"), "available"));
 }
 
@@ -186,7 +194,7 @@ for port, arn in enumerate((used, function), 80):
 v2.create_rule(ListenerArn=listener, Priority=7, Conditions=[{"Field": "path-pattern", "Values": ["/api/*"]}], Actions=forward)
 "#,
     );
-    let (cloud, vpc) = (&it.cloud, &Some(it.id("vpc").to_owned()));
+    let (cloud, vpc) = (&it.cloud, &Some(it.id("vpc").into()));
     let classic = cloud.classic_balancers_in(vpc).await.unwrap().remove(0);
     assert_eq!(
         (classic.tags.get("kubernetes.io/service-name"), classic.groups.clone()),
@@ -229,19 +237,19 @@ stack = boto3.client("cloudformation").create_stack(
 "#,
     );
     let cloud = &it.cloud;
-    let cluster = cloud.cluster("shop").await.unwrap().unwrap();
+    let cluster = cloud.cluster(ClusterName::new("shop")).await.unwrap().unwrap();
     assert_eq!((cluster.status.as_str(), cluster.tags.get("team")), ("ACTIVE", Some("web")));
-    assert!(cluster.created_at.is_some() && cluster.may_live_in(it.id("vpc")));
-    assert_eq!(cloud.cluster("sho").await, Ok(None));
+    assert!(cluster.created_at.is_some() && cluster.may_live_in(VpcId::new(it.id("vpc"))));
+    assert_eq!(cloud.cluster(ClusterName::new("sho")).await, Ok(None));
     assert_eq!(cloud.cluster_names().await.unwrap(), ["shop"]);
-    assert_eq!(cloud.nodegroup_names("shop").await.unwrap(), ["workers"]);
-    assert_eq!(cloud.fargate_profile_names("shop").await.unwrap(), ["jobs"]);
+    assert_eq!(cloud.nodegroup_names(ClusterName::new("shop")).await.unwrap(), ["workers"]);
+    assert_eq!(cloud.fargate_profile_names(ClusterName::new("shop")).await.unwrap(), ["jobs"]);
     assert_eq!(cloud.nodegroup(&NodegroupId::parse("shop/workers").unwrap()).await.unwrap().unwrap().status, "ACTIVE");
     assert_eq!(cloud.nodegroup(&NodegroupId::parse("shop/absent").unwrap()).await, Ok(None));
 
-    let stack = cloud.stack("network").await.unwrap().unwrap();
+    let stack = cloud.stack(StackId::new("network")).await.unwrap().unwrap();
     assert!(stack.id == it.id("stack") && stack.root.is_none() && stack.tags.say_keep(), "{stack:?}");
-    assert_eq!(cloud.stack("absent").await, Ok(None));
+    assert_eq!(cloud.stack(StackId::new("absent")).await, Ok(None));
     let resource = cloud.stack_resources(&stack.id).await.unwrap().remove(0);
     assert_eq!((resource.logical_id.as_str(), resource.kind.as_str()), ("Network", "AWS::EC2::VPC"));
     assert_eq!(cloud.all_stacks().await, Ok(vec![stack]));
@@ -295,9 +303,18 @@ boto3.client("eks").create_cluster(name="live", roleArn="arn:aws:iam::1234567890
     assert_eq!(list(RemnantKind::InstanceProfile, &one("gone_1")).await, []);
     assert_eq!(list(RemnantKind::OidcProvider, &all).await[0].id, it.id("provider"));
     assert!(list(RemnantKind::OidcProvider, &one(it.id("provider"))).await[0].tags.has("team"));
-    assert!(it.cloud.cluster("live").await.unwrap().unwrap().issuer.unwrap().starts_with("https://oidc.eks."));
+    assert!(
+        it.cloud
+            .cluster(ClusterName::new("live"))
+            .await
+            .unwrap()
+            .unwrap()
+            .issuer
+            .unwrap()
+            .starts_with("https://oidc.eks.")
+    );
 
-    let vpcs = it.ids(&["vpc", "elsewhere"]);
+    let vpcs = ["vpc", "elsewhere"].map(|name| it.id(name).into());
     assert_eq!(it.cloud.groups_in(&vpcs).await.unwrap().len(), 3);
     assert_eq!(it.cloud.interfaces_in(&vpcs).await.unwrap().len(), 2);
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use janitor_core::error::CloudResult;
-use janitor_core::model::{Attributes, Balancer, LbTarget, Listener, Tags, TargetGroup};
+use janitor_core::model::{Attributes, Balancer, LbTarget, Listener, Tags, TargetGroup, VpcId};
 use serde_json::{Value, json};
 
 use super::listeners::{self, without_nulls};
@@ -21,11 +21,11 @@ const NOT_HEALTHY: [&str; 7] =
 pub(super) struct Classic(pub aws_sdk_elasticloadbalancing::Client);
 
 impl Classic {
-    pub async fn balancers_in(&self, vpc: Option<&str>) -> CloudResult<Vec<Balancer>> {
+    pub async fn balancers_in(&self, vpc: Option<&VpcId>) -> CloudResult<Vec<Balancer>> {
         let items = self.0.describe_load_balancers().into_paginator().items().send();
         let mut balancers = gather("elasticloadbalancing:DescribeLoadBalancers", items, |balancer| Balancer {
             id: balancer.load_balancer_name.unwrap_or_default(),
-            vpc: balancer.vpc_id.unwrap_or_default(),
+            vpc: balancer.vpc_id.unwrap_or_default().into(),
             kind: Balancer::CLASSIC.into(),
             address: word(balancer.dns_name),
             listeners: balancer
@@ -91,11 +91,11 @@ impl Classic {
 pub(super) struct V2(pub aws_sdk_elasticloadbalancingv2::Client);
 
 impl V2 {
-    pub async fn balancers_in(&self, vpc: Option<&str>) -> CloudResult<Vec<Balancer>> {
+    pub async fn balancers_in(&self, vpc: Option<&VpcId>) -> CloudResult<Vec<Balancer>> {
         let items = self.0.describe_load_balancers().into_paginator().items().send();
         let mut balancers = gather("elasticloadbalancing:DescribeLoadBalancers", items, |balancer| Balancer {
             id: balancer.load_balancer_arn.unwrap_or_default(),
-            vpc: balancer.vpc_id.unwrap_or_default(),
+            vpc: balancer.vpc_id.unwrap_or_default().into(),
             kind: word(balancer.r#type),
             address: word(balancer.dns_name),
             listeners: Vec::new(),
@@ -112,11 +112,11 @@ impl V2 {
         Ok(balancers)
     }
 
-    pub async fn target_groups_in(&self, vpc: Option<&str>) -> CloudResult<Vec<TargetGroup>> {
+    pub async fn target_groups_in(&self, vpc: Option<&VpcId>) -> CloudResult<Vec<TargetGroup>> {
         let items = self.0.describe_target_groups().into_paginator().items().send();
         let mut groups = gather("elasticloadbalancing:DescribeTargetGroups", items, |group| TargetGroup {
             arn: group.target_group_arn.unwrap_or_default(),
-            vpc: group.vpc_id.unwrap_or_default(),
+            vpc: group.vpc_id.unwrap_or_default().into(),
             balancers: group.load_balancer_arns.unwrap_or_default(),
             fronts_balancer: word(group.target_type.clone()) == "alb",
             settings: without_nulls(json!({

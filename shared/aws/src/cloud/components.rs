@@ -2,7 +2,7 @@
 
 use itertools::{Itertools, chain};
 use janitor_core::error::CloudResult;
-use janitor_core::model::{ComponentKind, VpcComponent};
+use janitor_core::model::{ComponentKind, VpcComponent, VpcId};
 
 use super::ec2::{Ec2, filter};
 use crate::convert::word;
@@ -14,7 +14,7 @@ const ENDED: [&str; 5] = ["deleted", "detached", "failed", "rejected", "expired"
 type Ids = CloudResult<Vec<Option<String>>>;
 
 impl Ec2 {
-    pub async fn components_in(&self, vpc: &str) -> CloudResult<Vec<VpcComponent>> {
+    pub async fn components_in(&self, vpc: &VpcId) -> CloudResult<Vec<VpcComponent>> {
         let gateways = self.gateways(filter("attachment.vpc-id", [vpc])).await?;
         let peerings = chain(self.peerings("requester", vpc).await?, self.peerings("accepter", vpc).await?);
         let by_kind = [
@@ -30,7 +30,7 @@ impl Ec2 {
         Ok(components.into_iter().flatten().collect())
     }
 
-    pub async fn regional_nat_gateways_in(&self, vpc: &str) -> CloudResult<Vec<String>> {
+    pub async fn regional_nat_gateways_in(&self, vpc: &VpcId) -> CloudResult<Vec<String>> {
         let items = self.0.describe_nat_gateways().filter(filter("vpc-id", [vpc])).into_paginator().items().send();
         let ids = gather("ec2:DescribeNatGateways", items, |it| {
             it.nat_gateway_id.filter(|_| word(it.availability_mode) == "regional" && is_live(it.state))
@@ -38,7 +38,7 @@ impl Ec2 {
         Ok(ids.await?.into_iter().flatten().collect())
     }
 
-    async fn route_tables(&self, vpc: &str) -> Ids {
+    async fn route_tables(&self, vpc: &VpcId) -> Ids {
         let items = self.0.describe_route_tables().filters(filter("vpc-id", [vpc])).into_paginator().items().send();
         gather("ec2:DescribeRouteTables", items, |table| {
             let is_main = table.associations().iter().any(|it| it.main == Some(true));
@@ -47,13 +47,13 @@ impl Ec2 {
         .await
     }
 
-    async fn network_acls(&self, vpc: &str) -> Ids {
+    async fn network_acls(&self, vpc: &VpcId) -> Ids {
         let items = self.0.describe_network_acls().filters(filter("vpc-id", [vpc])).into_paginator().items().send();
         gather("ec2:DescribeNetworkAcls", items, |it| it.network_acl_id.filter(|_| it.is_default != Some(true))).await
     }
 
     /// This listing has no filter for the VPC.
-    async fn egress_only_gateways(&self, vpc: &str) -> Ids {
+    async fn egress_only_gateways(&self, vpc: &VpcId) -> Ids {
         let items = self.0.describe_egress_only_internet_gateways().into_paginator().items().send();
         gather("ec2:DescribeEgressOnlyInternetGateways", items, |gateway| {
             let holds = gateway.attachments().iter().any(|it| it.vpc_id() == Some(vpc) && is_live(it.state()));
@@ -62,7 +62,7 @@ impl Ec2 {
         .await
     }
 
-    async fn vpn_gateways(&self, vpc: &str) -> Ids {
+    async fn vpn_gateways(&self, vpc: &VpcId) -> Ids {
         let call = self.0.describe_vpn_gateways().filters(filter("attachment.vpc-id", [vpc]));
         let gateways = call.send().await.during("ec2:DescribeVpnGateways")?.vpn_gateways.into_iter().flatten();
         let attached = gateways.filter(|gateway| {
@@ -71,7 +71,7 @@ impl Ec2 {
         Ok(attached.map(|it| it.vpn_gateway_id).collect())
     }
 
-    async fn peerings(&self, side: &str, vpc: &str) -> Ids {
+    async fn peerings(&self, side: &str, vpc: &VpcId) -> Ids {
         let call = self.0.describe_vpc_peering_connections().filters(filter(&format!("{side}-vpc-info.vpc-id"), [vpc]));
         gather("ec2:DescribeVpcPeeringConnections", call.into_paginator().items().send(), |peering| {
             let joins =
@@ -83,7 +83,7 @@ impl Ec2 {
         .await
     }
 
-    async fn transit_attachments(&self, vpc: &str) -> Ids {
+    async fn transit_attachments(&self, vpc: &VpcId) -> Ids {
         let call = self.0.describe_transit_gateway_vpc_attachments().filters(filter("vpc-id", [vpc]));
         gather("ec2:DescribeTransitGatewayVpcAttachments", call.into_paginator().items().send(), |it| {
             it.transit_gateway_attachment_id.filter(|_| is_live(it.state))

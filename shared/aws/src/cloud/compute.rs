@@ -35,7 +35,7 @@ fn instances(reservation: Reservation) -> Vec<Instance> {
     let convert = |instance: aws_sdk_ec2::types::Instance| Instance {
         id: instance.instance_id.unwrap_or_default(),
         state: word(instance.state.and_then(|it| it.name)),
-        vpc: instance.vpc_id,
+        vpc: instance.vpc_id.map(Into::into),
         operator: operator(instance.operator),
         launched_at: crate::clock::time(instance.launch_time),
         tags: tags(instance.tags),

@@ -3,7 +3,7 @@
 use std::convert::identity;
 
 use janitor_core::error::CloudResult;
-use janitor_core::model::{Cluster, Nodegroup, NodegroupId};
+use janitor_core::model::{Cluster, ClusterName, ClusterNameBuf, Nodegroup, NodegroupId};
 
 use crate::clock::time;
 use crate::convert::word;
@@ -26,7 +26,7 @@ impl Eks {
                 .as_ref()
                 .is_some_and(|it| it.endpoint_private_access && !it.endpoint_public_access),
             endpoint: it.endpoint.zip(it.certificate_authority.and_then(|it| it.data)),
-            vpc: it.resources_vpc_config.and_then(|it| it.vpc_id).filter(|vpc| !vpc.is_empty()),
+            vpc: it.resources_vpc_config.and_then(|it| it.vpc_id).filter(|vpc| !vpc.is_empty()).map(Into::into),
             created_at: time(it.created_at),
             protected: it.deletion_protection.unwrap_or_default(),
             role: it.role_arn,
@@ -58,11 +58,11 @@ impl Eks {
         }))
     }
 
-    pub async fn cluster_names(&self) -> CloudResult<Vec<String>> {
-        gather("eks:ListClusters", self.0.list_clusters().into_paginator().items().send(), identity).await
+    pub async fn cluster_names(&self) -> CloudResult<Vec<ClusterNameBuf>> {
+        gather("eks:ListClusters", self.0.list_clusters().into_paginator().items().send(), Into::into).await
     }
 
-    pub async fn nodegroup_names(&self, cluster: &str) -> CloudResult<Vec<String>> {
+    pub async fn nodegroup_names(&self, cluster: &ClusterName) -> CloudResult<Vec<String>> {
         let items = self.0.list_nodegroups().cluster_name(cluster).into_paginator().items().send();
         gather("eks:ListNodegroups", items, identity).await
     }
@@ -79,19 +79,19 @@ impl Eks {
     pub async fn all_nodegroups(&self) -> CloudResult<Vec<Nodegroup>> {
         let mut found = Vec::new();
         for cluster in self.cluster_names().await? {
-            for name in unless_gone(self.nodegroup_names(&cluster).await)?.unwrap_or_default() {
+            for name in unless_gone(self.nodegroup_names(ClusterName::new(&cluster)).await)?.unwrap_or_default() {
                 found.extend(self.nodegroup(&NodegroupId { cluster: cluster.clone(), name }).await?);
             }
         }
         Ok(found)
     }
 
-    pub async fn capability_names(&self, cluster: &str) -> CloudResult<Vec<String>> {
+    pub async fn capability_names(&self, cluster: &ClusterName) -> CloudResult<Vec<String>> {
         let items = self.0.list_capabilities().cluster_name(cluster).into_paginator().items().send();
         gather("eks:ListCapabilities", items, |it| it.capability_name.unwrap_or_default()).await
     }
 
-    pub async fn fargate_profile_names(&self, cluster: &str) -> CloudResult<Vec<String>> {
+    pub async fn fargate_profile_names(&self, cluster: &ClusterName) -> CloudResult<Vec<String>> {
         let items = self.0.list_fargate_profiles().cluster_name(cluster).into_paginator().items().send();
         gather("eks:ListFargateProfiles", items, identity).await
     }

@@ -5,22 +5,22 @@ use std::net::Ipv4Addr;
 use aws_sdk_ec2::types::Filter;
 use itertools::{Itertools, chain};
 use janitor_core::error::CloudResult;
-use janitor_core::model::{Subnet, is_id};
+use janitor_core::model::{Subnet, VpcIdBuf, is_id};
 
 use super::ec2::{Ec2, filter, tags};
 use super::network::networks;
 use crate::error::{Classify, gather};
 
-type Vpcs = CloudResult<Vec<String>>;
+type Vpcs = CloudResult<Vec<VpcIdBuf>>;
 
 impl Ec2 {
     /// By the first part of a physical id that tells. Empty for a resource that is gone, or is in no VPC.
-    pub async fn vpcs_of(&self, physical_id: &str) -> CloudResult<Option<Vec<String>>> {
+    pub async fn vpcs_of(&self, physical_id: &str) -> CloudResult<Option<Vec<VpcIdBuf>>> {
         for id in physical_id.split('|') {
             let by = |name: &str| filter(name, [id]);
             let kind = id.rsplit_once('-').map(|(prefix, _)| prefix).filter(|prefix| is_id(prefix, id));
             return Ok(Some(match kind {
-                Some("vpc") => vec![id.to_owned()],
+                Some("vpc") => vec![id.into()],
                 Some("rtb") => self.of_route_tables(by("route-table-id")).await?,
                 Some("rtbassoc") => self.of_route_tables(by("association.route-table-association-id")).await?,
                 Some("vpce") => self.endpoints(by("vpc-endpoint-id")).await?.into_iter().map(|it| it.vpc).collect(),
@@ -28,7 +28,7 @@ impl Ec2 {
                 Some("eipalloc") => self.of_address(by("allocation-id")).await?,
                 Some("eigw") => self.of_egress_only_gateway(id).await?,
                 Some("tgw-attach") => self.of_transit_attachment(by("transit-gateway-attachment-id")).await?,
-                Some("vpc-cidr-assoc") => self.range(id).await?.map(|(vpc, _)| vpc).into_iter().collect(),
+                Some("vpc-cidr-assoc") => self.range(id).await?.map(|(vpc, _)| vpc.into()).into_iter().collect(),
                 Some("subnet-cidr-assoc") => self.of_subnets(by("ipv6-cidr-block-association.association-id")).await?,
                 None if id.parse::<Ipv4Addr>().is_ok() => self.of_address(by("public-ip")).await?,
                 _ => continue,
@@ -53,7 +53,7 @@ impl Ec2 {
             let is_inside = networks(chain([subnet.cidr_block()], v6)).iter().any(|own| range.contains(own));
             is_inside.then(|| Subnet {
                 id: subnet.subnet_id.unwrap_or_default(),
-                vpc: vpc.clone(),
+                vpc: vpc.clone().into(),
                 tags: tags(subnet.tags),
             })
         });
@@ -83,17 +83,17 @@ impl Ec2 {
 
     async fn of_route_tables(&self, filter: Filter) -> Vpcs {
         let items = self.0.describe_route_tables().filters(filter).into_paginator().items().send();
-        gather("ec2:DescribeRouteTables", items, |it| it.vpc_id.unwrap_or_default()).await
+        gather("ec2:DescribeRouteTables", items, |it| it.vpc_id.unwrap_or_default().into()).await
     }
 
     async fn of_nat_gateway(&self, filter: Filter) -> Vpcs {
         let items = self.0.describe_nat_gateways().filter(filter).into_paginator().items().send();
-        gather("ec2:DescribeNatGateways", items, |it| it.vpc_id.unwrap_or_default()).await
+        gather("ec2:DescribeNatGateways", items, |it| it.vpc_id.unwrap_or_default().into()).await
     }
 
     async fn of_transit_attachment(&self, filter: Filter) -> Vpcs {
         let items = self.0.describe_transit_gateway_vpc_attachments().filters(filter).into_paginator().items().send();
-        gather("ec2:DescribeTransitGatewayVpcAttachments", items, |it| it.vpc_id.unwrap_or_default()).await
+        gather("ec2:DescribeTransitGatewayVpcAttachments", items, |it| it.vpc_id.unwrap_or_default().into()).await
     }
 
     async fn of_egress_only_gateway(&self, id: &str) -> Vpcs {
@@ -101,7 +101,7 @@ impl Ec2 {
         let found = gather("ec2:DescribeEgressOnlyInternetGateways", items, |it| {
             it.attachments.filter(|_| it.egress_only_internet_gateway_id.as_deref() == Some(id))
         });
-        Ok(found.await?.into_iter().flatten().flatten().filter_map(|it| it.vpc_id).collect())
+        Ok(found.await?.into_iter().flatten().flatten().filter_map(|it| it.vpc_id).map(Into::into).collect())
     }
 
     /// An address is in the VPC of the interface that has it.

@@ -97,22 +97,22 @@ impl Cloud for AwsCloud {
 // EC2 look-ups go through id filters, because one unknown id in an id list fails the whole call.
 #[async_trait(?Send)]
 impl Reads for AwsCloud {
-    async fn stack(&self, name_or_id: &str) -> CloudResult<Option<Stack>> {
+    async fn stack(&self, name_or_id: &StackId) -> CloudResult<Option<Stack>> {
         self.cloudformation().find(name_or_id).await
     }
 
-    async fn stack_resources(&self, id: &str) -> CloudResult<Vec<StackResource>> {
+    async fn stack_resources(&self, id: &StackId) -> CloudResult<Vec<StackResource>> {
         self.cloudformation().resources(id).await
     }
     async fn all_stacks(&self) -> CloudResult<Vec<Stack>> {
         self.cloudformation().all_stacks().await
     }
 
-    async fn stack_owning(&self, (kind, id): &(String, String)) -> CloudResult<Option<String>> {
+    async fn stack_owning(&self, (kind, id): &(String, String)) -> CloudResult<Option<StackIdBuf>> {
         self.cloudformation().stack_owning(kind, id).await
     }
 
-    async fn vpcs(&self, ids: &[String]) -> CloudResult<Vec<Vpc>> {
+    async fn vpcs(&self, ids: &[VpcIdBuf]) -> CloudResult<Vec<Vpc>> {
         self.ec2().vpcs(Some(filter("vpc-id", ids))).await
     }
 
@@ -120,7 +120,7 @@ impl Reads for AwsCloud {
         self.ec2().subnets(filter("subnet-id", ids)).await
     }
 
-    async fn subnets_in(&self, vpc: &str) -> CloudResult<Vec<Subnet>> {
+    async fn subnets_in(&self, vpc: &VpcId) -> CloudResult<Vec<Subnet>> {
         self.ec2().subnets(filter("vpc-id", [vpc])).await
     }
 
@@ -128,11 +128,11 @@ impl Reads for AwsCloud {
         self.ec2().gateways(filter("internet-gateway-id", ids)).await
     }
 
-    async fn endpoints_in(&self, vpc: &str) -> CloudResult<Vec<Endpoint>> {
+    async fn endpoints_in(&self, vpc: &VpcId) -> CloudResult<Vec<Endpoint>> {
         self.ec2().endpoints(filter("vpc-id", [vpc])).await
     }
 
-    async fn components_in(&self, vpc: &str) -> CloudResult<Vec<VpcComponent>> {
+    async fn components_in(&self, vpc: &VpcId) -> CloudResult<Vec<VpcComponent>> {
         self.ec2().components_in(vpc).await
     }
 
@@ -140,7 +140,7 @@ impl Reads for AwsCloud {
         self.ec2().groups(filter("group-id", ids)).await
     }
 
-    async fn groups_in(&self, vpcs: &[String]) -> CloudResult<Vec<SecurityGroup>> {
+    async fn groups_in(&self, vpcs: &[VpcIdBuf]) -> CloudResult<Vec<SecurityGroup>> {
         self.ec2().groups(filter("vpc-id", vpcs)).await
     }
 
@@ -157,7 +157,7 @@ impl Reads for AwsCloud {
         self.ec2().interfaces(filter("network-interface-id", ids)).await
     }
 
-    async fn interfaces_in(&self, vpcs: &[String]) -> CloudResult<Vec<Interface>> {
+    async fn interfaces_in(&self, vpcs: &[VpcIdBuf]) -> CloudResult<Vec<Interface>> {
         self.ec2().interfaces_in(vpcs).await
     }
 
@@ -181,7 +181,7 @@ impl Reads for AwsCloud {
         self.ec2().instances(Some(filter("instance-id", ids))).await
     }
 
-    async fn instances_in(&self, vpc: &Option<String>) -> CloudResult<Vec<Instance>> {
+    async fn instances_in(&self, vpc: &Option<VpcIdBuf>) -> CloudResult<Vec<Instance>> {
         self.ec2().unterminated_instances(vpc.as_ref().map(|vpc| filter("vpc-id", [vpc]))).await
     }
 
@@ -208,7 +208,7 @@ impl Reads for AwsCloud {
         self.iam().profile_arn(name).await
     }
 
-    async fn capability_names(&self, cluster: &str) -> CloudResult<Vec<String>> {
+    async fn capability_names(&self, cluster: &ClusterName) -> CloudResult<Vec<String>> {
         self.eks().capability_names(cluster).await
     }
 
@@ -228,15 +228,15 @@ impl Reads for AwsCloud {
         compute::scaling_group_tags(&aws_sdk_autoscaling::Client::new(&self.config), name).await
     }
 
-    async fn classic_balancers_in(&self, vpc: &Option<String>) -> CloudResult<Vec<Balancer>> {
+    async fn classic_balancers_in(&self, vpc: &Option<VpcIdBuf>) -> CloudResult<Vec<Balancer>> {
         self.classic().balancers_in(vpc.as_deref()).await
     }
 
-    async fn v2_balancers_in(&self, vpc: &Option<String>) -> CloudResult<Vec<Balancer>> {
+    async fn v2_balancers_in(&self, vpc: &Option<VpcIdBuf>) -> CloudResult<Vec<Balancer>> {
         self.v2().balancers_in(vpc.as_deref()).await
     }
 
-    async fn target_groups_in(&self, vpc: &Option<String>) -> CloudResult<Vec<TargetGroup>> {
+    async fn target_groups_in(&self, vpc: &Option<VpcIdBuf>) -> CloudResult<Vec<TargetGroup>> {
         self.v2().target_groups_in(vpc.as_deref()).await
     }
 
@@ -252,11 +252,11 @@ impl Reads for AwsCloud {
         self.v2().listener_rules(listener).await
     }
 
-    async fn cluster(&self, name: &str) -> CloudResult<Option<Cluster>> {
+    async fn cluster(&self, name: &ClusterName) -> CloudResult<Option<Cluster>> {
         self.eks().cluster(name).await
     }
 
-    async fn cluster_names(&self) -> CloudResult<Vec<String>> {
+    async fn cluster_names(&self) -> CloudResult<Vec<ClusterNameBuf>> {
         self.eks().cluster_names().await
     }
 
@@ -264,11 +264,11 @@ impl Reads for AwsCloud {
         self.eks().nodegroup(id).await
     }
 
-    async fn nodegroup_names(&self, cluster: &str) -> CloudResult<Vec<String>> {
+    async fn nodegroup_names(&self, cluster: &ClusterName) -> CloudResult<Vec<String>> {
         self.eks().nodegroup_names(cluster).await
     }
 
-    async fn fargate_profile_names(&self, cluster: &str) -> CloudResult<Vec<String>> {
+    async fn fargate_profile_names(&self, cluster: &ClusterName) -> CloudResult<Vec<String>> {
         self.eks().fargate_profile_names(cluster).await
     }
 
@@ -284,7 +284,7 @@ impl Reads for AwsCloud {
         self.iam().profile_tags(name).await
     }
 
-    async fn stack_listing(&self, (region, id): &(String, String)) -> CloudResult<Option<String>> {
+    async fn stack_listing(&self, (region, id): &(String, String)) -> CloudResult<Option<StackIdBuf>> {
         self.in_region(region).cloudformation().stack_listing(id).await
     }
 
@@ -292,7 +292,7 @@ impl Reads for AwsCloud {
         self.cloudformation().summaries().await
     }
 
-    async fn template(&self, stack: &str) -> CloudResult<Template> {
+    async fn template(&self, stack: &StackId) -> CloudResult<Template> {
         self.cloudformation().template(stack).await
     }
 
@@ -300,12 +300,12 @@ impl Reads for AwsCloud {
         resource_tags::read(self, resource).await
     }
 
-    async fn kept_vpcs(&self) -> CloudResult<Vec<String>> {
+    async fn kept_vpcs(&self) -> CloudResult<Vec<VpcIdBuf>> {
         // Not by a filter on the tag's key, because filters mind case and the keep tag does not.
         Ok(self.ec2().vpcs(None).await?.into_iter().filter(|it| it.tags.say_keep()).map(|it| it.id).collect())
     }
 
-    async fn vpcs_of(&self, (kind, id): &(String, String)) -> CloudResult<Option<Vec<String>>> {
+    async fn vpcs_of(&self, (kind, id): &(String, String)) -> CloudResult<Option<Vec<VpcIdBuf>>> {
         match kind.as_str() {
             resource_type::SCALING_GROUP => {
                 self.ec2().vpcs_of_scaling_group(&aws_sdk_autoscaling::Client::new(&self.config), id).await.map(Some)
@@ -322,7 +322,7 @@ impl Reads for AwsCloud {
         self.ec2().subnets_in_range(association).await
     }
 
-    async fn regional_nat_gateways_in(&self, vpc: &str) -> CloudResult<Vec<String>> {
+    async fn regional_nat_gateways_in(&self, vpc: &VpcId) -> CloudResult<Vec<String>> {
         self.ec2().regional_nat_gateways_in(vpc).await
     }
 

@@ -26,7 +26,7 @@ impl Ec2 {
                 let v6 = vpc.ipv6_cidr_block_association_set().iter().filter(|it| is_own(it.ipv6_cidr_block_state()));
                 let ranges =
                     chain!([vpc.cidr_block()], v4.map(|it| it.cidr_block()), v6.map(|it| it.ipv6_cidr_block()));
-                Vpc { ranges: networks(ranges), id: vpc.vpc_id.unwrap_or_default(), tags: tags(vpc.tags) }
+                Vpc { ranges: networks(ranges), id: vpc.vpc_id.unwrap_or_default().into(), tags: tags(vpc.tags) }
             },
         )
         .await
@@ -36,7 +36,7 @@ impl Ec2 {
         let items = self.0.describe_subnets().filters(filter).into_paginator().items().send();
         gather("ec2:DescribeSubnets", items, |subnet| Subnet {
             id: subnet.subnet_id.unwrap_or_default(),
-            vpc: subnet.vpc_id.unwrap_or_default(),
+            vpc: subnet.vpc_id.unwrap_or_default().into(),
             tags: tags(subnet.tags),
         })
         .await
@@ -46,7 +46,7 @@ impl Ec2 {
         let items = self.0.describe_internet_gateways().filters(filter).into_paginator().items().send();
         gather("ec2:DescribeInternetGateways", items, |gateway| Gateway {
             id: gateway.internet_gateway_id.unwrap_or_default(),
-            attached_to: gateway.attachments.into_iter().flatten().find_map(|it| it.vpc_id),
+            attached_to: gateway.attachments.into_iter().flatten().find_map(|it| it.vpc_id).map(Into::into),
             tags: tags(gateway.tags),
         })
         .await
@@ -56,7 +56,7 @@ impl Ec2 {
         let items = self.0.describe_vpc_endpoints().filters(filter).into_paginator().items().send();
         gather("ec2:DescribeVpcEndpoints", items, |endpoint| Endpoint {
             id: endpoint.vpc_endpoint_id.unwrap_or_default(),
-            vpc: endpoint.vpc_id.unwrap_or_default(),
+            vpc: endpoint.vpc_id.unwrap_or_default().into(),
             service: endpoint.service_name.unwrap_or_default(),
             state: word(endpoint.state).to_lowercase(),
             tags: tags(endpoint.tags),
@@ -89,7 +89,7 @@ impl Ec2 {
         self.each_interface(filter, |it| it).await
     }
 
-    pub async fn interfaces_in(&self, vpcs: &[String]) -> CloudResult<Vec<Interface>> {
+    pub async fn interfaces_in(&self, vpcs: &[VpcIdBuf]) -> CloudResult<Vec<Interface>> {
         let mut listing = InterfaceListing::default();
         self.each_interface(filter("vpc-id", vpcs), |it| listing.add(it)).await?;
         Ok(listing.finish())
@@ -107,7 +107,7 @@ fn group(it: sdk::SecurityGroup) -> SecurityGroup {
     SecurityGroup {
         names_groups: peers.filter_map(|it| it.group_id.clone()).unique().collect(),
         id: it.group_id.unwrap_or_default(),
-        vpc: it.vpc_id.unwrap_or_default(),
+        vpc: it.vpc_id.unwrap_or_default().into(),
         account: it.owner_id,
         name: it.group_name.unwrap_or_default(),
         description: it.description.unwrap_or_default(),
@@ -128,7 +128,7 @@ fn interface(it: NetworkInterface) -> Interface {
         has_public_address: chain(it.association(), it.private_ip_addresses().iter().filter_map(|it| it.association()))
             .any(|it| it.public_ip.is_some()),
         id: it.network_interface_id.unwrap_or_default(),
-        vpc: it.vpc_id.unwrap_or_default(),
+        vpc: it.vpc_id.unwrap_or_default().into(),
         subnet: it.subnet_id.unwrap_or_default(),
         account: it.owner_id,
         description: it.description.unwrap_or_default(),

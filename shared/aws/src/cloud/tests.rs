@@ -3,7 +3,7 @@
 mod stack_resources;
 
 use janitor_core::error::ErrorKind;
-use janitor_core::model::{NodegroupId, SecurityGroupRule};
+use janitor_core::model::{ClusterName, NodegroupId, SecurityGroupRule};
 use janitor_core::plan::{Action, RetrySubject};
 use janitor_core::ports::{Reads, Stacks};
 
@@ -154,9 +154,9 @@ async fn only_eks_itself_can_say_that_a_cluster_does_not_exist() {
         (200, "{}"),
         (403, r#"{"__type":"AccessDeniedException"}"#),
     ]);
-    assert_eq!(cloud.cluster("shop").await, Ok(None));
+    assert_eq!(cloud.cluster(ClusterName::new("shop")).await, Ok(None));
     for kind in [ErrorKind::Refused, ErrorKind::Refused, ErrorKind::Denied] {
-        let error = cloud.cluster("shop").await.unwrap_err();
+        let error = cloud.cluster(ClusterName::new("shop")).await.unwrap_err();
         assert_eq!((error.kind, error.action.as_str()), (kind, "eks:DescribeCluster"));
     }
 }

@@ -55,10 +55,14 @@ impl Permits {
     pub fn on_top_of(&self, mut settings: Settings, account: &str, region: &str) -> Result<Settings, Failure> {
         let stated = &mut settings.stated;
         for cluster in self.gone_clusters()? {
-            stated.gone.insert(name_in(account, region, "cluster-is-gone", &cluster)?);
+            stated.gone.insert(name_in(account, region, "cluster-is-gone", &cluster)?.into());
         }
-        stated.in_vpc =
-            self.vpc()?.map(|vpc| name_in(account, region, "in-vpc", &vpc)).transpose()?.or(stated.in_vpc.take());
+        stated.in_vpc = self
+            .vpc()?
+            .map(|vpc| name_in(account, region, "in-vpc", &vpc))
+            .transpose()?
+            .or(stated.in_vpc.take().map(Into::into))
+            .map(Into::into);
         stated.being_deleted |= self.being_deleted;
         stated.with_vpc |= self.with_vpc;
         stated.with_groups |= self.with_groups;

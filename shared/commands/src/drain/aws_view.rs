@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use janitor_core::inventory::Inventory;
-use janitor_core::model::{Balancer, Cluster, is_recreated};
+use janitor_core::model::{Balancer, Cluster, ClusterName, is_recreated};
 use janitor_core::plan::{KeepReason, Kind, Thing, Veto, veto_on};
 use janitor_core::recognise::{self, OwningCluster};
 use janitor_core::report::{Item, Status};
@@ -44,7 +44,7 @@ impl AwsView {
         view: &ClusterView,
         to_read: &VetoesToRead<'_>,
     ) -> Self {
-        let name = first_read.name.as_str();
+        let name = &*first_read.name;
         let is_same = |now: &&Cluster| !is_recreated(now.created_at, first_read.created_at) && !now.is_ending();
         let Some(cluster) = inventory.cluster(name).ok().flatten().filter(is_same) else {
             let ending = Item::new(
@@ -114,7 +114,7 @@ impl AwsView {
 
 /// The keys by which an object can be matched to a load balancer: the address and, if the load balancer is this
 /// cluster's, the name in its tags.
-fn keys_of(balancer: &Balancer, cluster: &str) -> impl Iterator<Item = String> {
+fn keys_of(balancer: &Balancer, cluster: &ClusterName) -> impl Iterator<Item = String> {
     let workload = recognise::workload(&balancer.tags).filter(|_| OwningCluster::of(&balancer.tags).mentions(cluster));
     [balancer.address.to_lowercase()].into_iter().chain(workload.map(str::to_owned))
 }

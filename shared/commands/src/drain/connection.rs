@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use chrono::TimeDelta;
 use janitor_core::Time;
-use janitor_core::model::Cluster;
+use janitor_core::model::{Cluster, ClusterName};
 use janitor_core::text::{Command, shorten};
 
 use super::objects::{ListingVersion, Object, ObjectKind};
@@ -54,7 +54,7 @@ impl<'a> Connection<'a> {
     pub async fn open(
         context: &'a Context<'a>,
         kubernetes: &'a dyn Kubernetes,
-        name: &str,
+        name: &ClusterName,
     ) -> Result<Option<Self>, Failure> {
         let (cluster, _) = context.look_fully(|it| it.cluster(name).ok().flatten().cloned()).await?;
         Ok(cluster.map(|cluster| Self {

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use janitor_core::JSON_VERSION;
+use janitor_core::model::ClusterNameBuf;
 use janitor_core::report::{Item, Layout, Outcome, Status, list_items, paragraph, render_step};
 use janitor_core::target::Target;
 use janitor_core::text::{Command, NextStep, count};
@@ -21,7 +22,7 @@ pub struct Drained {
     pub(super) version: u32,
     pub outcome: Outcome,
     pub headline: String,
-    pub cluster: String,
+    pub cluster: ClusterNameBuf,
     pub account: String,
     pub region: String,
     /// Whether the fence is up, or may be.

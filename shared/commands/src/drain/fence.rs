@@ -1,5 +1,6 @@
 //! The fence: an admission policy that stops Argo CD, Flux or any operator from putting back what a drain deletes.
 
+use janitor_core::model::ClusterName;
 use janitor_core::text::Command;
 use serde_json::json;
 
@@ -12,7 +13,7 @@ pub(super) const NAME: &str = "eks-janitor-drain";
 const IS_ALLOWED: &str = "request.resource.resource == 'services' && \
     (object.spec.type != 'LoadBalancer' || (oldObject != null && oldObject.spec.type == 'LoadBalancer'))";
 
-pub(crate) fn command_to_lift(cluster: &str, region: &str) -> Command {
+pub(crate) fn command_to_lift(cluster: &ClusterName, region: &str) -> Command {
     Command::new("eks-janitor drain").flag("cluster", cluster).flag("region", region).switch("lift")
 }
 

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use janitor_core::Time;
 use janitor_core::job::journal::{CallResult, Entry, Page};
 use janitor_core::job::record::{Job, LastNotice};
+use janitor_core::model::ClusterName;
 use janitor_core::report::{Item, Outcome, Status};
 use janitor_core::target::{JobKey, Target};
 
@@ -21,7 +22,7 @@ pub(super) const LIFT: &str = "lift";
 /// The code of an object that a drain has deleted.
 pub(super) const DRAINED: &str = "drained";
 
-pub(super) fn family_of_drains(region: &str, cluster: &str) -> String {
+pub(super) fn family_of_drains(region: &str, cluster: &ClusterName) -> String {
     format!("{region}/drain/{cluster}")
 }
 

@@ -31,6 +31,7 @@ pub use drained::Drained;
 pub(crate) use fence::command_to_lift;
 pub use gate::{Change, Verb};
 use hangs::{CONTROLLER_DEAD, Hangs};
+use janitor_core::model::ClusterName;
 use janitor_core::report::{Item, Outcome, list_items};
 use janitor_core::target::TargetSpec;
 use janitor_core::text::{NextStep, clean};
@@ -68,7 +69,7 @@ async fn connect<'a>(
             "Check the name and the region.",
         )
     };
-    Connection::open(context, kubernetes, cluster.name()).await?.ok_or_else(missing)
+    Connection::open(context, kubernetes, cluster.cluster_name()).await?.ok_or_else(missing)
 }
 
 /// Shows what a drain would do, and changes nothing.
@@ -97,7 +98,7 @@ pub async fn run(
         return Ok(shown);
     }
     context.records.own.prepare(context.now())?;
-    if let Some(warning) = context.warning_for_clusters([cluster.name()]) {
+    if let Some(warning) = context.warning_for_clusters([cluster.cluster_name()]) {
         console.say(&warning);
     }
     let typed = (!options.grounds.is_agreed).then(|| ask_for_name(&shown, options.grounds, console)).transpose()?;
@@ -154,7 +155,7 @@ pub(crate) struct Inside {
 }
 
 /// Finds what hangs inside a cluster, and changes nothing. If the cluster cannot be reached, the only step says so.
-pub(crate) async fn look_inside(context: &Context<'_>, kubernetes: &dyn Kubernetes, cluster: &str) -> Inside {
+pub(crate) async fn look_inside(context: &Context<'_>, kubernetes: &dyn Kubernetes, cluster: &ClusterName) -> Inside {
     let inside = async {
         let Some(connection) =
             Connection::open(context, kubernetes, cluster).await?.filter(|it| !it.cluster.is_ending())

@@ -3,7 +3,7 @@
 //! If the command or its plan cannot be read, there is no permit.
 
 use janitor_core::Time;
-use janitor_core::model::Cluster;
+use janitor_core::model::{Cluster, ClusterName, ClusterNameBuf};
 use janitor_core::target::TargetSpec;
 
 use crate::context::Context;
@@ -14,11 +14,11 @@ use crate::tool::{GuardedCommand, SavedPlan, Tool, Variables};
 pub struct ClusterAddress {
     pub account: String,
     pub region: String,
-    pub name: String,
+    pub name: ClusterNameBuf,
 }
 
 impl ClusterAddress {
-    pub(crate) fn here(context: &Context<'_>, name: &str) -> Self {
+    pub(crate) fn here(context: &Context<'_>, name: &ClusterName) -> Self {
         Self { account: context.account().into(), region: context.region.clone(), name: name.into() }
     }
 

@@ -127,7 +127,7 @@ fn all_found(inventory: &Inventory, context: &Context<'_>, limit: Option<&AgeLim
         None => scan::targets(inventory, &context.settings),
     };
     let (rows, newer) = split_by_age(rows, limit);
-    let name = |row: &Row| row.cluster.clone().unwrap_or_else(|| row.report.target.title());
+    let name = |row: &Row| row.cluster.clone().unwrap_or_else(|| row.report.target.title().into());
     let abandoned = rows.iter().filter(|row| row.state == State::Abandoned).map(|row| {
         let preflight = context.flags.command(row.command.as_deref().unwrap_or_default());
         format!("Cluster {} is still up and billed, though its deletion was begun. No live cluster is deleted for you: see `{preflight}`.", name(row))

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
+use janitor_core::model::VpcId;
 use janitor_core::output::{Output, Sign};
 use janitor_core::plan::Naming;
 use janitor_core::report::{Destroy, Diagnosis, Item, list_items, step_to_drain};
@@ -136,7 +137,7 @@ impl Closing<'_> {
 
 /// Lists what holds the subnets of a VPC that a cluster has left. The list is only a hint: nobody has said that these
 /// subnets are being deleted, and the command may have failed on something else.
-async fn list_possible_causes(context: &Context<'_>, vpc: &str, log: &Log<'_>) -> Result<(), Failure> {
+async fn list_possible_causes(context: &Context<'_>, vpc: &VpcId, log: &Log<'_>) -> Result<(), Failure> {
     let (report, inventory) = context
         .look(|inventory| {
             let subnets = inventory.subjects.subnets_in.get(vpc).ok().filter(|it| !it.is_empty())?;

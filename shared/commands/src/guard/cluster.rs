@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use janitor_core::error::CloudResult;
-use janitor_core::model::ClusterRecord;
 use janitor_core::model::{Cluster, is_cluster_name, is_recreated};
+use janitor_core::model::{ClusterName, ClusterNameBuf, ClusterRecord, VpcId, VpcIdBuf};
 use janitor_core::plan::Naming;
 use janitor_core::recognise::{self, GroupMaker, OwningCluster};
 use janitor_core::report::early_warnings;
@@ -21,7 +21,7 @@ use crate::failure::Failure;
 pub(super) struct WatchedCluster<'a> {
     context: &'a Context<'a>,
     log: &'a Log<'a>,
-    pub name: String,
+    pub name: ClusterNameBuf,
     pub stage: Stage,
     nodegroups: Vec<WatchedNodegroup>,
     /// During this run of the command, `guard` has seen the deletion of the cluster, or of a part of it, begin.
@@ -45,7 +45,7 @@ pub(super) enum Stage {
 }
 
 impl<'a> WatchedCluster<'a> {
-    pub fn new(context: &'a Context<'a>, log: &'a Log<'a>, name: &str) -> Self {
+    pub fn new(context: &'a Context<'a>, log: &'a Log<'a>, name: &ClusterName) -> Self {
         let (nodegroups, saw_deletion, saw_failure, is_reused) = Default::default();
         Self { context, log, name: name.into(), stage: Stage::Unread, nodegroups, saw_deletion, saw_failure, is_reused }
     }
@@ -59,7 +59,7 @@ impl<'a> WatchedCluster<'a> {
     }
 
     /// Whether the cluster is in this VPC, or was.
-    pub fn has_vpc(&self, vpc: &str) -> bool {
+    pub fn has_vpc(&self, vpc: &VpcId) -> bool {
         match &self.stage {
             Stage::Alive(record) | Stage::Ending(record) => record.vpc == vpc,
             Stage::Unread | Stage::Gone { .. } => self.vacated_vpcs().iter().any(|vacated| vacated == vpc),
@@ -71,7 +71,7 @@ impl<'a> WatchedCluster<'a> {
     }
 
     /// The VPCs that the cluster was in. Empty until the cluster has gone.
-    pub fn vacated_vpcs(&self) -> Vec<String> {
+    pub fn vacated_vpcs(&self) -> Vec<VpcIdBuf> {
         match &self.stage {
             Stage::Gone { target: Some(Target::DeletedCluster(it)), .. } => vec![it.vpc.clone()],
             Stage::Gone { target: Some(Target::Cluster { vpcs, .. }), .. } => vpcs.iter().cloned().collect(),
@@ -90,7 +90,7 @@ impl<'a> WatchedCluster<'a> {
     /// A name that was not given with a flag, and appears only in the output, may be of a cluster in another account.
     /// So that cluster stays unread unless EKS has it.
     pub async fn read(&mut self, was_given: bool) -> Result<(), Failure> {
-        let (name, context) = (self.name.as_str(), self.context);
+        let (name, context) = (&*self.name, self.context);
         let (cluster, _) = context.look_fully(|inventory| inventory.cluster(name).ok().flatten().cloned()).await?;
         self.stage = match &cluster {
             None if was_given => Stage::Gone { target: self.leftovers().await?, has_job: false },
@@ -109,7 +109,7 @@ impl<'a> WatchedCluster<'a> {
 
     /// Finds the cluster's nodegroups, and warns of what will stop its destroy. Returns the cluster's stacks.
     pub async fn read_parts(&mut self, gives_warnings: bool) -> CloudResult<Vec<WatchedStack>> {
-        let (name, settings) = (self.name.as_str(), &self.context.settings);
+        let (name, settings) = (&*self.name, &self.context.settings);
         let read = |inventory: &_| {
             let warnings = gives_warnings.then(|| early_warnings(inventory, name, settings).ok()).flatten();
             (WatchedNodegroup::all_of(inventory, name), WatchedStack::all_of(inventory, name), warnings)
@@ -128,7 +128,7 @@ impl<'a> WatchedCluster<'a> {
 
     /// The target for a cluster that has already gone. `None` if nothing is tagged with its name.
     async fn leftovers(&self) -> Result<Option<Target>, Failure> {
-        let (name, context) = (self.name.as_str(), self.context);
+        let (name, context) = (&*self.name, self.context);
         let refused = |cause: String| context.nothing_to_help(&cause);
         let spec = TargetSpec::parse(SpecKind::Cluster, name).map_err(refused)?;
         let target = context.resolve_one(&spec, Naming::ByName).await?.map_err(refused)?;

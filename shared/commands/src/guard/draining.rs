@@ -26,7 +26,7 @@ pub struct Draining<'a> {
 impl Draining<'_> {
     /// The grounds for draining this cluster. If there are none, says why.
     pub(super) fn grounds_for(&self, context: &Context<'_>, cluster: &TargetSpec, log: &Log<'_>) -> Option<&Grounds> {
-        let address = ClusterAddress::here(context, cluster.name());
+        let address = ClusterAddress::here(context, cluster.cluster_name());
         let grounds = self.grounds.as_ref().map_err(String::clone).and_then(|it| it.cover(&address).map(|()| it));
         grounds.map_err(|cause| log.say(&format!("cluster {} is not drained: {cause}", cluster.name()))).ok()
     }
@@ -71,7 +71,7 @@ impl Draining<'_> {
 }
 
 pub(super) async fn lift(context: &Context<'_>, kubernetes: &dyn Kubernetes, cluster: &TargetSpec, log: &Log<'_>) {
-    if context.cloud().cluster(cluster.name()).await.is_ok_and(|found| found.is_none_or(|it| it.is_ending())) {
+    if context.cloud().cluster(cluster.cluster_name()).await.is_ok_and(|found| found.is_none_or(|it| it.is_ending())) {
         return;
     }
     match drain::lift(context, kubernetes, cluster).await {
@@ -81,7 +81,7 @@ pub(super) async fn lift(context: &Context<'_>, kubernetes: &dyn Kubernetes, clu
 }
 
 pub(super) fn still_fenced(context: &Context<'_>, cluster: &TargetSpec, cause: &str) -> Failure {
-    let lift = context.flags.command(&command_to_lift(cluster.name(), &context.region).to_string());
+    let lift = context.flags.command(&command_to_lift(cluster.cluster_name(), &context.region).to_string());
     Failure::new(
         format!("cluster {} may be out of service, with its fence still up: {cause}", cluster.name()),
         format!("If the cluster is to stay, run `{lift}`."),

@@ -25,7 +25,8 @@ async fn show_what_would_happen(
     log: &Log<'_>,
 ) -> Result<(), Failure> {
     let (console, layout) = (log.console, log.console.layout());
-    let (lives, _) = context.look_fully(|inventory| matches!(inventory.cluster(cluster.name()), Ok(Some(_)))).await?;
+    let (lives, _) =
+        context.look_fully(|inventory| matches!(inventory.cluster(cluster.cluster_name()), Ok(Some(_)))).await?;
     if !lives {
         let saved = explain::read(context, &Asked::One(cluster.clone())).await?;
         console.tell(&explain::explain(&saved, &context.flags, false)?.text(layout));

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use janitor_core::error::CloudResult;
-use janitor_core::model::DELETE_IN_PROGRESS;
+use janitor_core::model::{ClusterName, DELETE_IN_PROGRESS, StackId, VpcIdBuf};
 use janitor_core::output::{Output, Sign};
 use janitor_core::plan::Naming;
 use janitor_core::target::{SpecKind, Target, TargetSpec};
@@ -25,14 +25,14 @@ pub(super) struct Followed<'a> {
     pub clusters: Vec<WatchedCluster<'a>>,
     pub stacks: Vec<WatchedStack>,
     /// By VPC, the EC2 resources that the output has named and that `guard` has seen to exist.
-    pub resources: BTreeMap<String, BTreeSet<String>>,
+    pub resources: BTreeMap<VpcIdBuf, BTreeSet<String>>,
     /// The things that this run's output has named and that AWS has already been asked about.
     looked_up: BTreeSet<TargetSpec>,
 }
 
 impl<'a> Followed<'a> {
     pub fn new(context: &'a Context<'a>, log: &'a Log<'a>, given: &[TargetSpec]) -> Self {
-        let clusters = given.iter().map(|cluster| WatchedCluster::new(context, log, cluster.name())).collect();
+        let clusters = given.iter().map(|cluster| WatchedCluster::new(context, log, cluster.cluster_name())).collect();
         Self { context, log, clusters, stacks: Vec::new(), resources: BTreeMap::new(), looked_up: BTreeSet::new() }
     }
 
@@ -85,7 +85,7 @@ impl<'a> Followed<'a> {
         for spec in others {
             match spec.kind {
                 SpecKind::Stack => self.follow_stack(spec).await?,
-                _ => self.follow_cluster(cluster_of(spec)).await?,
+                _ => self.follow_cluster(spec.cluster_name()).await?,
             }
             self.looked_up.insert(spec.clone());
         }
@@ -105,7 +105,7 @@ impl<'a> Followed<'a> {
             && spec.region().is_none_or(|region| region == self.context.region)
     }
 
-    async fn follow_cluster(&mut self, name: &str) -> Result<(), Failure> {
+    async fn follow_cluster(&mut self, name: &ClusterName) -> Result<(), Failure> {
         match self.clusters.iter().position(|cluster| cluster.name == name) {
             Some(position) if self.clusters[position].is_read() => Ok(()),
             Some(position) => self.read_cluster(position, false, true).await,
@@ -125,8 +125,10 @@ impl<'a> Followed<'a> {
 
     async fn follow_stack(&mut self, spec: &TargetSpec) -> Result<(), Failure> {
         if !self.stacks.iter().any(|stack| names_stack(spec, stack)) {
-            let (stack, _) =
-                self.context.look_fully(|inventory| WatchedStack::named(inventory, spec.as_given())).await?;
+            let (stack, _) = self
+                .context
+                .look_fully(|inventory| WatchedStack::named(inventory, StackId::new(spec.as_given())))
+                .await?;
             for stack in stack.into_iter().flatten() {
                 self.add_stack(stack);
             }
@@ -161,7 +163,7 @@ impl<'a> Followed<'a> {
             && match spec.kind {
                 SpecKind::Stack => self.stacks.iter().any(|stack| stack.has_job && names_stack(spec, stack)),
                 SpecKind::Cluster | SpecKind::Nodegroup => self.clusters.iter().any(|cluster| {
-                    cluster.name == cluster_of(spec)
+                    cluster.name == spec.cluster_name()
                         && (cluster.saw_deletion || (cluster.is_read() && !cluster.is_alive()))
                 }),
                 _ => self.resources.values().any(|ids| ids.contains(spec.name())),
@@ -218,7 +220,7 @@ impl<'a> Followed<'a> {
     }
 
     /// The statuses of a cluster's stacks.
-    pub fn stack_statuses<'s>(&'s self, cluster: &'s str) -> impl Iterator<Item = &'s str> {
+    pub fn stack_statuses<'s>(&'s self, cluster: &'s ClusterName) -> impl Iterator<Item = &'s str> {
         self.stacks.iter().filter(move |stack| stack.clusters.contains(cluster)).map(|stack| stack.last.status.as_str())
     }
 
@@ -237,11 +239,6 @@ impl<'a> Followed<'a> {
         }
         Ok(ids)
     }
-}
-
-/// The name of the cluster in a spec for a cluster or a nodegroup.
-fn cluster_of(spec: &TargetSpec) -> &str {
-    spec.name().split('/').next().unwrap_or_default()
 }
 
 fn names_stack(spec: &TargetSpec, stack: &WatchedStack) -> bool {

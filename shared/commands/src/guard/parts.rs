@@ -7,7 +7,9 @@ use janitor_core::cluster::Clusters;
 use janitor_core::error::CloudResult;
 use janitor_core::inventory::{Inventory, Known};
 use janitor_core::model::resource_type::{NODEGROUP, TRIGGERS};
-use janitor_core::model::{DELETE_COMPLETE, DELETE_FAILED, DELETE_IN_PROGRESS, Nodegroup, Stack};
+use janitor_core::model::{
+    ClusterName, ClusterNameBuf, DELETE_COMPLETE, DELETE_FAILED, DELETE_IN_PROGRESS, Nodegroup, Stack, StackId,
+};
 use janitor_core::ports::Cloud;
 use janitor_core::recognise::{self, OwningCluster};
 use janitor_core::target::Target;
@@ -31,7 +33,7 @@ pub(super) struct WatchedNodegroup {
 }
 
 impl WatchedNodegroup {
-    pub fn all_of(inventory: &Inventory, cluster: &str) -> Known<Vec<Self>> {
+    pub fn all_of(inventory: &Inventory, cluster: &ClusterName) -> Known<Vec<Self>> {
         let nodegroups =
             if inventory.cluster(cluster)?.is_some() { inventory.nodegroups_of(cluster)? } else { Vec::new() };
         Ok(nodegroups.into_iter().map(|it| Self { last: Some(it.clone()), has_job: false }).collect())
@@ -61,7 +63,7 @@ pub(super) struct WatchedStack {
     /// The root stack, as the last poll showed it.
     pub last: Stack,
     /// The names of the clusters that the stack made, or made nodes for.
-    pub clusters: BTreeSet<String>,
+    pub clusters: BTreeSet<ClusterNameBuf>,
     /// The command's output says that this stack has failed. A failure from before the first poll then counts too.
     pub is_named_as_failed: bool,
     /// The logical ids that CloudFormation was deleting at the last poll.
@@ -71,20 +73,20 @@ pub(super) struct WatchedStack {
 }
 
 impl WatchedStack {
-    fn new(root: &Stack, clusters: BTreeSet<String>) -> Self {
+    fn new(root: &Stack, clusters: BTreeSet<ClusterNameBuf>) -> Self {
         Self { last: root.clone(), clusters, is_named_as_failed: false, busy: BTreeSet::new(), has_job: false }
     }
 
     /// The root stack above the stack that has this name or id. `None` if there is no such stack.
-    pub fn named(inventory: &Inventory, name_or_id: &str) -> Known<Option<Self>> {
+    pub fn named(inventory: &Inventory, name_or_id: &StackId) -> Known<Option<Self>> {
         let Some(root) = inventory.root_of(name_or_id)? else { return Ok(None) };
         let made = Tree::read(inventory, root)?.clusters();
-        let clusters = made.into_iter().chain(recognise::eksctl_cluster(&root.tags)).map(str::to_owned);
+        let clusters = made.into_iter().chain(recognise::eksctl_cluster(&root.tags)).map(ClusterName::to_owned);
         Ok(Some(Self::new(root, clusters.collect())))
     }
 
     /// The root stacks above the stacks that made the cluster and its nodes.
-    pub fn all_of(inventory: &Inventory, name: &str) -> Known<Vec<Self>> {
+    pub fn all_of(inventory: &Inventory, name: &ClusterName) -> Known<Vec<Self>> {
         if inventory.subjects.all_stacks.get(&())?.is_empty() {
             return Ok(Vec::new());
         }

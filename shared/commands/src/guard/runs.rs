@@ -39,7 +39,7 @@ pub async fn run(context: &Context<'_>, options: &Options<'_>, command: &dyn Wra
     if let Err(error) = context.records.deployed() {
         log.fault(error.clone());
     }
-    if let Some(warning) = context.warning_for_clusters(options.clusters.iter().map(TargetSpec::name)) {
+    if let Some(warning) = context.warning_for_clusters(options.clusters.iter().map(TargetSpec::cluster_name)) {
         log.say(&warning);
     }
     let is_eksctl = matches!(options.command.tool, Tool::Eksctl(_));

@@ -4,7 +4,7 @@
 use itertools::Itertools;
 use janitor_core::error::CloudError;
 use janitor_core::inventory::{Inventory, Known};
-use janitor_core::model::Interface;
+use janitor_core::model::{Interface, VpcId};
 use janitor_core::plan::Kind;
 use janitor_core::recognise::{self, InterfaceMaker};
 
@@ -57,7 +57,7 @@ pub(super) async fn check(context: &Context<'_>, jobs: &mut [PastJob], checks_ta
 /// `None` where the record does not say enough to tell.
 fn fate(inventory: &Inventory, change: &PastChange) -> Known<Option<Fate>> {
     let (id, then, candidates) = (change.item.id.as_str(), &change.definition, &inventory.candidates);
-    let vpc = then["vpc"].as_str().unwrap_or_default();
+    let vpc = VpcId::new(then["vpc"].as_str().unwrap_or_default());
     let serves = |id: &str| Ok(inventory.balancing.targets.get(id)?.iter().any(|it| it.healthy));
     let has_workers = |group: &str| Ok(candidates.interfaces_using.get(group)?.iter().any(is_at_work));
     let target_groups = || candidates.target_groups_in.get(&Some(vpc.into()));

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use janitor_core::Time;
 use janitor_core::job::journal::{CallResult, Page};
 use janitor_core::job::record::{Job, LastNotice};
+use janitor_core::model::{ClusterName, ClusterNameBuf};
 use janitor_core::report::{Item, Layout, Report, RunFlags, Status, list_items, paragraph, render_step};
 use janitor_core::target::Target;
 use janitor_core::text::{NextStep, plain};
@@ -27,7 +28,7 @@ pub struct PastJob {
     pub account: String,
     pub region: String,
     pub source: Source,
-    pub cluster: Option<String>,
+    pub cluster: Option<ClusterNameBuf>,
     pub open: bool,
     pub dry_run: bool,
     /// Of the last notice, or for an open job of its last turn.
@@ -140,7 +141,7 @@ impl PastJob {
             last.map(|it| (it.cluster, it.items, it.forecast, it.next)).unwrap_or_default();
         let blockers =
             items.into_iter().filter(|it| matches!(it.status, Status::Kept | Status::Waiting) && !it.follows).collect();
-        let (cluster, account) = (cluster.or(target.cluster().map(str::to_owned)), account.into());
+        let (cluster, account) = (cluster.or(target.cluster().map(ClusterName::to_owned)), account.into());
         let (open, dry_run, at, last_notice, changes, planned, is_narrowed) = Default::default();
         Self {
             target,
@@ -166,9 +167,9 @@ impl PastJob {
     pub(super) fn narrowed(mut self, name: Option<&str>, since: Option<Time>) -> Option<Self> {
         self.changes.retain(|it| since.is_none_or(|since| it.at >= since));
         self.planned.retain(|it| since.is_none_or(|since| it.at >= since));
-        let Some(name) =
-            name.filter(|name| !self.target.title().contains(name) && self.cluster.as_deref() != Some(name))
-        else {
+        let Some(name) = name.filter(|name| {
+            !self.target.title().contains(name) && self.cluster.as_deref().map(ClusterName::as_str) != Some(name)
+        }) else {
             return Some(self);
         };
         let is_it = |item: &Item| {

@@ -78,7 +78,7 @@ impl Summary {
     pub(super) fn of(jobs: &[PastJob]) -> Self {
         let jobs = jobs.iter().filter(|job| !job.dry_run).collect_vec();
         let whose = |job: &PastJob| {
-            (job.account.clone(), job.region.clone(), job.cluster.clone().unwrap_or_else(|| job.target.title()))
+            (job.account.clone(), job.region.clone(), job.cluster.clone().unwrap_or_else(|| job.target.title().into()))
         };
         let in_order = jobs.iter().sorted_by_cached_key(|job| (whose(job), job.at)).collect_vec();
         let teardowns = in_order.chunk_by(|a, b| whose(a) == whose(b) && b.at - a.at < ONE_TEARDOWN).collect_vec();

@@ -144,7 +144,7 @@ impl Invocation<'_> {
         let signed_in = self.sign_in_as(flags, arguments.region.as_deref()).await;
         let SignedIn { session, region, .. } =
             signed_in.map_err(|it| format!("the command's own account is not known: {}", it.cause))?;
-        Ok(ClusterAddress { account: session.account().into(), region, name })
+        Ok(ClusterAddress { account: session.account().into(), region, name: name.into() })
     }
 
     async fn sign_in_to_guard(self, known: &Known) -> Result<SignedIn, Failure> {

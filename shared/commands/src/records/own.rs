@@ -18,6 +18,7 @@ use janitor_core::error::{CloudError, CloudResult, ErrorKind, Trouble};
 use janitor_core::job::journal::Page;
 use janitor_core::job::record::{Job, RETENTION, SharedTimestamp};
 use janitor_core::job::stored::{self, Stored, to_json};
+use janitor_core::model::ClusterName;
 use janitor_core::ports::{Damaged, Files, StoredJobs};
 use janitor_core::target::JobKey;
 use janitor_core::text::decode;
@@ -83,7 +84,7 @@ impl<'a> OwnRecords<'a> {
     }
 
     /// Writes the manifests that undo a drain. Returns the file's path.
-    pub fn write_manifests(&self, cluster: &str, text: &str) -> CloudResult<String> {
+    pub fn write_manifests(&self, cluster: &ClusterName, text: &str) -> CloudResult<String> {
         let file = self.directory.join(RESTORE).join(format!("{cluster}@{}.json", self.run));
         self.files.write(&file, text).map_err(|error| self.failure("writing", &error))?;
         Ok(self.files.show(&file))

@@ -114,8 +114,9 @@ impl Scan {
     ) {
         let (in_use, found): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| row.state == State::InUse);
         let (found, newer) = split_by_age(found, limit);
-        self.newer
-            .extend(newer.into_iter().map(|row| row.cluster.unwrap_or_else(|| row.report.target.title())).unique());
+        self.newer.extend(
+            newer.into_iter().map(|row| row.cluster.map_or_else(|| row.report.target.title(), String::from)).unique(),
+        );
         let found = one_row_per_cluster(found);
         self.monthly_cost = MonthlyCost::total(self.monthly_cost.take().into_iter().chain(cost_of(&found)));
         self.found.extend(found);

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use janitor_core::leftovers::Leftover;
+use janitor_core::model::ClusterName;
 use janitor_core::prices::Usd;
 use janitor_core::text::{json_word, plain};
 use serde_json::json;
@@ -29,7 +30,7 @@ impl Scan {
         // Quoted throughout, because some spreadsheets also split a bare cell at a semicolon.
         let mut writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(Vec::new());
         writer.write_record(HEADER).expect("memory takes every write");
-        let mut write = |place: &Place, cluster: &str, state: &str, thing: [String; 7]| {
+        let mut write = |place: &Place, cluster: &ClusterName, state: &str, thing: [String; 7]| {
             let whose = [&place.account, place.profile.as_deref().unwrap_or_default(), &place.region, cluster, state];
             let cells = whose.into_iter().chain(thing.iter().map(String::as_str)).map(as_text);
             writer.write_record(cells).expect("every line has the header's length");
@@ -60,7 +61,7 @@ impl Scan {
         }
         for scanned in &self.scanned {
             for leftover in &scanned.unattributed.things {
-                write(&scanned.place, "", "unattributed", cells_of(leftover));
+                write(&scanned.place, <&ClusterName>::default(), "unattributed", cells_of(leftover));
             }
         }
         String::from_utf8(writer.into_inner().expect("memory takes every write")).expect("every cell is text")

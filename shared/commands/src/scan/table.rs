@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use janitor_core::leftovers;
+use janitor_core::model::ClusterName;
 use janitor_core::prices::Usd;
 use janitor_core::report::{Layout, Status, list_leftovers, paragraph, tally};
 use janitor_core::scan::{Row, State};
@@ -101,7 +102,7 @@ fn details(scan: &Scan, layout: Layout) -> String {
 }
 
 fn name(row: &Row) -> String {
-    row.cluster.clone().unwrap_or_else(|| row.report.target.title())
+    row.cluster.clone().unwrap_or_else(|| row.report.target.title().into()).into()
 }
 
 fn names(rows: &[Row], state: State) -> impl Iterator<Item = String> {
@@ -144,7 +145,7 @@ fn cells(scan: &Scan, number: usize, row: &Row) -> [String; 5] {
     let owner = scan.place_of(row).filter(|_| has_accounts(scan)).map(account);
     let region = (scan.regions.len() > 1).then_some(row.report.region.as_str());
     let place = owner.into_iter().chain(region).join(", ");
-    let cluster = row.cluster.as_deref().unwrap_or("-");
+    let cluster = row.cluster.as_deref().map_or("-", ClusterName::as_str);
     let cluster = if place.is_empty() { cluster.to_owned() } else { format!("{cluster} ({place})") };
     let state = match row.state {
         State::Failed => "failed",

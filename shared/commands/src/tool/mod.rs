@@ -6,6 +6,7 @@ mod arguments;
 mod shown;
 mod terraform;
 
+use janitor_core::model::ClusterName;
 use std::path::Path;
 
 pub(crate) use arguments::Arguments;
@@ -70,10 +71,10 @@ impl GuardedCommand {
     }
 
     /// The cluster's name, if the command is `eksctl delete cluster` and nothing more.
-    pub fn eksctl_deletes(&self) -> Option<&str> {
+    pub fn eksctl_deletes(&self) -> Option<&ClusterName> {
         let Tool::Eksctl(arguments) = &self.tool else { return None };
         let cluster = arguments.cluster.as_ref().ok().filter(|_| self.is_plain && arguments.deletes_cluster);
-        cluster.map(|cluster| cluster.name())
+        cluster.map(|cluster| cluster.cluster_name())
     }
 }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use crate::inventory::{Inventory, Known, Unknown};
-use crate::model::ClusterRecord;
 use crate::model::{Cluster, SecurityGroup};
+use crate::model::{ClusterName, ClusterNameBuf, ClusterRecord, VpcId};
 use crate::recognise::{self, OwningCluster};
 use crate::tree::Tree;
 
@@ -45,7 +45,7 @@ pub struct Clusters<'a> {
     /// The job's own stack, whose resources are known without a look-up.
     pub tree: Option<&'a Tree<'a>>,
     /// The names that an operator says are gone.
-    pub stated_gone: Option<&'a BTreeSet<String>>,
+    pub stated_gone: Option<&'a BTreeSet<ClusterNameBuf>>,
 }
 
 impl<'a> Clusters<'a> {
@@ -55,7 +55,7 @@ impl<'a> Clusters<'a> {
     }
 
     /// Whether the cluster lives in this VPC or, with no VPC, anywhere in the region.
-    pub fn life(&self, name: &str, vpc: Option<&str>) -> Known<Life<'a>> {
+    pub fn life(&self, name: &ClusterName, vpc: Option<&VpcId>) -> Known<Life<'a>> {
         Ok(match self.living(name, vpc)? {
             Some(cluster) if cluster.is_ending() => Life::Ending(cluster),
             Some(cluster) => Life::Alive(cluster),
@@ -63,7 +63,7 @@ impl<'a> Clusters<'a> {
         })
     }
 
-    fn evidence(&self, name: &str, vpc: Option<&str>) -> Known<Option<Evidence>> {
+    fn evidence(&self, name: &ClusterName, vpc: Option<&VpcId>) -> Known<Option<Evidence>> {
         let records = self.records(name, vpc)?;
         let has_group = || match vpc {
             Some(vpc) => Ok(!self.eks_groups(name, vpc)?.is_empty()),
@@ -89,36 +89,37 @@ impl<'a> Clusters<'a> {
 
     /// Whether nodes with the cluster's tags run anywhere in the region. Karpenter's nodes do not count, because they
     /// outlive their cluster.
-    pub fn shows_life(&self, name: &str) -> Known<bool> {
+    pub fn shows_life(&self, name: &ClusterName) -> Known<bool> {
         let mut instances = self.inventory.owners.instances_in.get(&None)?.iter();
         Ok(instances
             .any(|it| it.is_alive() && OwningCluster::of(&it.tags).mentions(name) && !recognise::is_karpenter_node(it)))
     }
 
     /// The cluster of this name, if EKS has one in this VPC. With no VPC, wherever it lives.
-    pub fn living(&self, name: &str, vpc: Option<&str>) -> Known<Option<&'a Cluster>> {
+    pub fn living(&self, name: &ClusterName, vpc: Option<&VpcId>) -> Known<Option<&'a Cluster>> {
         Ok(self.inventory.cluster(name)?.filter(|it| vpc.is_none_or(|vpc| it.may_live_in(vpc))))
     }
 
     /// All the clusters that live in a VPC, including those that are being deleted.
-    pub fn living_in(&self, vpc: &str) -> Known<Vec<&'a Cluster>> {
+    pub fn living_in(&self, vpc: &VpcId) -> Known<Vec<&'a Cluster>> {
         let names = self.inventory.owners.cluster_names.get(&())?.iter();
         names.map(|name| self.living(name, Some(vpc))).collect_vec().into_iter().filter_map(Result::transpose).collect()
     }
 
     /// The cluster names that are on record in a VPC or that a security group there is tagged with, whether the
     /// clusters live or not.
-    pub fn names_in(&self, vpc: &str) -> Known<BTreeSet<String>> {
+    pub fn names_in(&self, vpc: &VpcId) -> Known<BTreeSet<ClusterNameBuf>> {
         let (groups, stored) =
             (self.inventory.candidates.groups_in.get(vpc), self.inventory.records.clusters_in.get(vpc));
-        let tagged = groups?.iter().filter_map(|group| OwningCluster::of(&group.tags).cluster().map(str::to_owned));
+        let tagged =
+            groups?.iter().filter_map(|group| OwningCluster::of(&group.tags).cluster().map(ClusterName::to_owned));
         let recorded = stored?.clusters.iter().chain(self.seen).filter(|record| record.vpc == vpc);
         Ok(tagged.chain(recorded.map(|record| record.name.clone())).collect())
     }
 
     /// One record for each cluster that has had this name in this VPC. All of them matter, because a resource's tags
     /// cannot tell which of those clusters created it.
-    pub fn records(&self, name: &str, vpc: Option<&str>) -> Known<Vec<ClusterRecord>> {
+    pub fn records(&self, name: &ClusterName, vpc: Option<&VpcId>) -> Known<Vec<ClusterRecord>> {
         let stored = vpc.map(|vpc| self.inventory.records.clusters_in.get(vpc)).transpose()?;
         if let Some(damaged) = stored.and_then(|it| it.damaged.get(name)) {
             return Err(Unknown::Damaged(damaged.clone()));
@@ -141,7 +142,7 @@ impl<'a> Clusters<'a> {
 
     /// The record of the last cluster of this name in this VPC. `None` if there is no record, or if one of EKS's own
     /// security groups shows that another cluster of the name has come and gone since.
-    pub fn last_record(&self, name: &str, vpc: &str) -> Known<Option<ClusterRecord>> {
+    pub fn last_record(&self, name: &ClusterName, vpc: &VpcId) -> Known<Option<ClusterRecord>> {
         let records = self.records(name, Some(vpc))?.into_iter();
         let last = records.max_by_key(|it| it.ending_at.or(it.created_at).or(it.gone_at));
         Ok(match last.as_ref().and_then(|it| it.groups_left.as_ref()) {
@@ -152,7 +153,7 @@ impl<'a> Clusters<'a> {
 
     /// The record to store for a cluster that has been found dead in this VPC. `None` if its death is on record
     /// already.
-    pub fn news_of_death(&self, name: &str, vpc: &str) -> Known<Option<ClusterRecord>> {
+    pub fn news_of_death(&self, name: &ClusterName, vpc: &VpcId) -> Known<Option<ClusterRecord>> {
         let last = self.last_record(name, vpc)?.unwrap_or_default();
         let were_read = self.inventory.candidates.groups_in.peek(vpc).is_some();
         let groups_left = were_read.then(|| self.eks_groups(name, vpc)).transpose()?;
@@ -160,12 +161,12 @@ impl<'a> Clusters<'a> {
         Ok(last.gone_at.is_none().then_some(ClusterRecord { name, vpc, gone_at, groups_left, ..last }))
     }
 
-    fn eks_groups(&self, name: &str, vpc: &str) -> Known<BTreeSet<String>> {
+    fn eks_groups(&self, name: &ClusterName, vpc: &VpcId) -> Known<BTreeSet<String>> {
         let groups = self.inventory.candidates.groups_in.get(vpc)?.iter();
         Ok(groups.filter(|it| is_eks_group(it, name)).map(|it| it.id.clone()).collect())
     }
 }
 
-fn is_eks_group(group: &SecurityGroup, cluster: &str) -> bool {
+fn is_eks_group(group: &SecurityGroup, cluster: &ClusterName) -> bool {
     recognise::eks_cluster_of(group) == Some(cluster)
 }

@@ -30,7 +30,7 @@ const CLOCKS_DIFFER_BY: TimeDelta = TimeDelta::minutes(1);
 
 impl<'a> Clusters<'a> {
     /// When the last cluster of this name in this VPC began to be deleted, if anything shows that.
-    pub fn deletion_began(&self, name: &str, vpc: &str) -> Known<Option<Time>> {
+    pub fn deletion_began(&self, name: &ClusterName, vpc: &VpcId) -> Known<Option<Time>> {
         match self.last_record(name, vpc)? {
             Some(ClusterRecord { ending_at: Some(time), .. }) => return Ok(Some(time)),
             None if !self.records(name, Some(vpc))?.is_empty() => return Ok(None),
@@ -46,13 +46,13 @@ impl<'a> Clusters<'a> {
 
     /// The stacks that made a cluster of this name in this VPC. CDK's cluster has no stack tag, so its stack is
     /// searched for.
-    pub fn stacks(&self, name: &str, vpc: Option<&str>) -> Known<BTreeSet<String>> {
+    pub fn stacks(&self, name: &ClusterName, vpc: Option<&VpcId>) -> Known<BTreeSet<StackIdBuf>> {
         self.stacks_of_all_with_name(name, vpc, None)
     }
 
     /// The root stacks that are deleted together with a cluster and still exist: the cluster's own first, then those of
     /// its nodegroups.
-    pub fn roots_that_go_with(&self, name: &str, vpc: Option<&str>) -> Known<Vec<&'a Stack>> {
+    pub fn roots_that_go_with(&self, name: &ClusterName, vpc: Option<&VpcId>) -> Known<Vec<&'a Stack>> {
         let inventory = self.inventory;
         let living = self.living(name, vpc)?;
         let (own, all) = (
@@ -77,14 +77,19 @@ impl<'a> Clusters<'a> {
     }
 
     /// When the first cluster of this name that is known to have lived in this VPC was created.
-    pub fn first_created(&self, name: &str, vpc: &str) -> Known<Option<Time>> {
+    pub fn first_created(&self, name: &ClusterName, vpc: &VpcId) -> Known<Option<Time>> {
         let recorded = self.records(name, Some(vpc))?.into_iter().filter_map(|it| it.created_at);
         Ok(recorded.chain(self.living(name, Some(vpc))?.and_then(|it| it.created_at)).min())
     }
 
     /// The stacks of a cluster that is not on record. A thing that is older than every known cluster of its name shows
     /// that there was such an earlier cluster.
-    pub fn stacks_of_earlier_cluster(&self, name: &str, vpc: &str, thing_made_at: Time) -> Known<BTreeSet<String>> {
+    pub fn stacks_of_earlier_cluster(
+        &self,
+        name: &ClusterName,
+        vpc: &VpcId,
+        thing_made_at: Time,
+    ) -> Known<BTreeSet<StackIdBuf>> {
         if self.first_created(name, vpc)?.is_none_or(|first| first <= thing_made_at + CLOCKS_DIFFER_BY) {
             return Ok(BTreeSet::new());
         }
@@ -95,10 +100,10 @@ impl<'a> Clusters<'a> {
     /// VPC.
     fn stacks_of_all_with_name(
         &self,
-        name: &str,
-        vpc: Option<&str>,
+        name: &ClusterName,
+        vpc: Option<&VpcId>,
         unrecorded_at: Option<Time>,
-    ) -> Known<BTreeSet<String>> {
+    ) -> Known<BTreeSet<StackIdBuf>> {
         if !is_cluster_name(name) {
             return Ok(BTreeSet::new());
         }
@@ -107,26 +112,26 @@ impl<'a> Clusters<'a> {
         // A record with no times does not help to narrow the search, so it is dropped.
         known.retain(|it| it.created_at.or(it.ending_at).is_some());
         known.extend(living.map(|cluster| ClusterRecord {
-            stack: cluster.tags.stack().map(str::to_owned),
+            stack: cluster.tags.stack().map(StackId::to_owned),
             created_at: cluster.created_at,
             ..ClusterRecord::default()
         }));
         known.extend(unrecorded_at.map(|time| ClusterRecord { created_at: Some(time), ..ClusterRecord::default() }));
         let own = self.tree.into_iter().flat_map(Tree::members).filter(|(_, it)| it.is_cluster() && it.id == name);
-        let own = own.map(|(stack, _)| stack.id.as_str()).collect_vec();
+        let own = own.map(|(stack, _)| &*stack.id).collect_vec();
         let is_recent = |time: Time| self.inventory.read_at < time + RECORD_SUFFICES_FOR;
         let knows_the_last =
             living.is_some() || !own.is_empty() || known.iter().filter_map(|it| it.ending_at).any(is_recent);
-        let mut stacks: BTreeSet<&str> = known.iter().filter_map(|it| it.stack.as_deref()).chain(own).collect();
+        let mut stacks: BTreeSet<&StackId> = known.iter().filter_map(|it| it.stack.as_deref()).chain(own).collect();
         if known.is_empty() || !knows_the_last || without_stack(&known).next().is_some() {
             let found = self.search_for_cluster(name, vpc, &known, &stacks)?;
             stacks.extend(found);
         }
-        Ok(stacks.into_iter().map(str::to_owned).collect())
+        Ok(stacks.into_iter().map(StackId::to_owned).collect())
     }
 
     /// Whether one of [`Self::stacks`] made this living cluster, and not an earlier cluster of the same name.
-    pub fn is_own_stack(&self, stack: &str, cluster: &Cluster) -> Known<bool> {
+    pub fn is_own_stack(&self, stack: &StackId, cluster: &Cluster) -> Known<bool> {
         let Some(tagged) = cluster.tags.stack() else {
             let mut resources = resources_of_any(self.inventory, stack)?.iter();
             return Ok(resources.any(|it| it.is_cluster() && it.id == cluster.name && !is_older(it, cluster)));
@@ -134,9 +139,9 @@ impl<'a> Clusters<'a> {
         Ok(tagged == stack)
     }
 
-    pub fn stacks_of_profile(&self, name: &str) -> Known<Vec<&'a str>> {
+    pub fn stacks_of_profile(&self, name: &str) -> Known<Vec<&'a StackId>> {
         let Some(first_found) = self.first_stack_with(name)? else { return Ok(Vec::new()) };
-        let is_match = |_: &str, it: &StackResource| it.kind == resource_type::PROFILE && it.id == name;
+        let is_match = |_: &StackId, it: &StackResource| it.kind == resource_type::PROFILE && it.id == name;
         // A name that CloudFormation generated ends in random letters, so no other stack can have used it.
         let is_generated =
             |it: &StackResource| name.starts_with(&format!("{}-{}-", name_of(first_found), it.logical_id));
@@ -149,15 +154,15 @@ impl<'a> Clusters<'a> {
     /// `certain` are the stacks that are already known to have made a cluster of this name in this VPC.
     fn search_for_cluster(
         &self,
-        name: &str,
-        vpc: Option<&str>,
+        name: &ClusterName,
+        vpc: Option<&VpcId>,
         known: &[ClusterRecord],
-        certain: &BTreeSet<&str>,
-    ) -> Known<Vec<&'a str>> {
+        certain: &BTreeSet<&StackId>,
+    ) -> Known<Vec<&'a StackId>> {
         let Some(first_found) = self.first_stack_with(name)? else { return Ok(Vec::new()) };
         let living = self.living(name, vpc)?;
         let elsewhere = self.inventory.cluster(name)?.filter(|_| living.is_none());
-        let is_match = |stack: &str, it: &StackResource| {
+        let is_match = |stack: &StackId, it: &StackResource| {
             it.is_cluster() && it.id == name && !elsewhere.is_some_and(|other| made(stack, it, other))
         };
         let found = self.find_in(first_found, is_match)?;
@@ -180,29 +185,28 @@ impl<'a> Clusters<'a> {
             ended.or(record.created_at).map(|time| time - LONGEST_STACK_OPERATION)
         });
         let since = of_records.chain(last_here.map(Some)).min().flatten();
-        let may_match = |it: &StackSummary| {
-            stacks_in_vpc.contains(it.id.as_str()) || it.changed_at.is_none_or(|time| Some(time) >= since)
-        };
+        let may_match =
+            |it: &StackSummary| stacks_in_vpc.contains(&*it.id) || it.changed_at.is_none_or(|time| Some(time) >= since);
         self.search(name, first_found, may_match, is_match)
     }
 
     /// The stacks that have a security group in the VPC. A stack that makes a cluster also makes a group for its
     /// control plane, so these are likely candidates. Groups that eksctl tagged for another cluster are left out.
-    fn stacks_with_a_group(&self, cluster: &str, vpc: Option<&str>) -> Known<BTreeSet<&'a str>> {
+    fn stacks_with_a_group(&self, cluster: &ClusterName, vpc: Option<&VpcId>) -> Known<BTreeSet<&'a StackId>> {
         let groups = vpc.map(|vpc| self.inventory.candidates.groups_in.get(vpc)).transpose()?.into_iter().flatten();
         let groups = groups.filter(|it| recognise::eksctl_cluster(&it.tags).is_none_or(|its| its == cluster));
         Ok(groups.filter_map(|it| it.tags.stack()).collect())
     }
 
-    fn first_stack_with(&self, name: &str) -> Known<Option<&'a str>> {
+    fn first_stack_with(&self, name: &str) -> Known<Option<&'a StackId>> {
         let inventory = self.inventory;
         Ok(inventory.subjects.stack_listing.get(&(inventory.region.clone(), name.into()))?.as_deref())
     }
 
     fn find_in(
         &self,
-        stack: &str,
-        is_match: impl Fn(&str, &StackResource) -> bool,
+        stack: &StackId,
+        is_match: impl Fn(&StackId, &StackResource) -> bool,
     ) -> Known<Option<&'a StackResource>> {
         Ok(resources_of_any(self.inventory, stack)?.iter().find(|it| is_match(stack, it)))
     }
@@ -210,12 +214,12 @@ impl<'a> Clusters<'a> {
     fn search(
         &self,
         name: &str,
-        first_found: &'a str,
+        first_found: &'a StackId,
         may_match: impl Fn(&StackSummary) -> bool,
-        is_match: impl Fn(&str, &StackResource) -> bool,
-    ) -> Known<Vec<&'a str>> {
+        is_match: impl Fn(&StackId, &StackResource) -> bool,
+    ) -> Known<Vec<&'a StackId>> {
         let others = self.inventory.subjects.stack_summaries.get(&())?.iter();
-        let others = others.filter(|it| it.id != first_found && may_match(it)).map(|it| it.id.as_str()).collect_vec();
+        let others = others.filter(|it| it.id != first_found && may_match(it)).map(|it| &*it.id).collect_vec();
         if others.len() > MAX_SEARCHED_STACKS {
             return Err(Unknown::TooManyStacks(name.into()));
         }
@@ -232,7 +236,7 @@ fn without_stack(known: &[ClusterRecord]) -> impl Iterator<Item = &ClusterRecord
 }
 
 /// Whether this stack's resource is the one that created this living cluster.
-fn made(stack: &str, resource: &StackResource, cluster: &Cluster) -> bool {
+fn made(stack: &StackId, resource: &StackResource, cluster: &Cluster) -> bool {
     let by_time = || {
         let are_dated = cluster.created_at.and(resource.changed_at).is_some();
         resource.kind != resource_type::CLUSTER && are_dated && !is_older(resource, cluster)

@@ -12,8 +12,8 @@ pub(super) fn of(finding: &Finding, inventory: &Inventory) -> Known<Value> {
     let (id, candidates, subjects) = (finding.thing.id.as_str(), &inventory.candidates, &inventory.subjects);
     Ok(match finding.thing.kind {
         Kind::Interface => {
-            let lists = [&candidates.interfaces_in, &candidates.interfaces_using, &candidates.interfaces_on];
-            json!(lists.into_iter().flat_map(all).find(|it| it.id == id))
+            let lists = [&candidates.interfaces_using, &candidates.interfaces_on];
+            json!(all(&candidates.interfaces_in).chain(lists.into_iter().flat_map(all)).find(|it| it.id == id))
         }
         Kind::LoadBalancer => {
             let mut balancers = all(&candidates.classic_balancers_in).chain(all(&candidates.v2_balancers_in));

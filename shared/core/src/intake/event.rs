@@ -166,7 +166,7 @@ impl Envelope {
             }
             ("aws.ec2", "DeleteSecurityGroup") => refused("groupId", "sg", |id| Target::SecurityGroup { id }),
             ("aws.ec2", "DeleteSubnet") => refused("subnetId", "subnet", |id| Target::Subnet { id }),
-            ("aws.ec2", "DeleteVpc") => refused("vpcId", "vpc", |id| Target::Vpc { id }),
+            ("aws.ec2", "DeleteVpc") => refused("vpcId", "vpc", |id| Target::Vpc { id: id.into() }),
             ("aws.ec2", "DetachInternetGateway") => refused("internetGatewayId", "igw", |id| Target::Gateway { id }),
             _ => Err(format!("the call {:?} is no trigger", shorten(name, 100))),
         }
@@ -192,7 +192,7 @@ impl ApiCall {
             name: name.into(),
             vpc: vpc.into(),
             created_at: time(&cluster["createdAt"]),
-            stack,
+            stack: stack.map(Into::into),
             keep: tags.say_keep(),
             // CloudTrail may leave the tags out, so their lack does not show that the keep tag was lifted.
             tags_read_at: call.at.filter(|_| tags.say_keep()),

@@ -54,7 +54,7 @@ impl Intake<'_> {
     }
 
     async fn stack_event(&self, region: &str, id: String, cause: &Cause) -> CloudResult<Handled> {
-        let itself = Target::Stack { id: id.clone() };
+        let itself = Target::Stack { id: id.clone().into() };
         // A stack with an open job is a root that is being deleted, so CloudFormation need not be asked.
         if self.jobs.store.job(&itself.key(region)).await?.is_some_and(|job| job.open) {
             return self.pass(region, itself, cause).await;

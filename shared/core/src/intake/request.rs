@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::error::CloudResult;
-use crate::model::{NodegroupId, Stack, name_of};
+use crate::model::{NodegroupId, Stack, StackId, name_of};
 use crate::target::{SpecKind, Target, TargetSpec};
 use crate::text::shorten;
 
@@ -69,7 +69,7 @@ pub async fn resolve(
     spec: &TargetSpec,
     account: &str,
     is_helped: fn(&Stack) -> bool,
-    find_stack: impl AsyncFn(&str) -> CloudResult<Option<Stack>>,
+    find_stack: impl AsyncFn(&StackId) -> CloudResult<Option<Stack>>,
 ) -> CloudResult<Result<Target, String>> {
     if let Some(cause) = spec.of_another_account(account) {
         return Ok(Err(cause));
@@ -82,23 +82,23 @@ pub async fn resolve(
                 spec.arn().and_then(|arn| arn.resource.split('/').nth(2)).is_some_and(|it| !matches!(it, "" | "*"));
             return root_above(if has_id { spec.as_given() } else { &id }, is_helped, find_stack).await;
         }
-        SpecKind::Cluster => Target::Cluster { name: id, vpcs: BTreeSet::new(), named: true },
+        SpecKind::Cluster => Target::Cluster { name: id.into(), vpcs: BTreeSet::new(), named: true },
         SpecKind::Nodegroup => {
             Target::Nodegroup { id: NodegroupId::parse(&id).expect("its form was checked"), created_at: None }
         }
         SpecKind::SecurityGroup => Target::SecurityGroup { id },
         SpecKind::Subnet => Target::Subnet { id },
         SpecKind::Gateway => Target::Gateway { id },
-        SpecKind::Vpc => Target::Vpc { id },
+        SpecKind::Vpc => Target::Vpc { id: id.into() },
     }))
 }
 
 pub(super) async fn root_above(
     name_or_id: &str,
     is_helped: fn(&Stack) -> bool,
-    find_stack: impl AsyncFn(&str) -> CloudResult<Option<Stack>>,
+    find_stack: impl AsyncFn(&StackId) -> CloudResult<Option<Stack>>,
 ) -> CloudResult<Result<Target, String>> {
-    let mut found = find_stack(name_or_id).await?;
+    let mut found = find_stack(StackId::new(name_or_id)).await?;
     if let Some(root) = found.as_ref().and_then(|stack| stack.root.clone()) {
         found = find_stack(&root).await?;
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Time;
 use crate::memory::Memory;
-use crate::model::ClusterRecord;
+use crate::model::{ClusterName, ClusterRecord};
 use crate::report::Outcome;
 use crate::target::{JobKey, Target};
 use crate::watch::Watch;
@@ -178,7 +178,7 @@ impl SharedTimestamp {
     }
 
     /// The name of the one that says that a cluster of this name was proved dead, for what it left outside any VPC.
-    pub(crate) fn of_death(region: &str, cluster: &str) -> String {
+    pub(crate) fn of_death(region: &str, cluster: &ClusterName) -> String {
         format!("{region}/gone/{cluster}")
     }
 

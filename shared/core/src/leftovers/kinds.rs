@@ -148,7 +148,7 @@ fn owner(tags: &Tags) -> OwningCluster {
 
 fn by_tags(tags: &Tags, evidence: &'static str) -> Claim {
     match owner(tags) {
-        OwningCluster::Cluster(name) => Claim::Of(name, evidence),
+        OwningCluster::Cluster(name) => Claim::Of(name.into(), evidence),
         OwningCluster::Untagged | OwningCluster::Shared(_) => Claim::None,
     }
 }
@@ -188,7 +188,7 @@ fn clusters_provider(provider: &Remnant, region: &str) -> Claim {
     }
     match owner(&provider.tags) {
         OwningCluster::Cluster(name) => {
-            Claim::ProbablyOf(name, "tagged as the cluster's, and no cluster here has that issuer")
+            Claim::ProbablyOf(name.into(), "tagged as the cluster's, and no cluster here has that issuer")
         }
         OwningCluster::Untagged if provider.tags.0.is_empty() => Claim::AskTags(None),
         OwningCluster::Untagged => Claim::Nameless(NO_ISSUER),

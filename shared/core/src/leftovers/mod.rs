@@ -9,7 +9,7 @@ pub(crate) use search::{Reach, of_dead_cluster, of_living_cluster, of_region};
 use serde::{Deserialize, Serialize};
 
 use self::kinds::{Harm, ROWS, Row};
-use crate::model::RemnantKind;
+use crate::model::{ClusterNameBuf, RemnantKind};
 use crate::prices::Usd;
 use crate::text::count;
 
@@ -21,7 +21,7 @@ pub struct Leftover {
     pub id: String,
     /// Absent if nothing says which cluster made it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cluster: Option<String>,
+    pub cluster: Option<ClusterNameBuf>,
     /// What it is, in words.
     pub what: String,
     pub evidence: String,

@@ -10,7 +10,7 @@ use super::kinds::{Claim, Harm, NO_ISSUER, ROWS, Row, issuer_in};
 use super::{Leftover, Leftovers, NotLookedAt};
 use crate::cluster::{Clusters, Life};
 use crate::inventory::{Inventory, Known, Unknown};
-use crate::model::{Cluster, GIB, Remnant, RemnantKind, Selection, is_cluster_name};
+use crate::model::{Cluster, ClusterName, ClusterNameBuf, GIB, Remnant, RemnantKind, Selection, is_cluster_name};
 use crate::recognise;
 use crate::text::shorten;
 
@@ -27,7 +27,7 @@ pub(crate) enum Reach {
 
 /// Nothing if the name lives again: these things are in no VPC, so the new cluster may have taken them over.
 /// `is_proven` if a plan has found it dead in some VPC.
-pub(crate) fn of_dead_cluster(inventory: &Inventory, name: &str, is_proven: bool, reach: Reach) -> Leftovers {
+pub(crate) fn of_dead_cluster(inventory: &Inventory, name: &ClusterName, is_proven: bool, reach: Reach) -> Leftovers {
     if inventory.cluster(name) != Ok(None) {
         return Leftovers::default();
     }
@@ -52,13 +52,16 @@ pub(crate) fn of_dead_cluster(inventory: &Inventory, name: &str, is_proven: bool
 /// Every dead cluster's by its name, and then those that name no cluster, with what could not be read.
 pub(crate) fn of_region(
     inventory: &Inventory,
-    is_proven: impl Fn(&str) -> bool,
-) -> (BTreeMap<String, Vec<Leftover>>, Leftovers) {
+    is_proven: impl Fn(&ClusterName) -> bool,
+) -> (BTreeMap<ClusterNameBuf, Vec<Leftover>>, Leftovers) {
     let mut search = Search::new(inventory, None);
     for row in ROWS {
         search.read(row);
     }
-    let dead = search.named.iter().filter(|(name, _)| is_cluster_name(name) && inventory.cluster(name) == Ok(None));
+    let dead = search
+        .named
+        .iter()
+        .filter(|(name, _)| is_cluster_name(name) && inventory.cluster(ClusterName::new(name)) == Ok(None));
     let named = dead.map(|(name, found)| (name.clone(), left_by(inventory, name, found, is_proven(name))));
     let things = listed(inventory, None, search.nameless.iter().filter(|it| it.is_idle()), true);
     (named.filter(|(_, left)| !left.is_empty()).collect(), Leftovers { things, omitted: 0, not_looked_at: search.gaps })
@@ -80,7 +83,7 @@ pub(crate) fn of_living_cluster(inventory: &Inventory, cluster: &Cluster) -> Lef
 }
 
 /// A self-managed cluster, or a controller that runs under another name, has the same tags as a dead cluster.
-fn left_by(inventory: &Inventory, name: &str, found: &[Found<'_>], is_proven: bool) -> Vec<Leftover> {
+fn left_by(inventory: &Inventory, name: &ClusterName, found: &[Found<'_>], is_proven: bool) -> Vec<Leftover> {
     let (idle, clusters) = (found.iter().filter(|it| it.is_idle()), Clusters::of(inventory));
     if idle.clone().next().is_none() {
         return Vec::new();
@@ -97,7 +100,7 @@ fn left_by(inventory: &Inventory, name: &str, found: &[Found<'_>], is_proven: bo
 
 fn listed<'a>(
     inventory: &Inventory,
-    cluster: Option<&str>,
+    cluster: Option<&ClusterName>,
     found: impl Iterator<Item = &'a Found<'a>>,
     are_probable: bool,
 ) -> Vec<Leftover> {
@@ -110,7 +113,7 @@ fn listed<'a>(
         Leftover {
             kind: row.kind,
             id: remnant.id.clone(),
-            cluster: cluster.map(str::to_owned),
+            cluster: cluster.map(ClusterName::to_owned),
             what: [kind].into_iter().chain(claim.iter().map(|it| format!("claim {it}"))).join(", "),
             evidence: (*evidence).into(),
             probable: are_probable || *is_probable,
@@ -145,16 +148,16 @@ impl Found<'_> {
 struct Search<'a> {
     inventory: &'a Inventory,
     /// The one cluster that is asked about.
-    only: Option<&'a str>,
+    only: Option<&'a ClusterName>,
     /// That cluster, in a forecast.
     living: Option<&'a Cluster>,
-    named: BTreeMap<String, Vec<Found<'a>>>,
+    named: BTreeMap<ClusterNameBuf, Vec<Found<'a>>>,
     nameless: Vec<Found<'a>>,
     gaps: Vec<NotLookedAt>,
 }
 
 impl<'a> Search<'a> {
-    fn new(inventory: &'a Inventory, only: Option<&'a str>) -> Self {
+    fn new(inventory: &'a Inventory, only: Option<&'a ClusterName>) -> Self {
         Self { inventory, only, living: None, named: BTreeMap::new(), nameless: Vec::new(), gaps: Vec::new() }
     }
 
@@ -174,7 +177,7 @@ impl<'a> Search<'a> {
         }
         for (claim, remnant) in claims {
             match claim {
-                Claim::AskTags(Some(name)) if !self.may_be_wanted(&name)? => {}
+                Claim::AskTags(Some(name)) if !self.may_be_wanted(ClusterName::new(&name))? => {}
                 Claim::AskTags(_) => unsure.push(remnant),
                 claim => self.add(row, remnant, claim),
             }
@@ -208,7 +211,7 @@ impl<'a> Search<'a> {
         if let Some(cluster) = self.living {
             claims.retain(|(_, it)| issuer_in(&it.id) == issuer_of(cluster));
             for claim in claims {
-                claim.0 = Claim::Of(cluster.name.clone(), "it has the cluster's issuer");
+                claim.0 = Claim::Of(cluster.name.clone().into(), "it has the cluster's issuer");
             }
             return Ok(());
         }
@@ -219,7 +222,7 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    fn may_be_wanted(&self, name: &str) -> Known<bool> {
+    fn may_be_wanted(&self, name: &ClusterName) -> Known<bool> {
         match self.only {
             Some(only) => Ok(only == name),
             None => Ok(self.inventory.owners.cluster_names.get(&())?.iter().all(|living| living != name)),
@@ -230,7 +233,7 @@ impl<'a> Search<'a> {
         let is_probable = !matches!(claim, Claim::Of(..));
         let (list, evidence) = match claim {
             Claim::Of(name, evidence) | Claim::ProbablyOf(name, evidence) => {
-                (self.named.entry(name).or_default(), evidence)
+                (self.named.entry(name.into()).or_default(), evidence)
             }
             Claim::Nameless(evidence) => (&mut self.nameless, evidence),
             Claim::AskTags(_) | Claim::None => return,

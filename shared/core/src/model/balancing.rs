@@ -5,12 +5,13 @@ use serde_json::Value;
 
 use super::Tags;
 use crate::Time;
+use crate::model::VpcIdBuf;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Balancer {
     /// The name of a classic balancer, and the ARN of any other.
     pub id: String,
-    pub vpc: String,
+    pub vpc: VpcIdBuf,
     /// `classic`, or ELB's own word: `application`, `network`, `gateway`.
     pub kind: String,
     pub groups: Vec<String>,
@@ -80,7 +81,7 @@ impl Balancer {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TargetGroup {
     pub arn: String,
-    pub vpc: String,
+    pub vpc: VpcIdBuf,
     /// ARNs. A deleted balancer stays listed here for some seconds.
     pub balancers: Vec<String>,
     /// Its targets are application load balancers.

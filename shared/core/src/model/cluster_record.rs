@@ -6,7 +6,7 @@ use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
-use crate::model::{Cluster, is_recreated};
+use crate::model::{Cluster, ClusterNameBuf, StackIdBuf, VpcIdBuf, is_recreated};
 
 /// For this long after a keep tag was seen, a read that lacks the tag may be stale.
 pub const TAG_SHOWS_WITHIN: TimeDelta = TimeDelta::seconds(30);
@@ -14,12 +14,12 @@ pub const TAG_SHOWS_WITHIN: TimeDelta = TimeDelta::seconds(30);
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ClusterRecord {
-    pub name: String,
-    pub vpc: String,
+    pub name: ClusterNameBuf,
+    pub vpc: VpcIdBuf,
     /// `None` for a cluster that is known only by what it left behind.
     pub created_at: Option<Time>,
     /// The stack that made the cluster.
-    pub stack: Option<String>,
+    pub stack: Option<StackIdBuf>,
     /// The cluster had the keep tag at `tags_read_at`.
     pub keep: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,7 +46,7 @@ impl ClusterRecord {
             name: cluster.name.clone(),
             vpc: cluster.vpc.clone()?,
             created_at: cluster.created_at,
-            stack: cluster.tags.stack().map(str::to_owned),
+            stack: cluster.tags.stack().map(Into::into),
             keep: cluster.tags.say_keep(),
             tags_read_at: Some(now),
             ending_at: cluster.is_ending().then_some(now),

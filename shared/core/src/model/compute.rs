@@ -2,12 +2,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Tags;
 use crate::Time;
+use crate::model::{ClusterNameBuf, VpcId, VpcIdBuf};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Instance {
     pub id: String,
     pub state: String,
-    pub vpc: Option<String>,
+    pub vpc: Option<VpcIdBuf>,
     /// The service that manages it, as EKS does in Auto Mode.
     pub operator: Option<String>,
     /// When it was last started.
@@ -33,9 +34,9 @@ impl Instance {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cluster {
-    pub name: String,
+    pub name: ClusterNameBuf,
     pub status: String,
-    pub vpc: Option<String>,
+    pub vpc: Option<VpcIdBuf>,
     pub created_at: Option<Time>,
     pub protected: bool,
     /// The ARN of the role that its control plane acts as.
@@ -64,14 +65,14 @@ impl Cluster {
     }
 
     /// A cluster whose VPC is not known may live in any.
-    pub fn may_live_in(&self, vpc: &str) -> bool {
+    pub fn may_live_in(&self, vpc: &VpcId) -> bool {
         self.vpc.as_deref().is_none_or(|own| own == vpc)
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct NodegroupId {
-    pub cluster: String,
+    pub cluster: ClusterNameBuf,
     pub name: String,
 }
 

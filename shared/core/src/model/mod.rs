@@ -6,6 +6,7 @@ mod balancing;
 mod cluster_record;
 mod compute;
 mod crowd;
+mod ids;
 mod network;
 mod remnant;
 mod stack;
@@ -16,6 +17,7 @@ pub use balancing::*;
 pub use cluster_record::*;
 pub use compute::*;
 pub use crowd::*;
+pub use ids::*;
 pub use network::*;
 pub use remnant::*;
 use serde::{Deserialize, Serialize};
@@ -50,8 +52,8 @@ impl Tags {
     }
 
     /// The id, or else the name, of the stack that made the resource.
-    pub fn stack(&self) -> Option<&str> {
-        self.get("aws:cloudformation:stack-id").or(self.get("aws:cloudformation:stack-name"))
+    pub fn stack(&self) -> Option<&StackId> {
+        self.get("aws:cloudformation:stack-id").or(self.get("aws:cloudformation:stack-name")).map(StackId::new)
     }
 }
 

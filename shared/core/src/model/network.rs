@@ -2,11 +2,12 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::Tags;
+use crate::model::VpcIdBuf;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Interface {
     pub id: String,
-    pub vpc: String,
+    pub vpc: VpcIdBuf,
     pub subnet: String,
     pub account: Option<String>,
     pub description: String,
@@ -56,7 +57,7 @@ pub struct Attachment {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SecurityGroup {
     pub id: String,
-    pub vpc: String,
+    pub vpc: VpcIdBuf,
     pub account: Option<String>,
     pub name: String,
     pub description: String,
@@ -85,13 +86,13 @@ pub struct SecurityGroupRule {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Subnet {
     pub id: String,
-    pub vpc: String,
+    pub vpc: VpcIdBuf,
     pub tags: Tags,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Vpc {
-    pub id: String,
+    pub id: VpcIdBuf,
     pub ranges: Vec<IpNet>,
     pub tags: Tags,
 }
@@ -100,14 +101,14 @@ pub struct Vpc {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Gateway {
     pub id: String,
-    pub attached_to: Option<String>,
+    pub attached_to: Option<VpcIdBuf>,
     pub tags: Tags,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Endpoint {
     pub id: String,
-    pub vpc: String,
+    pub vpc: VpcIdBuf,
     pub service: String,
     /// In lower case.
     pub state: String,

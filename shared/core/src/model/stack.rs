@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Tags;
 use crate::Time;
+use crate::model::{ClusterNameBuf, StackIdBuf};
 
 pub const DELETE_IN_PROGRESS: &str = "DELETE_IN_PROGRESS";
 pub const DELETE_FAILED: &str = "DELETE_FAILED";
@@ -52,12 +53,12 @@ pub mod resource_type {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stack {
-    pub id: String,
+    pub id: StackIdBuf,
     pub name: String,
     pub status: String,
     pub reason: String,
     /// Set for a nested stack.
-    pub root: Option<String>,
+    pub root: Option<StackIdBuf>,
     pub protected: bool,
     pub deletion_began: Option<Time>,
     /// The role with which CloudFormation deletes it. With none, it uses the caller's rights.
@@ -112,7 +113,7 @@ impl StackResource {
 /// A stack as CloudFormation lists it, for 90 days after its deletion too.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StackSummary {
-    pub id: String,
+    pub id: StackIdBuf,
     pub status: String,
     /// When it was last created, updated or deleted.
     pub changed_at: Option<Time>,
@@ -137,9 +138,9 @@ pub struct ResourceName {
     /// CloudFormation's type name.
     pub kind: String,
     /// Set for what belongs to a cluster: an access entry, an add-on or a Fargate profile.
-    pub cluster: Option<String>,
+    pub cluster: Option<ClusterNameBuf>,
     /// Its name or ARN.
     pub name: String,
     /// The id of its stack, whose partition, region and account are its own too.
-    pub stack: String,
+    pub stack: StackIdBuf,
 }

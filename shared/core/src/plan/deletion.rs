@@ -22,7 +22,7 @@ pub(super) enum Deletion<'a> {
     /// A nodegroup that is being deleted or has failed to delete, unless that is part of a stack's deletion.
     Nodegroup(&'a Nodegroup),
     /// A cluster, with the VPCs in which it is gone or is being deleted.
-    Cluster { name: &'a str, vpcs: Vec<&'a str> },
+    Cluster { name: &'a ClusterName, vpcs: Vec<&'a VpcId> },
     /// EC2 resources that somebody has named. Naming them does not show that they are being deleted.
     Named(Vec<NetworkPart<'a>>),
     /// The target is gone, or nobody is deleting it.
@@ -33,7 +33,7 @@ pub(super) enum Deletion<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct NetworkPart<'a> {
     pub id: &'a str,
-    pub vpc: &'a str,
+    pub vpc: &'a VpcId,
     pub tags: &'a Tags,
     pub kind: PartKind<'a>,
 }
@@ -58,7 +58,7 @@ impl<'a> NetworkPart<'a> {
                 Some(Self { id: &gateway.id, vpc, tags: &gateway.tags, kind: PartKind::Gateway })
             }),
             _ => {
-                let vpc = inventory.owners.vpcs.find(id)?;
+                let vpc = inventory.owners.vpcs.find(VpcId::new(id))?;
                 vpc.map(|vpc| Self { id: &vpc.id, vpc: &vpc.id, tags: &vpc.tags, kind: PartKind::Vpc })
             }
         })
@@ -112,7 +112,7 @@ impl<'a> Deletion<'a> {
         }
     }
 
-    fn of_stack(inventory: &'a Inventory, input: PlanInput<'a>, id: &str) -> Known<Self> {
+    fn of_stack(inventory: &'a Inventory, input: PlanInput<'a>, id: &StackId) -> Known<Self> {
         let root = inventory.subjects.stack.get(id)?.as_ref().filter(|it| it.root.is_none() && it.id == id);
         let is_explained = |root: &Stack| root.status == ROLLBACK_FAILED && input.intent.is_from_operator();
         match root.filter(|root| root.is_being_deleted() || is_explained(root)) {
@@ -137,8 +137,8 @@ impl<'a> Deletion<'a> {
     fn of_named_cluster(
         inventory: &'a Inventory,
         input: PlanInput<'a>,
-        name: &'a str,
-        given: &'a BTreeSet<String>,
+        name: &'a ClusterName,
+        given: &'a BTreeSet<VpcIdBuf>,
     ) -> Known<Self> {
         let groups = inventory.candidates.cluster_groups.get(&())?;
         let tagged =
@@ -150,7 +150,7 @@ impl<'a> Deletion<'a> {
             .chain(&input.memory.vpcs)
             .filter(|vpc| only_vpc.is_none_or(|only| only == *vpc))
             .filter(|vpc| living.is_none_or(|cluster| !cluster.may_live_in(vpc)));
-        Ok(Self::Cluster { name, vpcs: vpcs.map(String::as_str).sorted().dedup().collect() })
+        Ok(Self::Cluster { name, vpcs: vpcs.map(VpcIdBuf::as_id).sorted().dedup().collect() })
     }
 
     pub fn tree(&self) -> Option<&Tree<'a>> {
@@ -181,7 +181,7 @@ impl<'a> Deletion<'a> {
         self.tree().map_or(Ok(false), |tree| tree.deletes(inventory, kind, id))
     }
 
-    pub fn takes_cluster(&self, inventory: &Inventory, name: &str) -> Known<bool> {
+    pub fn takes_cluster(&self, inventory: &Inventory, name: &ClusterName) -> Known<bool> {
         Ok(self.deletes(inventory, Some(CLUSTER), name)? || self.deletes(inventory, Some(CDK_CLUSTER), name)?)
     }
 
@@ -193,7 +193,7 @@ impl<'a> Deletion<'a> {
     }
 
     /// CloudFormation writes a Fargate profile's id in three ways.
-    pub fn takes_fargate_profile(&self, inventory: &Inventory, cluster: &str, name: &str) -> Known<bool> {
+    pub fn takes_fargate_profile(&self, inventory: &Inventory, cluster: &ClusterName, name: &str) -> Known<bool> {
         Ok(self.deletes(inventory, Some(CDK_FARGATE_PROFILE), name)?
             || self.deletes(inventory, Some(FARGATE_PROFILE), &format!("{cluster}|{name}"))?
             || self.deletes(inventory, Some(FARGATE_PROFILE), &format!("{cluster}/{name}"))?)

@@ -26,12 +26,12 @@ pub enum Hindrance<'a> {
     RolledBackStack(&'a Stack),
     Nodegroup(&'a Nodegroup),
     FargateProfile {
-        cluster: &'a str,
+        cluster: &'a ClusterName,
         name: &'a str,
     },
     /// The name is `None` if the capabilities could not be listed, and only EKS's refusal shows that there is one.
     Capability {
-        cluster: &'a str,
+        cluster: &'a ClusterName,
         name: Option<&'a str>,
     },
 }
@@ -39,7 +39,7 @@ pub enum Hindrance<'a> {
 impl<'a> Hindrance<'a> {
     /// All the hindrances of the cluster that has this name. If the cluster has gone, those of the stacks that it left
     /// behind.
-    pub fn of_cluster(inventory: &'a Inventory, name: &str) -> Known<Vec<Self>> {
+    pub fn of_cluster(inventory: &'a Inventory, name: &ClusterName) -> Known<Vec<Self>> {
         let (cluster, roots) = (inventory.cluster(name)?, Clusters::of(inventory).roots_that_go_with(name, None));
         let in_eks = cluster.map_or(Ok(Vec::new()), |cluster| Self::in_eks(inventory, cluster))?;
         // Once the cluster has gone, its stack matters only if it has failed to delete or stops eksctl from using the
@@ -53,7 +53,7 @@ impl<'a> Hindrance<'a> {
 
     /// The reasons for which EKS itself would refuse `DeleteCluster`.
     pub fn in_eks(inventory: &'a Inventory, cluster: &'a Cluster) -> Known<Vec<Self>> {
-        let name = cluster.name.as_str();
+        let name = &*cluster.name;
         let nodegroups = inventory.nodegroups_of(name);
         let profiles = inventory.owners.fargate_profile_names.get(name);
         let capabilities = inventory.subjects.capability_names.get(name).into_iter().flatten();

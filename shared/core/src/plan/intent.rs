@@ -10,7 +10,7 @@ use chrono::TimeDelta;
 use super::kind::Kind;
 use crate::Time;
 use crate::inventory::JobState;
-use crate::model::ClusterRecord;
+use crate::model::{ClusterNameBuf, ClusterRecord};
 
 /// A job that begins within this time of a failure belongs to the same attempt. The time is long enough for the hourly
 /// patrol to make up for a lost event.
@@ -179,7 +179,7 @@ pub enum ChangeKind {
 /// because each removal can uncover more of the same kind.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Consent {
-    pub changes: BTreeSet<(ChangeKind, Option<String>)>,
+    pub changes: BTreeSet<(ChangeKind, Option<ClusterNameBuf>)>,
     /// The ids of the things that the operator was told would be kept. The agreement never covers them.
     pub shown_as_kept: BTreeSet<String>,
 }

@@ -46,6 +46,7 @@ use self::deletion::Deletion;
 use self::gate::Gate;
 use crate::inventory::Inventory;
 use crate::memory::Memory;
+use crate::model::ClusterName;
 use crate::settings::Settings;
 use crate::target::Target;
 
@@ -113,7 +114,7 @@ pub fn is_ready_for_rerun(inventory: &Inventory, target: &Target, settings: &Set
 pub fn veto_on(
     inventory: &Inventory,
     settings: &Settings,
-    cluster: &str,
+    cluster: &ClusterName,
     balancer: Option<&crate::model::Balancer>,
 ) -> Option<(Thing, KeepReason)> {
     let intent = &Intent::of_operator(Naming::ByName, inventory.read_at);

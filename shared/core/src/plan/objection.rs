@@ -3,7 +3,7 @@
 
 use super::reasons::{KeepReason, Veto, WaitReason};
 use crate::inventory::Unknown;
-use crate::model::NodegroupId;
+use crate::model::{ClusterNameBuf, NodegroupId, StackIdBuf};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Objection {
@@ -17,8 +17,8 @@ pub(super) enum Objection {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum VetoSource {
     /// The stack's id, or its name if the id is not known.
-    Stack(String),
-    Cluster(String),
+    Stack(StackIdBuf),
+    Cluster(ClusterNameBuf),
     Nodegroup(NodegroupId),
 }
 

@@ -51,7 +51,7 @@ impl<'a> Ownership<'a> {
 
     /// When the oldest thing with a cluster's tags in a VPC was created. Only load balancers and some ENIs have a
     /// creation time.
-    pub fn oldest_thing_of(&self, cluster: &str, vpc: &str) -> Known<Option<crate::Time>> {
+    pub fn oldest_thing_of(&self, cluster: &ClusterName, vpc: &VpcId) -> Known<Option<crate::Time>> {
         let (balancers, interfaces) =
             (self.inventory.balancers_in(vpc), self.inventory.candidates.interfaces_in.get(vpc));
         let balancers = balancers?.filter_map(|it| Some((it.created_at?, &it.tags)));
@@ -61,14 +61,14 @@ impl<'a> Ownership<'a> {
 
     /// The stack that owns a resource which has no stack tag. The id must be one that no other resource of its type can
     /// have.
-    pub fn stack_of(&self, kind: &str, id: &str) -> Known<Option<&'a str>> {
+    pub fn stack_of(&self, kind: &str, id: &str) -> Known<Option<&'a StackId>> {
         match self.clusters.tree.into_iter().flat_map(Tree::members).find(|(_, it)| it.kind == kind && it.id == id) {
             Some((stack, _)) => Ok(Some(&stack.id)),
             None => Ok(self.inventory.subjects.stack_owning.get(&(kind.into(), id.into()))?.as_deref()),
         }
     }
 
-    pub fn stack_of_nodegroup(&self, id: &NodegroupId) -> Known<Option<&'a str>> {
+    pub fn stack_of_nodegroup(&self, id: &NodegroupId) -> Known<Option<&'a StackId>> {
         match self.inventory.subjects.nodegroup.get(id)?.as_ref().and_then(|it| it.tags.stack()) {
             Some(stack) => Ok(Some(stack)),
             None => self.stack_of(resource_type::NODEGROUP, &id.to_string()),

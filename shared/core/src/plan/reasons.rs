@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use crate::Time;
 use crate::cluster::Evidence;
 use crate::error::CloudError;
-use crate::model::NodegroupId;
+use crate::model::{ClusterNameBuf, NodegroupId, StackIdBuf, VpcIdBuf};
 
 /// Why a thing is dead.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Proof {
     NodeTerminated(String),
     NodeForgotten(String),
-    ClusterDead { name: String, evidence: Evidence },
+    ClusterDead { name: ClusterNameBuf, evidence: Evidence },
     NamesEmptyGroup(String),
     VpcEmpty,
     RoleUnused,
@@ -35,7 +35,7 @@ pub enum WaitReason {
     OwnerMayLive,
     Detaching,
     ClusterBusy {
-        name: String,
+        name: ClusterNameBuf,
         status: String,
     },
     NodegroupBusy {
@@ -49,7 +49,7 @@ pub enum WaitReason {
     AfterBalancer,
     AfterTheRest,
     /// The thing is left to the job of the deleted cluster that has this name.
-    OtherJob(String),
+    OtherJob(ClusterNameBuf),
     /// The thing goes with this stack or nodegroup, which is being deleted or has a job of its own.
     OtherDeletion(String),
     /// EKS's own security group is the proof that its cluster was an EKS cluster, so it is removed after that cluster's
@@ -105,7 +105,7 @@ impl WaitReason {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Veto {
     KeepTag,
-    VpcKeepTag(String),
+    VpcKeepTag(VpcIdBuf),
     Protected,
     OutsidePattern {
         parameter: &'static str,
@@ -116,7 +116,7 @@ pub enum Veto {
     },
     /// Like `NotAuthorised`, but what was denied is the role of the custom resource's own handler.
     OwnRoleDenied {
-        stack: String,
+        stack: StackIdBuf,
         resource: String,
         role: String,
     },
@@ -148,7 +148,7 @@ pub enum KeepReason {
     },
     UnknownId,
     /// Nothing shows which VPC the resource is in, and this VPC has the keep tag.
-    MayBeInKeptVpc(String),
+    MayBeInKeptVpc(VpcIdBuf),
     /// There are too many stacks to search for the one that made the cluster or instance profile of this name.
     StackUnknown(String),
     /// The organisation's policy forbids calls to these regions, so instances there cannot be seen.
@@ -160,10 +160,10 @@ pub enum KeepReason {
     TooSlow,
 
     // Reasons that come from who owns the thing.
-    Shared(BTreeSet<String>),
+    Shared(BTreeSet<ClusterNameBuf>),
     NoCluster,
-    ClusterAlive(String),
-    ClusterUnproven(String),
+    ClusterAlive(ClusterNameBuf),
+    ClusterUnproven(ClusterNameBuf),
     StackOwned(String),
     OtherAccount(String),
     /// An AWS service owns the thing. The text names the service.
@@ -171,7 +171,7 @@ pub enum KeepReason {
     ServesPod,
     Unowned,
     InstanceAlive,
-    OrphanNode(String),
+    OrphanNode(ClusterNameBuf),
     NotFromKubernetes,
     NeverRemoved,
     /// This AWS service detached the ENI long ago, and has not deleted it.
@@ -196,13 +196,13 @@ pub enum KeepReason {
     VpcStays(String),
     NodegroupAlive(String),
     /// The thing was created after the end of this cluster, which its tags name.
-    MadeLater(String),
+    MadeLater(ClusterNameBuf),
     /// The load balancer shares a controller's security group with this other load balancer, which still serves
     /// traffic.
     SiblingServes(String),
     /// A security group of a live cluster has a rule that lets in the group of the load balancer's controller.
     LiveClusterAdmits {
-        cluster: String,
+        cluster: ClusterNameBuf,
         group: String,
     },
     /// A person may have created the load balancer for a controller to adopt.
@@ -220,7 +220,7 @@ pub enum KeepReason {
     /// The thing is a Fargate profile or a capability of the cluster that is to be deleted.
     PartOfCluster,
     NodegroupHangs {
-        cluster: String,
+        cluster: ClusterNameBuf,
         scaling_group: Option<String>,
         /// The first of the nodegroup's health issues.
         issue: Option<String>,

@@ -18,8 +18,8 @@ pub struct Thing {
     pub id: String,
     /// What the thing is and who it belongs to, in words.
     pub what: String,
-    pub cluster: Option<String>,
-    pub vpc: Option<String>,
+    pub cluster: Option<ClusterNameBuf>,
+    pub vpc: Option<VpcIdBuf>,
     /// The ENIs through which the thing holds something, each with its status.
     pub interfaces: BTreeMap<String, String>,
     /// The id of the first of those ENIs, with its security groups.
@@ -75,12 +75,12 @@ pub(crate) enum Detail {
     Cluster,
     Nodegroup(NodegroupId),
     FargateProfile {
-        cluster: String,
+        cluster: ClusterNameBuf,
         name: String,
     },
     /// The name is `None` if only EKS's refusal shows that there is a capability.
     Capability {
-        cluster: String,
+        cluster: ClusterNameBuf,
         name: Option<String>,
     },
     Role,
@@ -97,10 +97,10 @@ pub(crate) enum Detail {
         profile: String,
     },
     Stack {
-        id: String,
+        id: StackIdBuf,
     },
     StackResource {
-        stack: String,
+        stack: StackIdBuf,
         logical_id: String,
         kind: String,
     },
@@ -165,10 +165,10 @@ impl Thing {
         Self { keep_key: tags.keep_key().map(str::to_owned), ..self }
     }
 
-    fn placed(self, vpc: Option<&str>, tags: &Tags) -> Self {
-        let cluster = OwningCluster::of(tags).cluster().map(str::to_owned);
+    fn placed(self, vpc: Option<&VpcId>, tags: &Tags) -> Self {
+        let cluster = OwningCluster::of(tags).cluster().map(ClusterName::to_owned);
         Self {
-            vpc: vpc.map(str::to_owned),
+            vpc: vpc.map(VpcId::to_owned),
             cluster,
             is_from_kubernetes: recognise::controller(tags).is_some(),
             ..self.tagged(tags)
@@ -182,7 +182,7 @@ impl Thing {
     pub(super) fn described_interface(interface: &Interface) -> Self {
         let thing = match interface.description.as_str() {
             _ if recognise::is_nodes_primary(interface) => Self {
-                cluster: OwningCluster::of(&interface.tags).cluster().map(str::to_owned),
+                cluster: OwningCluster::of(&interface.tags).cluster().map(ClusterName::to_owned),
                 ..Self::interface(interface, "primary ENI of a node")
             },
             "" => Self::interface(interface, "ENI with no description"),
@@ -368,7 +368,7 @@ impl Thing {
         Self::new(Kind::Other, id, "subnet", Detail::Subnet)
     }
 
-    pub(super) fn vpc(id: &str) -> Self {
+    pub(super) fn vpc(id: &VpcId) -> Self {
         Self::new(Kind::Other, id, "VPC", Detail::Vpc)
     }
 
@@ -389,7 +389,7 @@ impl Thing {
         Self::new(Kind::Other, id, "regional NAT gateway", Detail::RegionalNatGateway)
     }
 
-    pub(super) fn cluster(name: &str) -> Self {
+    pub(super) fn cluster(name: &ClusterName) -> Self {
         Self::new(Kind::Cluster, name, "EKS cluster", Detail::Cluster)
     }
 
@@ -405,12 +405,12 @@ impl Thing {
         }
     }
 
-    pub(super) fn fargate_profile(cluster: &str, name: &str) -> Self {
+    pub(super) fn fargate_profile(cluster: &ClusterName, name: &str) -> Self {
         let detail = Detail::FargateProfile { cluster: cluster.into(), name: name.into() };
         Self::new(Kind::Other, &format!("{cluster}/{name}"), "Fargate profile", detail)
     }
 
-    pub(super) fn capability(cluster: &str, name: Option<&str>) -> Self {
+    pub(super) fn capability(cluster: &ClusterName, name: Option<&str>) -> Self {
         let detail = Detail::Capability { cluster: cluster.into(), name: name.map(Into::into) };
         Self::new(Kind::Other, &format!("{cluster}/{}", name.unwrap_or("capabilities")), "EKS capability", detail)
     }
@@ -436,7 +436,7 @@ impl Thing {
         Self::new(Kind::ProfileMembership, &id, "membership of an instance profile", detail)
     }
 
-    pub(super) fn stack(name_or_id: &str) -> Self {
+    pub(super) fn stack(name_or_id: &StackId) -> Self {
         Self::new(Kind::Stack, name_of(name_or_id), "stack", Detail::Stack { id: name_or_id.into() })
     }
 

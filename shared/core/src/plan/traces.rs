@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::inventory::Inventory;
-use crate::model::Tags;
+use crate::model::{ClusterNameBuf, Tags, VpcId, VpcIdBuf};
 use crate::recognise::{self, InterfaceMaker, OwningCluster};
 
 /// For each cluster name, the VPCs in which something is tagged with that name, whether the cluster lives or not.
-pub fn traces(inventory: &Inventory) -> BTreeMap<String, BTreeSet<String>> {
-    let (candidates, mut traces) = (&inventory.candidates, BTreeMap::<String, BTreeSet<String>>::new());
-    let mut note = |tags: &Tags, vpc: &str| {
+pub fn traces(inventory: &Inventory) -> BTreeMap<ClusterNameBuf, BTreeSet<VpcIdBuf>> {
+    let (candidates, mut traces) = (&inventory.candidates, BTreeMap::<ClusterNameBuf, BTreeSet<VpcIdBuf>>::new());
+    let mut note = |tags: &Tags, vpc: &VpcId| {
         if let Some(name) = OwningCluster::of(tags).cluster().filter(|name| !name.is_empty() && !vpc.is_empty()) {
             traces.entry(name.into()).or_default().insert(vpc.into());
         }

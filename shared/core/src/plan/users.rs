@@ -20,7 +20,7 @@ pub(super) enum Resource<'a> {
     Group(&'a SecurityGroup),
     Subnet(&'a Subnet),
     /// A VPC also stands for its address ranges and for all that carries its traffic, such as NAT gateways and routes.
-    Vpc(&'a str),
+    Vpc(&'a VpcId),
     Role(&'a Role),
     /// An instance profile, by its ARN.
     Profile(&'a str),
@@ -64,7 +64,7 @@ pub(super) enum User<'a> {
         region: &'a str,
     },
     FargateProfile {
-        cluster: &'a str,
+        cluster: &'a ClusterName,
         name: &'a str,
     },
     Profile {
@@ -74,7 +74,7 @@ pub(super) enum User<'a> {
     /// A healthy target of a load balancer. `of` is a classic balancer's name or a target group's ARN.
     Target {
         of: &'a str,
-        vpc: &'a str,
+        vpc: &'a VpcId,
         target: &'a LbTarget,
     },
 }
@@ -101,7 +101,7 @@ impl<'a> Ownership<'a> {
     }
 
     /// Nodegroups are not listed here: a nodegroup is always in its cluster's VPC, so the cluster stands for it.
-    fn users_of_vpc(&self, vpc: &str) -> Known<Vec<User<'a>>> {
+    fn users_of_vpc(&self, vpc: &VpcId) -> Known<Vec<User<'a>>> {
         let (inventory, region) = (self.inventory, &self.inventory.region);
         let interfaces = inventory.candidates.interfaces_in.get(vpc);
         let instances = inventory.owners.instances_in.get(&Some(vpc.into()));
@@ -111,7 +111,7 @@ impl<'a> Ownership<'a> {
     }
 
     fn users_of_cluster(&self, cluster: &'a Cluster) -> Known<Vec<User<'a>>> {
-        let (inventory, region, name) = (self.inventory, &self.inventory.region, cluster.name.as_str());
+        let (inventory, region, name) = (self.inventory, &self.inventory.region, &*cluster.name);
         let nodegroups = inventory.nodegroups_of(name);
         let profiles = inventory.owners.fargate_profile_names.get(name);
         let instances = inventory.owners.instances_in.get(&cluster.vpc);
@@ -127,7 +127,7 @@ impl<'a> Ownership<'a> {
     }
 
     /// The healthy targets of the load balancers and target groups that have a cluster's tags.
-    fn targets_of_cluster(&self, name: &str, vpc: &'a str) -> Known<Vec<User<'a>>> {
+    fn targets_of_cluster(&self, name: &ClusterName, vpc: &'a VpcId) -> Known<Vec<User<'a>>> {
         let (balancers, target_groups) = (self.inventory.balancers_in(vpc), self.inventory.target_groups_in(vpc));
         let is_its = |tags: &Tags| OwningCluster::of(tags).mentions(name);
         let (classic, others): (Vec<_>, Vec<_>) =
@@ -146,7 +146,7 @@ impl<'a> Ownership<'a> {
         Ok(targets)
     }
 
-    fn healthy_targets(&self, ids: impl Iterator<Item = &'a String>, vpc: &'a str) -> Known<Vec<User<'a>>> {
+    fn healthy_targets(&self, ids: impl Iterator<Item = &'a String>, vpc: &'a VpcId) -> Known<Vec<User<'a>>> {
         let targets_of = |of: &'a String| {
             let healthy = self.inventory.balancing.targets.get(of)?.iter().filter(|target| target.healthy);
             Ok(healthy.map(|target| User::Target { of, vpc, target }).collect_vec())
@@ -233,7 +233,7 @@ pub(super) enum EniOwner<'a> {
     Pod,
     Cluster(&'a Cluster),
     /// The ENI belonged to the control plane of this cluster, which EKS no longer has.
-    GoneCluster(&'a str),
+    GoneCluster(&'a ClusterName),
     Balancer(&'a Balancer),
     Endpoint(&'a Endpoint),
     /// The ENI belonged to a load balancer or an endpoint that has been deleted. `service` will delete the ENI.

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::teardown::{Teardown, begin_network};
 use crate::inventory::{Inventory, Known};
-use crate::model::{DELETE_IN_PROGRESS, resource_type};
+use crate::model::{ClusterName, DELETE_IN_PROGRESS, StackId, resource_type};
 use crate::plan::{Finding, Hindrance, KeepReason, Kind, Naming, Plan, Proof, Verdict, Veto, fresh_plan};
 use crate::recognise;
 use crate::report::{Advisor, Diagnosis, Item};
@@ -41,7 +41,7 @@ pub(super) fn items(now: &Inventory, teardown: &Teardown, with_vpc: bool, settin
 }
 
 /// What holds those parts of a stack's network that its deletion has not come to.
-pub(super) fn of_rest_of_stack(now: &Inventory, id: &str, settings: &Settings) -> Known<Vec<Item>> {
+pub(super) fn of_rest_of_stack(now: &Inventory, id: &StackId, settings: &Settings) -> Known<Vec<Item>> {
     let Some(root) = now.subjects.stack.get(id)?.as_ref().filter(|it| it.is_being_deleted()) else {
         return Ok(Vec::new());
     };
@@ -102,7 +102,9 @@ fn hindrances(now: &Inventory, teardown: &Teardown) -> Known<Vec<Item>> {
                         && !it.is_ending()
                         && !teardown.has(resource_type::NODEGROUP, &it.id.to_string())
                 }
-                Hindrance::FargateProfile { name, .. } => is_by_cloudformation && !teardown.has_fargate_profile(name),
+                Hindrance::FargateProfile { name, .. } => {
+                    is_by_cloudformation && !teardown.has_fargate_profile(ClusterName::new(name))
+                }
                 Hindrance::Capability { .. } => !teardown.is_by_eksctl(),
                 _ => false,
             }

@@ -7,14 +7,14 @@ use teardown::Teardown;
 
 use crate::inventory::{Inventory, Known};
 use crate::leftovers::{self, Leftover, Leftovers};
-use crate::model::{RemnantKind, resource_type};
+use crate::model::{ClusterName, RemnantKind, VpcIdBuf, resource_type};
 use crate::report::{Diagnosis, Item, LeftVolume, Report};
 use crate::settings::Settings;
 use crate::target::Target;
 use crate::text::NextStep;
 
 pub struct Forecast {
-    pub vpc: String,
+    pub vpc: VpcIdBuf,
     /// Whether the VPC is taken to be deleted too.
     pub with_vpc: bool,
     /// The names of the stacks that are taken to be deleted.
@@ -28,9 +28,9 @@ pub struct Forecast {
 }
 
 /// `None` if there is no such cluster in a VPC.
-pub fn forecast(now: &Inventory, name: &str, settings: &Settings) -> Known<Option<Forecast>> {
+pub fn forecast(now: &Inventory, name: &ClusterName, settings: &Settings) -> Known<Option<Forecast>> {
     let Some(teardown) = Teardown::read(now, name)? else { return Ok(None) };
-    let with_vpc = settings.stated.with_vpc || settings.stated.by_tool.contains(&teardown.vpc);
+    let with_vpc = settings.stated.with_vpc || settings.stated.by_tool.contains(teardown.vpc.as_str());
     let mut leftovers = leftovers::of_living_cluster(now, &teardown.cluster);
     leftovers.things.retain(|it| !goes_with(&teardown, it));
     for leftover in &mut leftovers.things {

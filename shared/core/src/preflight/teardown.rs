@@ -13,7 +13,7 @@ use crate::tree::Tree;
 
 pub(super) struct Teardown {
     pub cluster: Cluster,
-    pub vpc: String,
+    pub vpc: VpcIdBuf,
     /// The root stack that holds the cluster, and then the others that eksctl deletes with it.
     pub stacks: Vec<Stack>,
     /// Of those stacks and their nested ones.
@@ -23,7 +23,7 @@ pub(super) struct Teardown {
 
 impl Teardown {
     /// `None` if there is no such cluster in a VPC.
-    pub fn read(inventory: &Inventory, name: &str) -> Known<Option<Self>> {
+    pub fn read(inventory: &Inventory, name: &ClusterName) -> Known<Option<Self>> {
         let Some((cluster, vpc)) = inventory.cluster(name)?.and_then(|it| Some((it.clone(), it.vpc.clone()?))) else {
             return Ok(None);
         };
@@ -46,7 +46,7 @@ impl Teardown {
     }
 
     /// CloudFormation puts the cluster's name, and one of two separators, before a profile's. The CDK does not.
-    pub fn has_fargate_profile(&self, name: &str) -> bool {
+    pub fn has_fargate_profile(&self, name: &ClusterName) -> bool {
         let mut profiles =
             self.resources.iter().filter(|it| [FARGATE_PROFILE, CDK_FARGATE_PROFILE].contains(&&*it.kind));
         profiles.any(|profile| profile.id.rsplit(['|', '/']).next() == Some(name))
@@ -108,20 +108,20 @@ impl Teardown {
 
         let mut then = now.clone();
         let (candidates, owners) = (&mut then.candidates, &mut then.owners);
-        for (_, listed) in candidates.interfaces_in.answers_mut().chain(candidates.interfaces_using.answers_mut()) {
+        for listed in candidates.interfaces_in.values_mut().chain(candidates.interfaces_using.values_mut()) {
             listed.retain(|it| !goes(it));
             for interface in listed.iter_mut().filter(|interface| self.is_pods_branch(interface)) {
                 interface.status = "available".into();
             }
         }
-        for (_, listed) in owners.instances_in.answers_mut() {
+        for listed in owners.instances_in.values_mut() {
             listed.retain(|it| !nodes.contains(it.id.as_str()));
         }
         let known = owners.instances.answers_mut().flat_map(|(_, found)| found);
         for node in known.filter(|node| nodes.contains(node.id.as_str())) {
             node.state = "terminated".into();
         }
-        for (_, backends) in then.balancing.targets.answers_mut() {
+        for backends in then.balancing.targets.values_mut() {
             backends.retain(|it| !is_ended(it));
         }
         self.end_cluster(&mut then);
@@ -151,15 +151,15 @@ impl Teardown {
         }
 
         let candidates = &mut then.candidates;
-        for (_, all) in candidates.v2_balancers_in.answers_mut() {
+        for all in candidates.v2_balancers_in.values_mut() {
             all.retain(|it| !self.eks_removes(&it.tags));
         }
-        for (_, all) in candidates.target_groups_in.answers_mut() {
+        for all in candidates.target_groups_in.values_mut() {
             all.retain(|it| !self.eks_removes(&it.tags));
         }
         let is_for_access =
             |group: &SecurityGroup| self.nodegroups.iter().any(|it| it.remote_access_group.as_ref() == Some(&group.id));
-        for (_, groups) in candidates.groups_in.answers_mut() {
+        for groups in candidates.groups_in.values_mut() {
             groups.retain(|group| !is_for_access(group) && !self.eks_removes(&group.tags));
             // A group that is deleted takes its own rules with it.
             let going =
@@ -188,7 +188,8 @@ impl Teardown {
                 stack.status = DELETE_COMPLETE.into();
             }
             if *id == root.id {
-                let nested = |it: &Stack| StackResource { id: it.id.clone(), kind: STACK.into(), ..Default::default() };
+                let nested =
+                    |it: &Stack| StackResource { id: it.id.clone().into(), kind: STACK.into(), ..Default::default() };
                 resources.extend(others.iter().map(nested));
             }
         }

@@ -12,7 +12,10 @@ pub use services::{KnownService, Listing, Service};
 pub(crate) use services::{ServiceKind, service_kind};
 
 use crate::Time;
-use crate::model::{Balancer, Endpoint, Instance, Interface, NodegroupId, SecurityGroup, Tags, is_cluster_name, is_id};
+use crate::model::{
+    Balancer, ClusterName, ClusterNameBuf, Endpoint, Instance, Interface, NodegroupId, SecurityGroup, Tags,
+    is_cluster_name, is_id,
+};
 
 pub const CLUSTER_TAG_PREFIX: &str = "kubernetes.io/cluster/";
 /// Only EKS can write it, so it shows that a name was an EKS cluster's.
@@ -35,9 +38,9 @@ pub const CLUSTER_NAME_TAGS: [&str; 10] = [
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum OwningCluster {
     Untagged,
-    Cluster(String),
+    Cluster(ClusterNameBuf),
     /// Tagged for several clusters, or `shared` with one: nobody's to remove.
-    Shared(BTreeSet<String>),
+    Shared(BTreeSet<ClusterNameBuf>),
 }
 
 impl OwningCluster {
@@ -47,9 +50,9 @@ impl OwningCluster {
         for (key, value) in &tags.0 {
             if let Some(name) = key.strip_prefix(CLUSTER_TAG_PREFIX) {
                 shared |= value != "owned";
-                names.insert(name.to_owned());
+                names.insert(name.into());
             } else if CLUSTER_NAME_TAGS.contains(&key.as_str()) && !value.is_empty() {
-                names.insert(value.clone());
+                names.insert(value.into());
             }
         }
         if shared || names.len() > 1 {
@@ -64,26 +67,26 @@ impl OwningCluster {
         match (self, other) {
             (Self::Untagged, owner) | (owner, Self::Untagged) => owner,
             (a, b) if a == b => a,
-            (a, b) => Self::Shared(a.names().into_iter().chain(b.names()).map(str::to_owned).collect()),
+            (a, b) => Self::Shared(a.names().into_iter().chain(b.names()).map(ClusterName::to_owned).collect()),
         }
     }
 
-    pub fn names(&self) -> Vec<&str> {
+    pub fn names(&self) -> Vec<&ClusterName> {
         match self {
             Self::Untagged => Vec::new(),
             Self::Cluster(name) => vec![name],
-            Self::Shared(names) => names.iter().map(String::as_str).collect(),
+            Self::Shared(names) => names.iter().map(ClusterNameBuf::as_id).collect(),
         }
     }
 
-    pub fn cluster(&self) -> Option<&str> {
+    pub fn cluster(&self) -> Option<&ClusterName> {
         match self {
             Self::Cluster(name) => Some(name),
             Self::Untagged | Self::Shared(_) => None,
         }
     }
 
-    pub fn mentions(&self, cluster: &str) -> bool {
+    pub fn mentions(&self, cluster: &ClusterName) -> bool {
         self.names().contains(&cluster)
     }
 }
@@ -92,7 +95,7 @@ impl OwningCluster {
 pub enum InterfaceMaker<'a> {
     PodNetwork(PodNetwork),
     ControlPlane {
-        cluster: &'a str,
+        cluster: &'a ClusterName,
     },
     /// `path` is as in [`crate::model::Balancer::path`].
     Balancer {
@@ -171,8 +174,8 @@ pub fn of_interface(interface: &Interface) -> InterfaceMaker<'_> {
 }
 
 /// The cluster whose control plane made this interface.
-pub(crate) fn control_plane_of(interface: &Interface) -> Option<&str> {
-    interface.description.strip_prefix("Amazon EKS ")
+pub(crate) fn control_plane_of(interface: &Interface) -> Option<&ClusterName> {
+    interface.description.strip_prefix("Amazon EKS ").map(ClusterName::new)
 }
 
 fn pod_network(interface: &Interface) -> Option<PodNetwork> {
@@ -202,8 +205,8 @@ pub fn nodes_named_by(interface: &Interface) -> BTreeSet<&str> {
 }
 
 /// Cilium's own name for its cluster: `default`, any alias, or by chance that of the EKS cluster.
-pub(crate) fn cilium_cluster(interface: &Interface) -> Option<&str> {
-    interface.tags.get("io.cilium/cluster-name")
+pub(crate) fn cilium_cluster(interface: &Interface) -> Option<&ClusterName> {
+    interface.tags.get("io.cilium/cluster-name").map(ClusterName::new)
 }
 
 /// A node's first interface outlives the node if its launch template says so. It has no description, and only the tags
@@ -295,12 +298,12 @@ const UUID_CHARS: usize = 36;
 pub(crate) enum ProfileMaker<'a> {
     /// Karpenter or Auto Mode made it for a cluster. Not every version says in which region that is.
     NodeClass {
-        cluster: &'a str,
+        cluster: &'a ClusterName,
         region: Option<&'a str>,
     },
     /// It has no tags, and only its name has Karpenter's form: this cluster's name and a number.
     NamedLikeKarpenters {
-        cluster: &'a str,
+        cluster: &'a ClusterName,
     },
     /// EKS made it for a managed nodegroup, and deletes it with that.
     Nodegroup,
@@ -310,21 +313,27 @@ pub(crate) enum ProfileMaker<'a> {
 /// Karpenter puts the region and the cluster in the path since 1.7, and before that in tags.
 pub(crate) fn of_profile<'a>(path: &'a str, name: &'a str, tags: &'a Tags) -> ProfileMaker<'a> {
     if let ["", "karpenter", region, cluster, ..] = path.split('/').collect::<Vec<_>>()[..] {
-        return ProfileMaker::NodeClass { cluster, region: Some(region) };
+        return ProfileMaker::NodeClass { cluster: ClusterName::new(cluster), region: Some(region) };
     }
     if let Some(cluster) = tags.get("eks:eks-cluster-name").filter(|_| tags.has("eks:kubernetes-node-class-name")) {
-        return ProfileMaker::NodeClass { cluster, region: None };
+        return ProfileMaker::NodeClass { cluster: ClusterName::new(cluster), region: None };
     }
     if name.strip_prefix("eks-").is_some_and(|rest| rest.len() == UUID_CHARS) {
         return ProfileMaker::Nodegroup;
     }
     let is_number = |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit());
     match name.rsplit_once('_').filter(|(cluster, number)| is_cluster_name(cluster) && is_number(number)) {
-        Some((cluster, _)) if tags.0.is_empty() => ProfileMaker::NamedLikeKarpenters { cluster },
+        Some((cluster, _)) if tags.0.is_empty() => {
+            ProfileMaker::NamedLikeKarpenters { cluster: ClusterName::new(cluster) }
+        }
         Some((cluster, _))
-            if tags.has("karpenter.k8s.aws/ec2nodeclass") && OwningCluster::of(tags).cluster() == Some(cluster) =>
+            if tags.has("karpenter.k8s.aws/ec2nodeclass")
+                && OwningCluster::of(tags).cluster() == Some(ClusterName::new(cluster)) =>
         {
-            ProfileMaker::NodeClass { cluster, region: tags.get("topology.kubernetes.io/region") }
+            ProfileMaker::NodeClass {
+                cluster: ClusterName::new(cluster),
+                region: tags.get("topology.kubernetes.io/region"),
+            }
         }
         _ => ProfileMaker::Unknown,
     }
@@ -376,12 +385,12 @@ pub fn of_group(group: &SecurityGroup) -> GroupMaker {
 }
 
 /// The EKS cluster whose own group this is.
-pub fn eks_cluster_of(group: &SecurityGroup) -> Option<&str> {
-    group.tags.get(EKS_CLUSTER_TAG)
+pub fn eks_cluster_of(group: &SecurityGroup) -> Option<&ClusterName> {
+    group.tags.get(EKS_CLUSTER_TAG).map(ClusterName::new)
 }
 
 /// Tagged `owned` by this cluster and no other. People also put a cluster's name on groups that are meant to outlive it.
-pub fn is_owned_by(tags: &Tags, cluster: &str) -> bool {
+pub fn is_owned_by(tags: &Tags, cluster: &ClusterName) -> bool {
     tags.has(&format!("{CLUSTER_TAG_PREFIX}{cluster}")) && OwningCluster::of(tags).cluster() == Some(cluster)
 }
 
@@ -415,8 +424,11 @@ pub fn nodegroup_of(instance: &Instance) -> Option<NodegroupId> {
 }
 
 /// The cluster of a stack that eksctl made. Stack names cannot tell, since a cluster's name may hold hyphens.
-pub fn eksctl_cluster(stack_tags: &Tags) -> Option<&str> {
-    stack_tags.get("alpha.eksctl.io/cluster-name").or(stack_tags.get("eksctl.cluster.k8s.io/v1alpha1/cluster-name"))
+pub fn eksctl_cluster(stack_tags: &Tags) -> Option<&ClusterName> {
+    stack_tags
+        .get("alpha.eksctl.io/cluster-name")
+        .or(stack_tags.get("eksctl.cluster.k8s.io/v1alpha1/cluster-name"))
+        .map(ClusterName::new)
 }
 
 pub fn is_eksctl_nodegroup(stack_tags: &Tags) -> bool {

@@ -6,7 +6,7 @@ use super::by_hand::ByHand;
 use crate::error::Trouble;
 use crate::inventory::Inventory;
 use crate::model::resource_type::MANAGED_POLICY;
-use crate::model::{KEEP_TAG, is_id, is_one_name, name_of};
+use crate::model::{KEEP_TAG, StackId, is_id, is_one_name, name_of};
 use crate::plan::{Detail, KeepReason, Kind, Thing, Veto};
 use crate::settings::Settings;
 use crate::target::Target;
@@ -287,7 +287,7 @@ impl Advisor<'_> {
         ByHand { thing, inventory: self.inventory }.if_it_stays()
     }
 
-    pub fn delete_retaining<'a>(&self, stack: &str, logical_ids: impl IntoIterator<Item = &'a str>) -> Command {
+    pub fn delete_retaining<'a>(&self, stack: &StackId, logical_ids: impl IntoIterator<Item = &'a str>) -> Command {
         self.aws("cloudformation delete-stack", "stack-name", stack).list("retain-resources", logical_ids)
     }
 
@@ -302,7 +302,7 @@ impl Advisor<'_> {
         NextStep::new(format!("{condition}, delete the {what} yourself"), self.delete_again())
     }
 
-    fn is_own_stack(&self, id: &str) -> bool {
+    fn is_own_stack(&self, id: &StackId) -> bool {
         let root = self.inventory.subjects.stack.peek(id).and_then(|it| it.as_ref()?.root.as_deref());
         matches!(self.target, Target::Stack { id: own } if own == root.unwrap_or(id))
     }

@@ -4,7 +4,7 @@
 use itertools::Itertools;
 
 use crate::inventory::Inventory;
-use crate::model::{ComponentKind, Database, is_id};
+use crate::model::{ClusterName, ComponentKind, Database, is_id};
 use crate::plan::{Detail, Thing};
 use crate::recognise::{Listing, ServiceKind};
 use crate::text::{Command, NextStep};
@@ -251,7 +251,7 @@ impl ByHand<'_> {
 
     /// The step for a thing of a live cluster. The cluster would only create the thing again, so the change is made in
     /// the cluster.
-    pub fn in_live_cluster(&self, cluster: &str, holds: &[String]) -> NextStep {
+    pub fn in_live_cluster(&self, cluster: &ClusterName, holds: &[String]) -> NextStep {
         let reach = self.aws("eks update-kubeconfig", "name", cluster);
         let only_uses_groups = holds.iter().all(|id| is_id("sg", id));
         match &self.thing.detail {

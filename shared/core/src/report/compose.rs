@@ -11,6 +11,7 @@ use crate::Time;
 use crate::error::{CloudError, Trouble};
 use crate::inventory::{Inventory, Unknown};
 use crate::leftovers::{self, Leftovers, Reach};
+use crate::model::{ClusterName, ClusterNameBuf};
 use crate::plan::{Phase, Plan, Proof, Stuck};
 use crate::settings::Settings;
 use crate::target::Target;
@@ -91,7 +92,7 @@ impl<'a> Closing<'a> {
         report.stuck = plan.stuck.iter().cloned().chain(report.stuck).unique_by(|it| it.id.clone()).collect();
         report.note_what_restoring_needs(plan.phase == Phase::Finished);
         report.set_leftovers(leftovers);
-        report.cluster = self.cluster(plan, &report, inventory);
+        report.cluster = self.cluster(plan, &report, inventory).map(Into::into);
         report.still_failed = self.is_still_failed(plan, inventory);
         report.begun_by = plan.memory.begun_by.clone();
         let (outcome, summary) = self.summarise(plan, &report, inventory);
@@ -121,7 +122,7 @@ impl<'a> Closing<'a> {
         Report {
             headline,
             next,
-            cluster: self.target.cluster().map(str::to_owned),
+            cluster: self.target.cluster().map(Into::into),
             ..self.begin(inventory, at, Vec::new())
         }
     }
@@ -136,15 +137,17 @@ impl<'a> Closing<'a> {
     fn cluster(&self, plan: &Plan, report: &Report, inventory: &Inventory) -> Option<String> {
         let own = match self.target {
             Target::Nodegroup { id, .. } => Some(id.cluster.as_str()),
-            Target::Stack { .. } => self.tree(inventory).and_then(|tree| tree.clusters().first().copied()),
-            target => target.cluster(),
+            Target::Stack { .. } => {
+                self.tree(inventory).and_then(|tree| tree.clusters().first().copied()).map(ClusterName::as_str)
+            }
+            target => target.cluster().map(ClusterName::as_str),
         };
         let named = report
             .items
             .iter()
             .filter_map(|it| it.cluster.as_deref())
-            .chain(plan.memory.dead_clusters.iter().map(String::as_str));
-        own.or_else(|| named.unique().exactly_one().ok()).map(str::to_owned)
+            .chain(plan.memory.dead_clusters.iter().map(ClusterNameBuf::as_id));
+        own.or_else(|| named.unique().exactly_one().ok().map(ClusterName::as_str)).map(str::to_owned)
     }
 
     fn begin(&self, inventory: &Inventory, at: Time, found: Vec<Item>) -> Report {
@@ -225,8 +228,8 @@ impl<'a> Closing<'a> {
         let changed = self.changes.items.iter().map(|(item, _)| item);
         let cleared = changed.filter(|it| it.code == Proof::CLUSTER_DEAD).filter_map(|it| it.cluster.as_deref());
         let own = self.tree(inventory).and_then(|tree| tree.deleted_clusters(inventory).ok()).unwrap_or_default();
-        let met = plan.memory.dead_clusters.iter().map(String::as_str);
-        let has_own_job = |name: &str| {
+        let met = plan.memory.dead_clusters.iter().map(ClusterNameBuf::as_id);
+        let has_own_job = |name: &ClusterName| {
             let mut records = plan.memory.vpcs.iter().map(|vpc| inventory.records.clusters_in.get(vpc));
             records.any(|stored| stored.map_or_else(|why| why == Unknown::NotRead, |it| it.has_job_of(name)))
         };
@@ -249,7 +252,7 @@ impl Report {
         Self {
             outcome: Outcome::Planned,
             headline: format!("{} ({}): {summary}", target.title(), inventory.region),
-            cluster: target.cluster().map(str::to_owned),
+            cluster: target.cluster().map(Into::into),
             ..closing.begin(inventory, at, items)
         }
     }

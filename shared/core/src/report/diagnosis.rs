@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::{Advisor, Item};
 use crate::inventory::{Inventory, Known};
 use crate::memory::Memory;
-use crate::model::{Cluster, Instance, Stack, name_of};
+use crate::model::{Cluster, ClusterName, Instance, Stack, name_of};
 use crate::output::Sign;
 use crate::plan::Hindrance;
 use crate::recognise::{self, OwningCluster};
@@ -45,7 +45,7 @@ impl<'a> Diagnosis<'a> {
     }
 
     /// The hindrances that the cluster's destroy failed on or, if no destroy has begun, would fail on.
-    pub fn causes(self, cluster: &str) -> Known<Vec<Item>> {
+    pub fn causes(self, cluster: &ClusterName) -> Known<Vec<Item>> {
         let (all, now) = (Hindrance::of_cluster(self.inventory, cluster)?, self.inventory.read_at);
         let causes = Hindrance::causes_among(&all, self.signs, now).into_iter();
         Ok(causes
@@ -62,13 +62,13 @@ impl<'a> Diagnosis<'a> {
     }
 
     pub fn item(self, hindrance: Hindrance<'_>) -> Item {
-        let (inventory, target) = (self.inventory, &Target::named_cluster(""));
+        let (inventory, target) = (self.inventory, &Target::named_cluster(ClusterName::new("")));
         let advisor = Advisor { target, settings: &Settings::default(), inventory };
         Item::advised(&hindrance.finding(inventory.read_at), advisor, &Memory::default())
     }
 
     /// The steps for a cluster that has no [`Self::causes`]. After a failure, the last step has the command to run.
-    pub fn steps(self, name: &str) -> Vec<NextStep> {
+    pub fn steps(self, name: &ClusterName) -> Vec<NextStep> {
         let cluster = match self.inventory.cluster(name) {
             Ok(Some(cluster)) if !cluster.is_ending() => cluster,
             Ok(None) if self.destroy != Destroy::NotBegun && !self.signs.contains(&Sign::Eksctl) => {
@@ -148,7 +148,7 @@ impl<'a> Diagnosis<'a> {
 }
 
 /// Warnings, before a destroy begins, about what AWS already shows will stop it.
-pub fn early_warnings(inventory: &Inventory, name: &str, settings: &Settings) -> Known<Vec<NextStep>> {
+pub fn early_warnings(inventory: &Inventory, name: &ClusterName, settings: &Settings) -> Known<Vec<NextStep>> {
     let Some(cluster) = inventory.cluster(name)? else { return Ok(Vec::new()) };
     let (causes, instances) =
         (Diagnosis::before_destroy(inventory).causes(name), inventory.owners.instances_in.get(&cluster.vpc));
@@ -170,12 +170,12 @@ pub fn early_warnings(inventory: &Inventory, name: &str, settings: &Settings) ->
 }
 
 /// The step that suggests `drain`. Give it only for a cluster whose destroy somebody has begun.
-pub fn step_to_drain(cluster: &str, region: &str) -> NextStep {
+pub fn step_to_drain(cluster: &ClusterName, region: &str) -> NextStep {
     let drain = Command::new("eks-janitor drain").flag("cluster", cluster).flag("region", region);
     NextStep::new("If the cluster is meant to go, drain it, and then run the destroy again", Some(drain))
 }
 
-pub(crate) fn command_of_eksctl(cluster: &str, region: &str) -> Command {
+pub(crate) fn command_of_eksctl(cluster: &ClusterName, region: &str) -> Command {
     Command::new("eksctl delete cluster").flag("name", cluster).flag("region", region)
 }
 

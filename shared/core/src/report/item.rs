@@ -7,6 +7,7 @@ use super::advice::Advisor;
 use super::by_hand::ByHand;
 
 use crate::memory::Memory;
+use crate::model::ClusterNameBuf;
 use crate::plan::{Action, Detail, Finding, KeepReason, Kind, MAX_RETRIES, Removal, Retry, Thing, Verdict};
 use crate::prices::{self, Usd};
 use crate::recognise::ServiceKind;
@@ -40,7 +41,7 @@ pub struct Item {
     pub code: String,
     pub reason: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cluster: Option<String>,
+    pub cluster: Option<ClusterNameBuf>,
     /// The id of the stuck resource in whose chain the thing was found. Absent for a retry, and for a thing that only
     /// prevents one.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -28,7 +28,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Time;
 use crate::leftovers::{Leftover, Leftovers};
-use crate::model::RemnantKind;
+use crate::model::{ClusterNameBuf, RemnantKind};
 use crate::plan::{Kind, Stuck};
 use crate::target::Target;
 use crate::text::NextStep;
@@ -63,7 +63,7 @@ pub struct Report {
     pub account: Option<String>,
     /// The cluster that the job was about, where that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cluster: Option<String>,
+    pub cluster: Option<ClusterNameBuf>,
     /// The ARN of whoever began the deletion, if CloudTrail reported that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub begun_by: Option<String>,
@@ -122,7 +122,7 @@ impl Counts {
 #[serde(rename_all = "camelCase")]
 pub struct LeftVolume {
     pub id: String,
-    pub cluster: String,
+    pub cluster: ClusterNameBuf,
     pub size_gib: i32,
     pub claim: Option<String>,
 }

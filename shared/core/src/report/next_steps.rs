@@ -11,7 +11,7 @@ use super::{Destroy, Diagnosis, Item, Outcome, Report, command_of_eksctl};
 use crate::cluster::{Clusters, Evidence, Life};
 use crate::inventory::Inventory;
 use crate::model::resource_type::VPC;
-use crate::model::{ROLLBACK_FAILED, name_of};
+use crate::model::{ClusterName, ClusterNameBuf, ROLLBACK_FAILED, StackId, name_of};
 use crate::output::Sign;
 use crate::plan::{self, Detail, Finding, KeepReason, Kind, Naming, Phase, Plan, Verdict, Veto};
 use crate::recognise::{self, OwningCluster};
@@ -273,7 +273,7 @@ impl Closing<'_> {
                 _ => None,
             }
         });
-        let is_root = |stack: &str| matches!(self.target, Target::Stack { id } if id == stack);
+        let is_root = |stack: &StackId| matches!(self.target, Target::Stack { id } if id == stack);
         let by_stack = failed
             .unique()
             .into_group_map()
@@ -306,7 +306,7 @@ impl Closing<'_> {
         for vpc in &plan.memory.vpcs {
             let groups = inventory.candidates.groups_in.get(vpc).into_iter().flatten();
             let left = groups.filter(|it| recognise::of_group(it).is_of_cluster() && !listed.contains(it.id.as_str()));
-            let names = left.filter_map(|it| OwningCluster::of(&it.tags).cluster().map(str::to_owned));
+            let names = left.filter_map(|it| OwningCluster::of(&it.tags).cluster().map(ClusterName::to_owned));
             let met = plan.memory.dead_clusters.iter().filter(|_| self.target.is_network());
             for name in names.chain(met.cloned()).unique() {
                 // If only this job's records show that the cluster is dead, the printed command needs
@@ -341,7 +341,7 @@ impl Closing<'_> {
     fn near_names(&self, inventory: &Inventory) -> NextStep {
         let asked = self.target.cluster().unwrap_or_default().to_lowercase();
         let living = inventory.owners.cluster_names.get(&()).into_iter().flatten().cloned();
-        let likeness = |name: &String| {
+        let likeness = |name: &ClusterNameBuf| {
             let name = name.to_lowercase();
             let is_part = name.contains(&asked) || asked.contains(&name);
             strsim::normalized_damerau_levenshtein(&asked, &name).max(if is_part { NEAR } else { 0.0 })

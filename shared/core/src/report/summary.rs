@@ -6,7 +6,7 @@ use super::compose::{CloseReason, Closing};
 use super::{Counts, Outcome, Report, Status};
 use crate::cluster::Clusters;
 use crate::inventory::Inventory;
-use crate::model::{DELETE_FAILED, Stack};
+use crate::model::{DELETE_FAILED, Stack, VpcIdBuf};
 use crate::plan::{self, Phase, Plan};
 use crate::target::Target;
 use crate::text::count;
@@ -117,7 +117,7 @@ impl Closing<'_> {
     pub(super) fn failed_stack<'i>(&self, plan: &Plan, inventory: &'i Inventory) -> Option<&'i Stack> {
         let name = self.target.cluster()?;
         let clusters = Clusters { seen: &plan.memory.clusters, ..Clusters::of(inventory) };
-        let vpc = plan.memory.vpcs.first().map(String::as_str);
+        let vpc = plan.memory.vpcs.first().map(VpcIdBuf::as_id);
         let failed = clusters.roots_that_go_with(name, vpc).ok()?.into_iter().find(|root| root.status == DELETE_FAILED);
         inventory.subjects.stack.get(&failed?.id).ok()?.as_ref()
     }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::row::{Row, State};
 use super::stuck::root_stacks;
 use crate::inventory::Inventory;
-use crate::model::{Cluster, DELETE_COMPLETE, DELETE_FAILED, Instance, name_of};
+use crate::model::{Cluster, ClusterName, DELETE_COMPLETE, DELETE_FAILED, Instance, name_of};
 use crate::plan::Kind;
 use crate::prices;
 use crate::recognise::{self, OwningCluster};
@@ -23,7 +23,7 @@ pub(super) fn rows(inventory: &Inventory) -> Vec<Row> {
 
 /// The deletion of one nodegroup looks like the start of a teardown, so that counts only if no other is left.
 fn evidence(inventory: &Inventory, cluster: &Cluster) -> Option<String> {
-    let name = cluster.name.as_str();
+    let name = &*cluster.name;
     let mut failed_stacks = root_stacks(inventory).filter(|it| it.status == DELETE_FAILED);
     let holds_it = |tree: Tree<'_>| tree.resources().any(|it| it.is_cluster() && it.id == name && it.remains());
     if let Some(stack) = failed_stacks.find(|it| Tree::read(inventory, it).is_ok_and(holds_it)) {
@@ -51,13 +51,13 @@ fn evidence(inventory: &Inventory, cluster: &Cluster) -> Option<String> {
 }
 
 /// A deleted stack is listed without its tags, so here the name must do.
-fn eksctl_deleted_a_nodegroup(inventory: &Inventory, name: &str) -> bool {
+fn eksctl_deleted_a_nodegroup(inventory: &Inventory, name: &ClusterName) -> bool {
     let prefix = format!("eksctl-{name}-nodegroup-");
     let mut stacks = inventory.subjects.stack_summaries.get(&()).into_iter().flatten();
     is_eksctls(inventory, name) && stacks.any(|it| it.status == DELETE_COMPLETE && name_of(&it.id).starts_with(&prefix))
 }
 
-fn is_eksctls(inventory: &Inventory, name: &str) -> bool {
+fn is_eksctls(inventory: &Inventory, name: &ClusterName) -> bool {
     root_stacks(inventory).any(|it| recognise::eksctl_cluster(&it.tags) == Some(name))
 }
 

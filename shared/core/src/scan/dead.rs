@@ -7,13 +7,19 @@ use crate::Time;
 use crate::cluster::{Clusters, Life};
 use crate::inventory::Inventory;
 use crate::leftovers::{Leftovers, tally};
+use crate::model::{ClusterName, ClusterNameBuf, VpcId, VpcIdBuf};
 use crate::plan::{KeepReason, Proof, Verdict};
 use crate::recognise::{self, OwningCluster};
 use crate::report::Report;
 use crate::settings::Settings;
 use crate::target::Target;
 
-pub(super) fn row(inventory: &Inventory, name: String, mut vpcs: BTreeSet<String>, settings: &Settings) -> Option<Row> {
+pub(super) fn row(
+    inventory: &Inventory,
+    name: ClusterNameBuf,
+    mut vpcs: BTreeSet<VpcIdBuf>,
+    settings: &Settings,
+) -> Option<Row> {
     let living = inventory.cluster(&name).ok()?;
     vpcs.retain(|vpc| living.is_none_or(|cluster| !cluster.may_live_in(vpc)));
     if vpcs.is_empty() {
@@ -27,9 +33,9 @@ pub(super) fn row(inventory: &Inventory, name: String, mut vpcs: BTreeSet<String
     let (as_is, if_gone) = (first_plan(inventory, &target, settings), first_plan(inventory, &target, &stated));
     let clusters = Clusters { stated_gone: Some(&settings.stated.gone), ..Clusters::of(inventory) };
     // What cannot be judged is shown with that reason.
-    let is_proven = |vpc: &String| clusters.life(&name, Some(vpc)) != Ok(Life::Unproven);
+    let is_proven = |vpc: &VpcId| clusters.life(&name, Some(vpc)) != Ok(Life::Unproven);
     let placed = if_gone.findings.iter().filter_map(|finding| Some((finding.under.as_ref()?, &finding.verdict)));
-    let (proven, unproven): (Vec<_>, Vec<_>) = placed.partition(|(vpc, _)| is_proven(vpc));
+    let (proven, unproven): (Vec<_>, Vec<_>) = placed.partition(|(vpc, _)| is_proven(VpcId::new(vpc)));
     let shows_life = unproven.iter().any(|(_, verdict)| {
         matches!(
             verdict,
@@ -54,7 +60,7 @@ pub(super) fn row(inventory: &Inventory, name: String, mut vpcs: BTreeSet<String
     Some(Row { last_active_at, deleted_at, command_does_more, ..Row::new(Some(name), state, command, report) })
 }
 
-pub(super) fn last_active_in(inventory: &Inventory, name: &str, vpc: &str) -> Option<Time> {
+pub(super) fn last_active_in(inventory: &Inventory, name: &ClusterName, vpc: &VpcId) -> Option<Time> {
     let deletions =
         Clusters::of(inventory).records(name, Some(vpc)).into_iter().flatten().filter_map(|it| it.ending_at);
     let balancers = inventory.balancers_in(vpc).into_iter().flatten().map(|it| (it.created_at, &it.tags));
@@ -64,7 +70,7 @@ pub(super) fn last_active_in(inventory: &Inventory, name: &str, vpc: &str) -> Op
 }
 
 /// For a cluster that left nothing in any VPC. `explain` prints the command for each thing.
-pub(super) fn row_of_leftovers(inventory: &Inventory, name: String, left: Leftovers) -> Row {
+pub(super) fn row_of_leftovers(inventory: &Inventory, name: ClusterNameBuf, left: Leftovers) -> Row {
     let state = if left.things.iter().all(|it| it.probable) { State::ProbablyGone } else { State::Gone };
 
     let target = Target::Cluster { name: name.clone(), vpcs: BTreeSet::new(), named: false };

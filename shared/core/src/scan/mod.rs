@@ -10,6 +10,7 @@ pub use row::{Row, State};
 
 use crate::inventory::Inventory;
 use crate::leftovers::{self, Leftovers};
+use crate::model::ClusterName;
 use crate::plan::traces;
 use crate::report::MonthlyCost;
 use crate::settings::Settings;
@@ -33,7 +34,8 @@ pub fn targets(inventory: &Inventory, settings: &Settings) -> Vec<Row> {
 /// Those, and all that is only ever reported.
 pub fn survey(inventory: &Inventory, settings: &Settings) -> Survey {
     let mut rows = targets(inventory, settings);
-    let position = |rows: &[Row], name: &str| rows.iter().position(|row| row.report.target.cluster() == Some(name));
+    let position =
+        |rows: &[Row], name: &ClusterName| rows.iter().position(|row| row.report.target.cluster() == Some(name));
     let (named, rest) =
         leftovers::of_region(inventory, |name| position(&rows, name).is_some_and(|at| rows[at].state == State::Gone));
     for (name, things) in named {

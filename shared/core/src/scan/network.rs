@@ -9,7 +9,7 @@ use super::row::{Row, State};
 use crate::cluster::{Clusters, Life};
 use crate::inventory::{Inventory, Known};
 use crate::memory::Memory;
-use crate::model::Interface;
+use crate::model::{ClusterNameBuf, Interface, VpcId, VpcIdBuf};
 use crate::plan::{Finding, KeepReason, Thing, Verdict};
 use crate::recognise::{self, InterfaceMaker, ServiceKind};
 use crate::report::{Advisor, Item, Report};
@@ -20,7 +20,7 @@ use crate::target::Target;
 const IDLE_NETWORK: &str = "idle-network";
 
 /// Adds them to the row of a dead cluster of that VPC. `traces` are the VPCs in which each name is still to be seen.
-pub(super) fn add(rows: &mut Vec<Row>, inventory: &Inventory, traces: &BTreeMap<String, BTreeSet<String>>) {
+pub(super) fn add(rows: &mut Vec<Row>, inventory: &Inventory, traces: &BTreeMap<ClusterNameBuf, BTreeSet<VpcIdBuf>>) {
     for vpc in inventory.subjects.billed_interfaces.get(&()).into_iter().flatten().map(|it| &it.vpc).unique() {
         let recorded =
             inventory.records.clusters_in.get(vpc).into_iter().flat_map(|it| &it.clusters).map(|it| &it.name);
@@ -50,7 +50,7 @@ pub(super) fn add(rows: &mut Vec<Row>, inventory: &Inventory, traces: &BTreeMap<
 }
 
 /// Nothing if any instance, cluster, database or function has an interface there.
-fn idle_in(inventory: &Inventory, target: &Target, vpc: &str) -> Known<Vec<Item>> {
+fn idle_in(inventory: &Inventory, target: &Target, vpc: &VpcId) -> Known<Vec<Item>> {
     let (interfaces, own) = (inventory.candidates.interfaces_in.get(vpc), inventory.owners.vpcs.find(vpc));
     // A network that has a stack of its own may be waiting for the next cluster.
     if own?.is_none_or(|it| it.tags.say_keep() || it.tags.stack().is_some()) {

@@ -5,6 +5,7 @@ use serde::Serialize;
 use crate::Time;
 use crate::inventory::Inventory;
 use crate::leftovers::Leftovers;
+use crate::model::{ClusterName, ClusterNameBuf};
 use crate::plan::{Naming, Plan, fresh_plan};
 use crate::prices::Usd;
 use crate::report::{Closing, Report, Status};
@@ -33,7 +34,7 @@ pub enum State {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Row {
-    pub cluster: Option<String>,
+    pub cluster: Option<ClusterNameBuf>,
     pub state: State,
     /// What to run next.
     pub command: Option<String>,
@@ -51,7 +52,7 @@ pub struct Row {
 }
 
 impl Row {
-    pub(super) fn new(cluster: Option<String>, state: State, command: Option<Command>, report: Report) -> Self {
+    pub(super) fn new(cluster: Option<ClusterNameBuf>, state: State, command: Option<Command>, report: Report) -> Self {
         let command = command.map(|it| it.to_string());
         Self { cluster, state, command, report, last_active_at: None, deleted_at: None, command_does_more: false }
     }
@@ -74,8 +75,8 @@ impl Row {
     }
 
     /// Its own cluster, and those whose things are in its way. A name may come more than once.
-    pub fn clusters(&self) -> impl Iterator<Item = &str> {
-        self.cluster.iter().chain(self.report.items.iter().flat_map(|item| &item.cluster)).map(String::as_str)
+    pub fn clusters(&self) -> impl Iterator<Item = &ClusterName> {
+        self.cluster.iter().chain(self.report.items.iter().flat_map(|item| &item.cluster)).map(ClusterNameBuf::as_id)
     }
 
     pub fn monthly_usd(&self) -> Option<Usd> {

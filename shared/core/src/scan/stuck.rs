@@ -2,7 +2,7 @@
 
 use super::row::{Row, State, first_plan, naming_does_more, report_of};
 use crate::inventory::Inventory;
-use crate::model::{DELETE_FAILED, Nodegroup, ROLLBACK_FAILED, Stack};
+use crate::model::{ClusterName, DELETE_FAILED, Nodegroup, ROLLBACK_FAILED, Stack};
 use crate::plan::{Phase, hangs};
 use crate::recognise;
 use crate::settings::Settings;
@@ -43,7 +43,7 @@ fn stack_row(inventory: &Inventory, stack: &Stack, state: State, settings: &Sett
     let tree = Tree::read(inventory, stack).ok();
     let own = || tree.as_ref()?.clusters().first().copied();
     let blockers = || report.items.iter().find_map(|item| item.cluster.as_deref());
-    let cluster = recognise::eksctl_cluster(&stack.tags).or_else(own).or_else(blockers).map(str::to_owned);
+    let cluster = recognise::eksctl_cluster(&stack.tags).or_else(own).or_else(blockers).map(ClusterName::to_owned);
     let command = settings.fix_command(&target, &inventory.region);
     Row {
         last_active_at: tree.and_then(|it| it.failed_at()),

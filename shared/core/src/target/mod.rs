@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::spec::{SpecKind, TargetSpec};
 use crate::Time;
-use crate::model::ClusterRecord;
+use crate::model::{ClusterName, ClusterNameBuf, ClusterRecord, StackIdBuf, VpcId, VpcIdBuf};
 use crate::model::{NodegroupId, is_one_name, name_of};
 use crate::text::{Command, count};
 
@@ -18,14 +18,14 @@ use crate::text::{Command, count};
 pub enum Target {
     /// A root stack, by id: a name can be reused within minutes.
     Stack {
-        id: String,
+        id: StackIdBuf,
     },
     /// The subject of a successful `DeleteCluster`.
     DeletedCluster(ClusterRecord),
     /// What a cluster of this name left in `vpcs` and in each VPC that holds a group with its tag.
     Cluster {
-        name: String,
-        vpcs: BTreeSet<String>,
+        name: ClusterNameBuf,
+        vpcs: BTreeSet<VpcIdBuf>,
         /// Somebody gave this name, which counts as proof in an empty VPC. A scan that merely found it does not.
         named: bool,
     },
@@ -40,7 +40,7 @@ pub enum Target {
         id: String,
     },
     Vpc {
-        id: String,
+        id: VpcIdBuf,
     },
     /// An internet gateway that could not be detached.
     Gateway {
@@ -48,12 +48,12 @@ pub enum Target {
     },
     /// Groups, subnets and gateways of one VPC, and maybe that VPC, which an operator gave together.
     Resources {
-        vpc: String,
+        vpc: VpcIdBuf,
         ids: BTreeSet<String>,
     },
     /// A live cluster that EKS refused to delete. Its job only names a cause that will not pass by itself.
     RefusedCluster {
-        name: String,
+        name: ClusterNameBuf,
         /// The refusal blamed its capabilities.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         has_capabilities: bool,
@@ -75,7 +75,7 @@ pub struct JobKey {
 }
 
 impl JobKey {
-    pub fn family_of_clusters(region: &str, vpc: &str) -> String {
+    pub fn family_of_clusters(region: &str, vpc: &VpcId) -> String {
         format!("{region}/deleted-clusters/{vpc}")
     }
 
@@ -118,18 +118,18 @@ impl Target {
             Self::Cluster { name, .. } => (format!("{region}/cluster/{name}"), "-".into()),
             Self::RefusedCluster { name, .. } => (format!("{region}/refused-cluster/{name}"), "-".into()),
             Self::Resources { vpc, .. } => (format!("{region}/resources/{vpc}"), "-".into()),
-            Self::Stack { id }
-            | Self::SecurityGroup { id }
-            | Self::Subnet { id }
-            | Self::Vpc { id }
-            | Self::Gateway { id } => (format!("{region}/{id}"), "-".into()),
+            Self::Stack { id } => (format!("{region}/{id}"), "-".into()),
+            Self::Vpc { id } => (format!("{region}/{id}"), "-".into()),
+            Self::SecurityGroup { id } | Self::Subnet { id } | Self::Gateway { id } => {
+                (format!("{region}/{id}"), "-".into())
+            }
             Self::BadRequest { .. } => (format!("{region}/bad-request"), "-".into()),
         };
         JobKey { family, member }
     }
 
     /// The name, if it is a cluster.
-    pub fn cluster(&self) -> Option<&str> {
+    pub fn cluster(&self) -> Option<&ClusterName> {
         match self {
             Self::DeletedCluster(ClusterRecord { name, .. })
             | Self::Cluster { name, .. }
@@ -141,7 +141,8 @@ impl Target {
     /// The ids, if it is one or more of the EC2 resources that a refused call can name.
     pub fn network_resources(&self) -> Vec<&str> {
         match self {
-            Self::SecurityGroup { id } | Self::Subnet { id } | Self::Vpc { id } | Self::Gateway { id } => vec![id],
+            Self::SecurityGroup { id } | Self::Subnet { id } | Self::Gateway { id } => vec![id],
+            Self::Vpc { id } => vec![id],
             Self::Resources { ids, .. } => ids.iter().map(String::as_str).collect(),
             _ => Vec::new(),
         }
@@ -161,7 +162,7 @@ impl Target {
     }
 
     /// A cluster as somebody would name it.
-    pub fn named_cluster(name: &str) -> Self {
+    pub fn named_cluster(name: &ClusterName) -> Self {
         Self::Cluster { name: name.into(), vpcs: BTreeSet::new(), named: true }
     }
 

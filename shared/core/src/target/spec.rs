@@ -1,6 +1,6 @@
 //! A target as a person names it, in a request event, on the command line or in a pasted error.
 
-use crate::model::{Arn, NodegroupId, is_cluster_name, is_id, is_one_name, is_stack_name};
+use crate::model::{Arn, ClusterName, NodegroupId, is_cluster_name, is_id, is_one_name, is_stack_name};
 use crate::text::{clean, shorten};
 
 const MAX_CHARS: usize = 400;
@@ -108,6 +108,11 @@ impl TargetSpec {
             (None, Some((name, _))) => name,
             (None, None) => &self.value,
         }
+    }
+
+    /// The name of the cluster, in a spec for a cluster or for one of its nodegroups.
+    pub fn cluster_name(&self) -> &ClusterName {
+        ClusterName::new(self.name().split('/').next().unwrap_or_default())
     }
 
     /// The region, if the way in which it was named tells.

@@ -57,7 +57,7 @@ impl Account {
             let (id, now) = (stack.id.clone(), self.now);
             self.deployed(&id).stack.deletion_began.get_or_insert(now);
             self.set_stack_status(&id, DELETE_IN_PROGRESS, "User Initiated");
-            self.after(seconds(2), move |account| account.begin_stage(id, 0));
+            self.after(seconds(2), move |account| account.begin_stage(id.into(), 0));
         }
         Ok(())
     }

@@ -2,8 +2,8 @@
 
 use chrono::TimeDelta;
 use janitor_core::error::{CloudResult, ErrorKind};
-use janitor_core::model::NodegroupId;
 use janitor_core::model::resource_type::*;
+use janitor_core::model::{NodegroupId, VpcId};
 
 use super::{Account, Caller};
 
@@ -30,7 +30,11 @@ impl Account {
             ROLE => answered(self.delete_role(id)),
             ATTACHMENT => {
                 let vpc = id.strip_prefix("IGW|");
-                let gateway = self.has.gateways.values().find(|it| vpc.is_some() && it.attached_to.as_deref() == vpc);
+                let gateway = self
+                    .has
+                    .gateways
+                    .values()
+                    .find(|it| vpc.is_some() && it.attached_to.as_deref() == vpc.map(VpcId::new));
                 gateway.map(|it| it.id.clone()).map_or(Attempt::Done, |id| answered(self.detach_gateway(&id, caller)))
             }
             CLUSTER | CDK_CLUSTER if is_first => begun(self.delete_cluster(id, caller)),

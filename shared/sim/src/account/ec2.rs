@@ -1,7 +1,7 @@
 //! EC2's changes: what refuses each, and what follows it later.
 
 use janitor_core::error::CloudResult;
-use janitor_core::model::Interface;
+use janitor_core::model::{Interface, VpcId};
 use serde_json::{Value, json};
 
 use super::{Account, Api, Caller};
@@ -67,7 +67,7 @@ impl Account {
             api.found(has.vpcs.get(id), "InvalidVpcID.NotFound")?;
             let is_held = has.subnets.values().any(|it| it.vpc == id)
                 || has.groups.values().any(|it| it.vpc == id && it.name != "default")
-                || has.gateways.values().any(|it| it.attached_to.as_deref() == Some(id))
+                || has.gateways.values().any(|it| it.attached_to.as_deref() == Some(VpcId::new(id)))
                 || has.endpoints.values().any(|it| it.vpc == id && it.state != "deleted")
                 || has.balancers.values().any(|it| it.vpc == id)
                 || has.components.values().any(|(vpc, _)| vpc == id);

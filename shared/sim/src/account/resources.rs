@@ -17,7 +17,7 @@ pub struct Resources {
     pub gateways: ById<Gateway>,
     pub endpoints: ById<Endpoint>,
     /// With the VPC that each is in.
-    pub components: ById<(String, ComponentKind)>,
+    pub components: ById<(VpcIdBuf, ComponentKind)>,
     /// `names_groups` is filled in from the rules when a group is read.
     pub groups: ById<SecurityGroup>,
     pub rules: ById<SecurityGroupRule>,
@@ -43,7 +43,7 @@ pub struct Resources {
     /// Things of which only the tags matter: instance profiles, scaling groups, launch templates, buckets.
     pub others: ById<Tags>,
     /// The VPC of those that are in one. A `nat-` among them is a regional NAT gateway.
-    pub vpc_of_other: ById<String>,
+    pub vpc_of_other: ById<VpcIdBuf>,
     /// The association of the VPC's address range that each subnet lies in.
     pub range_of_subnet: ById<String>,
     pub databases: Vec<Database>,

@@ -26,7 +26,7 @@ impl Account {
         let cluster = Cluster {
             name: name.into(),
             status: "CREATING".into(),
-            vpc: Some(network.vpc.clone()),
+            vpc: Some(network.vpc.clone().into()),
             created_at: Some(self.now() - seconds(1)),
             ..Cluster::default()
         };
@@ -61,7 +61,7 @@ impl Account {
         let instance = Instance {
             id: id.clone(),
             state: "running".into(),
-            vpc,
+            vpc: vpc.map(Into::into),
             launched_at: Some(self.now()),
             ..Instance::default()
         };

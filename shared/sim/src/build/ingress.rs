@@ -30,7 +30,7 @@ impl Account {
         let groups: Vec<String> = groups.iter().map(|&it| it.into()).collect();
         let balancer = Balancer {
             id: id.clone(),
-            vpc: network.vpc.clone(),
+            vpc: network.vpc.clone().into(),
             kind: kind.into(),
             groups,
             scheme: "internet-facing".into(),
@@ -49,7 +49,8 @@ impl Account {
         let resource = format!("targetgroup/{name}/{}", self.new_hex());
         let arn = self.arn("elasticloadbalancing", &resource);
         let balancers = balancers.iter().map(|&it| it.into()).collect();
-        let group = TargetGroup { arn: arn.clone(), vpc: network.vpc.clone(), balancers, ..TargetGroup::default() };
+        let group =
+            TargetGroup { arn: arn.clone(), vpc: network.vpc.clone().into(), balancers, ..TargetGroup::default() };
         New::add(&mut self.has.target_groups, arn, group)
     }
 

@@ -23,7 +23,7 @@ impl Account {
     pub fn network(&mut self) -> Network {
         let id = self.new_id("vpc");
         let ranges = vec!["10.0.0.0/16".parse().expect("it is a range")];
-        self.has.vpcs.insert(id.clone(), Vpc { id: id.clone(), ranges, ..Vpc::default() });
+        self.has.vpcs.insert(id.clone(), Vpc { id: id.clone().into(), ranges, ..Vpc::default() });
         let network = self.subnet(&id);
         self.group(&network, "default");
         network
@@ -38,7 +38,7 @@ impl Account {
     /// An internet gateway, attached.
     pub fn gateway(&mut self, network: &Network) -> String {
         let id = self.new_id("igw");
-        let gateway = Gateway { id: id.clone(), attached_to: Some(network.vpc.clone()), ..Gateway::default() };
+        let gateway = Gateway { id: id.clone(), attached_to: Some(network.vpc.clone().into()), ..Gateway::default() };
         New::add(&mut self.has.gateways, id, gateway).id()
     }
 
@@ -52,14 +52,14 @@ impl Account {
             ComponentKind::Peering => "pcx",
             ComponentKind::TransitAttachment => "tgw-attach",
         });
-        New::add(&mut self.has.components, id, (network.vpc.clone(), kind)).id()
+        New::add(&mut self.has.components, id, (network.vpc.clone().into(), kind)).id()
     }
 
     pub fn group(&mut self, network: &Network, name: &str) -> New<'_, SecurityGroup> {
         let id = self.new_id("sg");
         let group = SecurityGroup {
             id: id.clone(),
-            vpc: network.vpc.clone(),
+            vpc: network.vpc.clone().into(),
             account: Some(ACCOUNT_ID.into()),
             name: name.into(),
             ..SecurityGroup::default()
@@ -86,7 +86,7 @@ impl Account {
         let id = self.new_id("eni");
         let interface = Interface {
             id: id.clone(),
-            vpc: network.vpc.clone(),
+            vpc: network.vpc.clone().into(),
             subnet: network.subnet.clone(),
             account: Some(ACCOUNT_ID.into()),
             description: description.into(),
@@ -118,7 +118,7 @@ impl Account {
         (interface.kind, interface.groups) = ("vpc_endpoint".into(), groups.iter().map(|&it| it.into()).collect());
         let endpoint = Endpoint {
             id: id.clone(),
-            vpc: network.vpc.clone(),
+            vpc: network.vpc.clone().into(),
             service: format!("com.amazonaws.{}.{service}", self.region),
             state: "available".into(),
             ..Endpoint::default()

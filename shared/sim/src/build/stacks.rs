@@ -39,7 +39,7 @@ impl Account {
     pub fn stack(&mut self, name: &str) -> NewStack<'_> {
         let resource = format!("stack/{name}/{}", self.new_hex());
         let id = self.arn("cloudformation", &resource);
-        let stack = Stack { id: id.clone(), name: name.into(), status: CREATED.into(), ..Stack::default() };
+        let stack = Stack { id: id.clone().into(), name: name.into(), status: CREATED.into(), ..Stack::default() };
         self.has.stacks.insert(id.clone(), Deployed { stack, ..Deployed::default() });
         self.extend_stack(&id)
     }
@@ -204,9 +204,9 @@ impl NewStack<'_> {
     }
 
     fn adopt(&mut self, nested: &str) {
-        let root = self.account.deployed(&self.id).stack.root.clone().unwrap_or(self.id.clone());
+        let root = self.account.deployed(&self.id).stack.root.clone().unwrap_or(self.id.clone().into());
         let family = self.account.has.stacks.values_mut().map(|it| &mut it.stack);
-        for stack in family.filter(|it| it.id == nested || it.root.as_deref() == Some(nested)) {
+        for stack in family.filter(|it| it.id == nested || it.root.as_deref() == Some(StackId::new(nested))) {
             stack.root = Some(root.clone());
         }
     }

@@ -60,7 +60,7 @@ impl World {
 
     pub(super) async fn retry(&self, region: &str, subject: &RetrySubject, token: &str) -> CloudResult<()> {
         let (name, id, verb) = match subject {
-            RetrySubject::Stack(id) => ("cloudformation:DeleteStack", id.clone(), "retries the deletion of"),
+            RetrySubject::Stack(id) => ("cloudformation:DeleteStack", id.to_string(), "retries the deletion of"),
             RetrySubject::Nodegroup(id) => ("eks:DeleteNodegroup", id.to_string(), "retries the deletion of nodegroup"),
         };
         self.change(region, name, &id, verb, Some(token), |account| match subject {

@@ -72,27 +72,27 @@ fn matching<T: Clone>(table: &BTreeMap<String, T>, wanted: impl Fn(&T) -> bool) 
     table.values().filter(|it| wanted(it)).cloned().collect()
 }
 
-fn by_ids<T: Clone>(table: &BTreeMap<String, T>, ids: &[String]) -> Vec<T> {
-    checked(ids).iter().filter_map(|id| table.get(id).cloned()).collect()
+fn by_ids<T: Clone>(table: &BTreeMap<String, T>, ids: &[impl Clone + Into<String>]) -> Vec<T> {
+    checked(ids).iter().filter_map(|id| table.get(&id.clone().into()).cloned()).collect()
 }
 
 /// EC2 would answer an empty list with everything, and a longer one with an error.
-fn checked(ids: &[String]) -> &[String] {
+fn checked<Id>(ids: &[Id]) -> &[Id] {
     assert!((1..=MAX_IDS).contains(&ids.len()), "a filter was given {} ids", ids.len());
     ids
 }
 
-fn within(vpc: &Option<String>, own: &str) -> bool {
+fn within(vpc: &Option<VpcIdBuf>, own: &str) -> bool {
     vpc.as_ref().is_none_or(|vpc| vpc == own)
 }
 
 #[async_trait(?Send)]
 impl Stacks for RegionalCloud {
-    async fn find(&self, name_or_id: &str) -> CloudResult<Option<Stack>> {
+    async fn find(&self, name_or_id: &StackId) -> CloudResult<Option<Stack>> {
         self.read("cloudformation:DescribeStacks", |has| has.stack(name_or_id).map(|it| it.stack.clone())).await
     }
 
-    async fn resources(&self, id: &str) -> CloudResult<Vec<StackResource>> {
+    async fn resources(&self, id: &StackId) -> CloudResult<Vec<StackResource>> {
         let action = "cloudformation:ListStackResources";
         let found =
             self.read(action, |has| Some(has.stack(id)?.members.iter().map(|it| it.resource.clone()).collect()));
@@ -121,11 +121,11 @@ impl Cloud for RegionalCloud {
 
 #[async_trait(?Send)]
 impl Reads for RegionalCloud {
-    async fn stack(&self, name_or_id: &str) -> CloudResult<Option<Stack>> {
+    async fn stack(&self, name_or_id: &StackId) -> CloudResult<Option<Stack>> {
         self.find(name_or_id).await
     }
 
-    async fn stack_resources(&self, id: &str) -> CloudResult<Vec<StackResource>> {
+    async fn stack_resources(&self, id: &StackId) -> CloudResult<Vec<StackResource>> {
         self.resources(id).await
     }
     async fn all_stacks(&self) -> CloudResult<Vec<Stack>> {
@@ -135,7 +135,7 @@ impl Reads for RegionalCloud {
         .await
     }
 
-    async fn stack_owning(&self, (kind, id): &(String, String)) -> CloudResult<Option<String>> {
+    async fn stack_owning(&self, (kind, id): &(String, String)) -> CloudResult<Option<StackIdBuf>> {
         self.read("cloudformation:DescribeStackResources", |has| {
             let mut standing = has.stacks.values().filter(|it| !it.is_deleted());
             let owner =
@@ -145,7 +145,7 @@ impl Reads for RegionalCloud {
         .await
     }
 
-    async fn vpcs(&self, ids: &[String]) -> CloudResult<Vec<Vpc>> {
+    async fn vpcs(&self, ids: &[VpcIdBuf]) -> CloudResult<Vec<Vpc>> {
         self.read("ec2:DescribeVpcs", |has| by_ids(&has.vpcs, ids)).await
     }
 
@@ -153,7 +153,7 @@ impl Reads for RegionalCloud {
         self.read("ec2:DescribeSubnets", |has| by_ids(&has.subnets, ids)).await
     }
 
-    async fn subnets_in(&self, vpc: &str) -> CloudResult<Vec<Subnet>> {
+    async fn subnets_in(&self, vpc: &VpcId) -> CloudResult<Vec<Subnet>> {
         self.read("ec2:DescribeSubnets", |has| matching(&has.subnets, |it| it.vpc == vpc)).await
     }
 
@@ -161,11 +161,11 @@ impl Reads for RegionalCloud {
         self.read("ec2:DescribeInternetGateways", |has| by_ids(&has.gateways, ids)).await
     }
 
-    async fn endpoints_in(&self, vpc: &str) -> CloudResult<Vec<Endpoint>> {
+    async fn endpoints_in(&self, vpc: &VpcId) -> CloudResult<Vec<Endpoint>> {
         self.read("ec2:DescribeVpcEndpoints", |has| matching(&has.endpoints, |it| it.vpc == vpc)).await
     }
 
-    async fn components_in(&self, vpc: &str) -> CloudResult<Vec<VpcComponent>> {
+    async fn components_in(&self, vpc: &VpcId) -> CloudResult<Vec<VpcComponent>> {
         self.read("ec2:DescribeRouteTables", |has| {
             let gateways = has.gateways.values().filter(|it| it.attached_to.as_deref() == Some(vpc));
             let gateways = gateways.map(|it| (&it.id, ComponentKind::InternetGateway));
@@ -180,7 +180,7 @@ impl Reads for RegionalCloud {
         self.groups_where(|it| ids.contains(&it.id)).await
     }
 
-    async fn groups_in(&self, vpcs: &[String]) -> CloudResult<Vec<SecurityGroup>> {
+    async fn groups_in(&self, vpcs: &[VpcIdBuf]) -> CloudResult<Vec<SecurityGroup>> {
         self.groups_where(|it| checked(vpcs).contains(&it.vpc)).await
     }
 
@@ -198,7 +198,7 @@ impl Reads for RegionalCloud {
         self.read(INTERFACES, |has| by_ids(&has.interfaces, ids)).await
     }
 
-    async fn interfaces_in(&self, vpcs: &[String]) -> CloudResult<Vec<Interface>> {
+    async fn interfaces_in(&self, vpcs: &[VpcIdBuf]) -> CloudResult<Vec<Interface>> {
         self.read(INTERFACES, |has| {
             let (vpcs, mut listing) = (checked(vpcs), InterfaceListing::default());
             for interface in has.interfaces.values().filter(|interface| vpcs.contains(&interface.vpc)) {
@@ -238,7 +238,7 @@ impl Reads for RegionalCloud {
         .await
     }
 
-    async fn instances_in(&self, vpc: &Option<String>) -> CloudResult<Vec<Instance>> {
+    async fn instances_in(&self, vpc: &Option<VpcIdBuf>) -> CloudResult<Vec<Instance>> {
         self.unterminated(|_, it| vpc.is_none() || it.vpc == *vpc).await
     }
 
@@ -269,8 +269,9 @@ impl Reads for RegionalCloud {
         .await
     }
 
-    async fn capability_names(&self, cluster: &str) -> CloudResult<Vec<String>> {
-        self.read("eks:ListCapabilities", |has| has.capabilities.get(cluster).cloned().unwrap_or_default()).await
+    async fn capability_names(&self, cluster: &ClusterName) -> CloudResult<Vec<String>> {
+        self.read("eks:ListCapabilities", |has| has.capabilities.get(cluster.as_str()).cloned().unwrap_or_default())
+            .await
     }
 
     /// Each balancer has one, which forwards to all its target groups.
@@ -310,15 +311,15 @@ impl Reads for RegionalCloud {
         self.tags_of_other("autoscaling:DescribeTags", name).await
     }
 
-    async fn classic_balancers_in(&self, vpc: &Option<String>) -> CloudResult<Vec<Balancer>> {
+    async fn classic_balancers_in(&self, vpc: &Option<VpcIdBuf>) -> CloudResult<Vec<Balancer>> {
         self.read(BALANCERS, |has| matching(&has.balancers, |it| it.is_classic() && within(vpc, &it.vpc))).await
     }
 
-    async fn v2_balancers_in(&self, vpc: &Option<String>) -> CloudResult<Vec<Balancer>> {
+    async fn v2_balancers_in(&self, vpc: &Option<VpcIdBuf>) -> CloudResult<Vec<Balancer>> {
         self.read(BALANCERS, |has| matching(&has.balancers, |it| !it.is_classic() && within(vpc, &it.vpc))).await
     }
 
-    async fn target_groups_in(&self, vpc: &Option<String>) -> CloudResult<Vec<TargetGroup>> {
+    async fn target_groups_in(&self, vpc: &Option<VpcIdBuf>) -> CloudResult<Vec<TargetGroup>> {
         let action = "elasticloadbalancing:DescribeTargetGroups";
         self.read(action, |has| matching(&has.target_groups, |it| within(vpc, &it.vpc))).await
     }
@@ -338,27 +339,30 @@ impl Reads for RegionalCloud {
             .await
     }
 
-    async fn cluster(&self, name: &str) -> CloudResult<Option<Cluster>> {
-        self.read("eks:DescribeCluster", |has| has.clusters.get(name).cloned()).await
+    async fn cluster(&self, name: &ClusterName) -> CloudResult<Option<Cluster>> {
+        self.read("eks:DescribeCluster", |has| has.clusters.get(name.as_str()).cloned()).await
     }
 
-    async fn cluster_names(&self) -> CloudResult<Vec<String>> {
-        self.read("eks:ListClusters", |has| has.clusters.keys().cloned().collect()).await
+    async fn cluster_names(&self) -> CloudResult<Vec<ClusterNameBuf>> {
+        self.read("eks:ListClusters", |has| has.clusters.keys().map(Into::into).collect()).await
     }
 
     async fn nodegroup(&self, id: &NodegroupId) -> CloudResult<Option<Nodegroup>> {
         self.read("eks:DescribeNodegroup", |has| has.nodegroups.get(&id.to_string()).cloned()).await
     }
 
-    async fn nodegroup_names(&self, cluster: &str) -> CloudResult<Vec<String>> {
+    async fn nodegroup_names(&self, cluster: &ClusterName) -> CloudResult<Vec<String>> {
         self.read("eks:ListNodegroups", |has| {
             has.nodegroups.values().filter(|it| it.id.cluster == cluster).map(|it| it.id.name.clone()).collect()
         })
         .await
     }
 
-    async fn fargate_profile_names(&self, cluster: &str) -> CloudResult<Vec<String>> {
-        self.read("eks:ListFargateProfiles", |has| has.fargate_profiles.get(cluster).cloned().unwrap_or_default()).await
+    async fn fargate_profile_names(&self, cluster: &ClusterName) -> CloudResult<Vec<String>> {
+        self.read("eks:ListFargateProfiles", |has| {
+            has.fargate_profiles.get(cluster.as_str()).cloned().unwrap_or_default()
+        })
+        .await
     }
 
     async fn role(&self, name: &str) -> CloudResult<Option<Role>> {
@@ -375,7 +379,7 @@ impl Reads for RegionalCloud {
 
     /// Like CloudFormation, it minds neither the type nor whether the stack is deleted. Ids are scrambled, so which of
     /// several it gives is arbitrary.
-    async fn stack_listing(&self, (region, id): &(String, String)) -> CloudResult<Option<String>> {
+    async fn stack_listing(&self, (region, id): &(String, String)) -> CloudResult<Option<StackIdBuf>> {
         let there = Self { world: self.world.clone(), region: region.into() };
         let listing = |has: &Resources| {
             let with_it = has.stacks.values().filter(|it| it.members.iter().any(|it| it.resource.id == *id));
@@ -396,7 +400,7 @@ impl Reads for RegionalCloud {
         .await
     }
 
-    async fn template(&self, stack: &str) -> CloudResult<Template> {
+    async fn template(&self, stack: &StackId) -> CloudResult<Template> {
         self.read("cloudformation:GetTemplate", |has| {
             let members = has.stack(stack).into_iter().flat_map(|it| &it.members);
             members.map(|it| (it.resource.logical_id.clone(), it.declaration)).collect()
@@ -412,19 +416,19 @@ impl Reads for RegionalCloud {
             .await
     }
 
-    async fn kept_vpcs(&self) -> CloudResult<Vec<String>> {
+    async fn kept_vpcs(&self) -> CloudResult<Vec<VpcIdBuf>> {
         self.read("ec2:DescribeVpcs", |has| {
             has.vpcs.values().filter(|it| it.tags.say_keep()).map(|it| it.id.clone()).collect()
         })
         .await
     }
 
-    async fn vpcs_of(&self, (_, id): &(String, String)) -> CloudResult<Option<Vec<String>>> {
+    async fn vpcs_of(&self, (_, id): &(String, String)) -> CloudResult<Option<Vec<VpcIdBuf>>> {
         self.read("ec2:DescribeVpcs", |has| {
             let known = has.endpoints.get(id).map(|it| &it.vpc).or(has.components.get(id).map(|(vpc, _)| vpc));
             let nodes = has.instances.values().filter(|it| it.tags.get("aws:autoscaling:groupName") == Some(id));
             let vpcs = known.into_iter().chain(has.vpc_of_other.get(id)).chain(nodes.filter_map(|it| it.vpc.as_ref()));
-            let named = id.split('|').filter(|part| is_id("vpc", part)).map(str::to_owned);
+            let named = id.split('|').filter(|part| is_id("vpc", part)).map(VpcIdBuf::from);
             Some(vpcs.cloned().chain(named).collect_vec()).filter(|it| !it.is_empty())
         })
         .await
@@ -441,7 +445,7 @@ impl Reads for RegionalCloud {
         .await
     }
 
-    async fn regional_nat_gateways_in(&self, vpc: &str) -> CloudResult<Vec<String>> {
+    async fn regional_nat_gateways_in(&self, vpc: &VpcId) -> CloudResult<Vec<String>> {
         self.read("ec2:DescribeNatGateways", |has| {
             let in_vpc = has.vpc_of_other.iter().filter(|(id, own)| *own == vpc && has.others.contains_key(*id));
             in_vpc.map(|(id, _)| id.clone()).filter(|id| is_id("nat", id)).collect()

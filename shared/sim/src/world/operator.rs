@@ -11,6 +11,7 @@ use chrono::TimeDelta;
 use itertools::Itertools;
 use janitor_core::Time;
 use janitor_core::error::{CloudError, CloudResult, ErrorKind};
+use janitor_core::model::{ClusterName, StackId};
 use janitor_core::ports::{Clock, Cloud, ClusterDeletion, DeployedJanitor, Files, Regions, Session};
 
 use super::World;
@@ -40,11 +41,11 @@ impl Session for Operator {
     }
 
     async fn deployment(&self, home: &str, name: &str) -> CloudResult<Option<DeployedJanitor>> {
-        self.region(home).stack(name).await?;
+        self.region(home).stack(StackId::new(name)).await?;
         Ok(self.deployed.get(&(home.into(), name.into())).cloned())
     }
 
-    async fn cluster_token(&self, _region: &str, cluster: &str) -> CloudResult<String> {
+    async fn cluster_token(&self, _region: &str, cluster: &ClusterName) -> CloudResult<String> {
         Ok(format!("{cluster}-{}", self.now().timestamp()))
     }
 

@@ -52,8 +52,8 @@ fn a_printed_fix_gives_the_settings_that_it_was_printed_from() {
     let cluster = Target::Cluster { name: "shop".into(), vpcs: [].into(), named: true };
     for (target, given) in [
         (Target::Nodegroup { id, created_at: None }, Settings { retry: false, ..common.clone() }),
-        (Target::Vpc { id: vpc.clone() }, common.stating(|it| it.being_deleted = true)),
-        (cluster, common.stating(|it| (it.with_vpc, it.with_groups, it.in_vpc) = (true, true, Some(vpc)))),
+        (Target::Vpc { id: vpc.clone().into() }, common.stating(|it| it.being_deleted = true)),
+        (cluster, common.stating(|it| (it.with_vpc, it.with_groups, it.in_vpc) = (true, true, Some(vpc.into())))),
     ] {
         let printed = given.fix_command(&target, HOME_REGION).unwrap().to_string().replace('\'', "");
         assert_eq!(settings(&printed.split(' ').collect::<Vec<_>>()), Ok(given), "{printed}");
@@ -65,7 +65,7 @@ fn a_name_from_another_account_or_region_counts_for_nothing() {
     let gone =
         |text: &str| settings(&["eks-janitor", "fix", "--all", "--cluster-is-gone", text]).map(|it| it.stated.gone);
     for own in [&format!("arn:aws:eks:eu-west-1:{ACCOUNT_ID}:cluster/shop"), "shop.eu-west-1.eksctl.io", "shop,ci-*"] {
-        assert_eq!(gone(own), Ok(["shop".to_owned()].into()));
+        assert_eq!(gone(own), Ok(["shop".into()].into()));
     }
     for (foreign, cause) in [
         ("arn:aws:eks:eu-west-1:210987654321:cluster/shop", "account 210987654321"),

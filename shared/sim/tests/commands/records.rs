@@ -1,6 +1,6 @@
 //! What the command remembers, and what it takes from a deployed janitor's records.
 
-use janitor_core::model::KEEP_TAG;
+use janitor_core::model::{KEEP_TAG, VpcId};
 use janitor_core::ports::{Clock, Damaged};
 use janitor_core::settings::Settings;
 use janitor_core::target::JobKey;
@@ -107,7 +107,11 @@ fn a_damaged_record_is_named_holds_its_veto_and_fails_no_other() {
     let (janitor, network, ingress, other) = kept_on_record();
     janitor.services().table.jobs.borrow_mut().clear();
     let damaged = Damaged { member: "shop/1".into(), description: "the item shop/1 is cut short".into() };
-    janitor.services().damaged.borrow_mut().push((JobKey::family_of_clusters(HOME_REGION, &network.vpc), damaged));
+    janitor
+        .services()
+        .damaged
+        .borrow_mut()
+        .push((JobKey::family_of_clusters(HOME_REGION, VpcId::new(&network.vpc)), damaged));
     janitor.laptop().run("fix --all --yes").assert(1, &["the item shop/1 is cut short"]);
     assert_eq!(changed(janitor.world()), [other]);
     janitor.laptop().run("history").assert(0, &["Not read: the item shop/1", "cluster blog"]);

@@ -1,5 +1,6 @@
 use janitor_commands::answer::{Answer, Exit};
 use janitor_commands::scan::Scan;
+use janitor_core::model::ClusterName;
 use janitor_core::model::resource_type::{GROUP, SUBNET};
 use janitor_core::scan::State;
 use janitor_sim::{Account, Fault, World, hours, minutes};
@@ -15,7 +16,7 @@ pub async fn scan(world: &World) -> Scan {
 }
 
 fn states(scan: &Scan) -> Vec<(&str, State)> {
-    scan.found.iter().map(|row| (row.cluster.as_deref().unwrap_or("-"), row.state)).collect()
+    scan.found.iter().map(|row| (row.cluster.as_deref().map_or("-", ClusterName::as_str), row.state)).collect()
 }
 
 #[tokio::test]

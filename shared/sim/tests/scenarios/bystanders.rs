@@ -36,7 +36,7 @@ fn assert_spares(build: Build) {
 fn add_route(aws: &mut Account, net: &Network, stack: &str) {
     let route = "rtb-0a1b2c3d|0.0.0.0/0";
     aws.extend_stack(stack).with("DefaultRoute", "AWS::EC2::Route", route).deleted_late();
-    aws.has.vpc_of_other.insert(route.into(), net.vpc.clone());
+    aws.has.vpc_of_other.insert(route.into(), net.vpc.clone().into());
 }
 
 #[test]

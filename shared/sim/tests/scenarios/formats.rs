@@ -92,7 +92,7 @@ fn an_old_record_still_proves_a_death_and_an_old_keep_tag_still_shields() {
         aws.instance(&network, &[]);
         let leak = aws.interface(&network, "aws-k8s-branch-eni").owned_by(&record.name).id();
         is_kept.then(|| aws.eks_group(&network, &record.name).id());
-        let job: Job = job::open(&text.replace(&record.vpc, &network.vpc)).unwrap();
+        let job: Job = job::open(&text.replace(record.vpc.as_str(), &network.vpc)).unwrap();
         aws.request(json!({"subnet": network.subnet}));
         let mut janitor = Deployment::new(aws);
         janitor.services().table.jobs.borrow_mut().insert(job.key.clone(), job);

@@ -172,7 +172,7 @@ fn a_request_may_give_a_name_or_an_arn_with_stray_spaces() {
     aws.fail_stack(&root);
     let janitor = Deployment::new(aws);
     let arn = |resource: String| format!("arn:aws:{}", resource.replacen(':', ":eu-west-1:111122223333:", 1));
-    let stack = Target::Stack { id: root.clone() };
+    let stack = Target::Stack { id: root.clone().into() };
     let cluster = Target::Cluster { name: "shop".into(), vpcs: [].into(), named: true };
     let requests = [
         (json!({"stack": "platform"}), stack.clone()),
@@ -182,7 +182,7 @@ fn a_request_may_give_a_name_or_an_arn_with_stray_spaces() {
         (json!({"cluster": arn("eks:cluster/shop".into())}), cluster),
         (json!({"securityGroup": arn(format!("ec2:security-group/{group}"))}), Target::SecurityGroup { id: group }),
         (json!({"subnet": format!("{} ", net.subnet)}), Target::Subnet { id: net.subnet }),
-        (json!({"vpc": net.vpc, "dryRun": false}), Target::Vpc { id: net.vpc }),
+        (json!({"vpc": net.vpc, "dryRun": false}), Target::Vpc { id: net.vpc.into() }),
     ];
     for (detail, target) in requests {
         let request = janitor.account().request(detail);

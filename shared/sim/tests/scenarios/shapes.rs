@@ -1,5 +1,6 @@
 //! What real controllers and EKS leave, in shapes that are easily misread.
 
+use janitor_core::model::ClusterName;
 use janitor_core::report::Status;
 use janitor_sim::{Account, Caller, Laptop, World};
 
@@ -88,5 +89,5 @@ fn a_nodes_detached_primary_interface_is_tied_to_its_cluster() {
     let primary = aws.interface(&net, "").of_cluster("shop").tag("node.k8s.amazonaws.com/instance_id", &node).id();
     aws.delete_cluster("shop", Caller::User).unwrap();
     let janitor = run(aws);
-    assert_eq!(janitor.item(&primary, Status::Kept).cluster.as_deref(), Some("shop"));
+    assert_eq!(janitor.item(&primary, Status::Kept).cluster.as_deref(), Some(ClusterName::new("shop")));
 }

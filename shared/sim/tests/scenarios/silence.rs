@@ -118,7 +118,7 @@ fn a_regional_nat_gateway_is_named_though_it_has_no_interface() {
     let (mut aws, net, stack) = vpc_stack();
     let gateway = "nat-0a1b2c3d";
     aws.has.others.insert(gateway.into(), Default::default());
-    aws.has.vpc_of_other.insert(gateway.into(), net.vpc.clone());
+    aws.has.vpc_of_other.insert(gateway.into(), net.vpc.clone().into());
     aws.component(&net, ComponentKind::RouteTable);
     fix(aws, &stack).assert_kept(gateway, "never-removed");
 }

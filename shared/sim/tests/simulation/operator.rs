@@ -2,6 +2,7 @@
 
 use chrono::TimeDelta;
 use fastrand::Rng;
+use janitor_core::model::ClusterName;
 use janitor_core::ports::Clock;
 use janitor_core::settings::Settings;
 use janitor_core::target::Target;
@@ -21,11 +22,13 @@ pub fn schedule(janitor: &Deployment, rng: &mut Rng, settings: &Settings, site: 
     let for_group = site.fate == Fate::Ends && rng.bool();
     let for_vpc = for_group && site.owns_vpc;
     let (target, says) = match (rng.u8(..6), site.stacks()) {
-        (0, stacks) if !stacks.is_empty() => (Target::Stack { id: stacks[rng.usize(..2)].clone() }, (false, false)),
+        (0, stacks) if !stacks.is_empty() => {
+            (Target::Stack { id: (stacks[rng.usize(..2)].clone()).into() }, (false, false))
+        }
         (1, _) => (Target::SecurityGroup { id: site.cluster_group.clone() }, (for_group, false)),
         (2, _) => (Target::Subnet { id: site.network.subnet.clone() }, (false, for_vpc)),
-        (3, _) => (Target::Vpc { id: site.network.vpc.clone() }, (false, for_vpc)),
-        _ => (Target::named_cluster(&site.cluster.name), (for_group, for_vpc)),
+        (3, _) => (Target::Vpc { id: site.network.vpc.clone().into() }, (false, for_vpc)),
+        _ => (Target::named_cluster(ClusterName::new(&site.cluster.name)), (for_group, for_vpc)),
     };
     // A VPC that goes takes its groups with it.
     let stated = [(&site.group_stated, says.0 || says.1), (&site.vpc_stated, says.1)];
@@ -46,7 +49,7 @@ fn other_than_fix(
     all: &[Site],
 ) {
     let (laptop, name) = (janitor.laptop(), &site.cluster.name);
-    let fix = settings.fix_command(&Target::named_cluster(name), HOME_REGION).unwrap().to_string();
+    let fix = settings.fix_command(&Target::named_cluster(ClusterName::new(name)), HOME_REGION).unwrap().to_string();
     let (delay, line) = match rng.u8(..5) {
         0 => (delay, "scan".into()),
         1 => (delay, fix.replace(" fix ", " preflight ")),
@@ -68,7 +71,7 @@ fn other_than_fix(
 /// What the notice advises when a destroy is run again too long after its cluster's end for refusals to count.
 pub fn say_that_the_rest_is_going(janitor: &Deployment, settings: &Settings, site: &Site) {
     let group = (Target::SecurityGroup { id: site.cluster_group.clone() }, &site.group_stated);
-    let vpc = site.owns_vpc.then(|| (Target::Vpc { id: site.network.vpc.clone() }, &site.vpc_stated));
+    let vpc = site.owns_vpc.then(|| (Target::Vpc { id: site.network.vpc.clone().into() }, &site.vpc_stated));
     for (target, stated) in [group].into_iter().chain(vpc) {
         stated.set(janitor.world().now());
         janitor.fix(TimeDelta::zero(), target, settings.stating(|it| it.being_deleted = true));

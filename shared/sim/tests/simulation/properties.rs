@@ -109,7 +109,7 @@ impl Run {
         let Scenario { janitor, settings, .. } = &self.scenario;
         for stack in site.stacks() {
             if janitor.account().stack_status(stack) == DELETE_FAILED {
-                janitor.fix(hours(0), Target::Stack { id: stack.clone() }, settings.clone());
+                janitor.fix(hours(0), Target::Stack { id: stack.clone().into() }, settings.clone());
             }
         }
         self.janitor().settle();

@@ -158,7 +158,7 @@ impl Surroundings<'_> {
         let route = format!("rtb-0a1b2c3d{:09x}|0.0.0.0/0", self.rng.u32(..));
         if let Some(stack) = stack {
             self.aws.extend_stack(stack).with("DefaultRoute", "AWS::EC2::Route", &route).deleted_late();
-            self.aws.has.vpc_of_other.insert(route.clone(), network.vpc.clone());
+            self.aws.has.vpc_of_other.insert(route.clone(), network.vpc.clone().into());
         }
         let route = used(&route, stack);
         Some(Box::new(move |aws, rng| {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use janitor_core::Time;
-use janitor_core::model::Interface;
+use janitor_core::model::{Interface, VpcId};
 use janitor_sim::{Account, Change};
 
 pub type Condition = Box<dyn Fn(&Account) -> bool>;
@@ -66,7 +66,7 @@ pub fn has_members(aws: &Account, group: &str) -> bool {
 
 pub fn is_inhabited(aws: &Account, vpc: &str) -> bool {
     let is_database = |it: &Interface| it.description == "RDSNetworkInterface" && !it.tags.has(TENANT_TAG);
-    aws.has.instances.values().any(|it| it.vpc.as_deref() == Some(vpc) && !it.tags.has(TENANT_TAG))
-        || aws.has.clusters.values().any(|it| it.vpc.as_deref() == Some(vpc))
+    aws.has.instances.values().any(|it| it.vpc.as_deref() == Some(VpcId::new(vpc)) && !it.tags.has(TENANT_TAG))
+        || aws.has.clusters.values().any(|it| it.vpc.as_deref() == Some(VpcId::new(vpc)))
         || aws.has.interfaces.values().any(|it| it.vpc == vpc && is_database(it))
 }

@@ -32,8 +32,12 @@ print(vpc.id)
 async fn a_keep_tag_on_record_holds_and_a_pattern_binds_what_nobody_named() {
     let (moto, now) = (Moto::start(), Utc::now());
     let vpc = moto.python(ACCOUNT);
-    let target =
-        Target::DeletedCluster(ClusterRecord { name: "prod".into(), vpc, keep: true, ..ClusterRecord::default() });
+    let target = Target::DeletedCluster(ClusterRecord {
+        name: "prod".into(),
+        vpc: vpc.into(),
+        keep: true,
+        ..ClusterRecord::default()
+    });
     let job = json!({
         "version": 2, "key": target.key(REGION), "region": REGION, "target": target, "dry_run": false, "revision": 1,
         "generation": 1, "open": false, "opened_at": now, "updated_at": now, "requests": [], "answered": [], "work": {},

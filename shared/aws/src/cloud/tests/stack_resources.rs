@@ -1,7 +1,7 @@
 //! The tags and the place of a stack's resources, from which the gate learns of a veto on a retry.
 
 use janitor_core::model::resource_type::*;
-use janitor_core::model::{KEEP_TAG, ResourceName};
+use janitor_core::model::{KEEP_TAG, ResourceName, VpcId};
 use janitor_core::ports::Reads;
 
 use super::{cloud, success};
@@ -114,5 +114,5 @@ async fn a_regional_nat_gateway_is_found_without_an_interface() {
     });
     let (cloud, _) =
         cloud(&[(200, &success("DescribeNatGateways", &format!("<natGatewaySet>{}</natGatewaySet>", items.concat())))]);
-    assert_eq!(cloud.regional_nat_gateways_in("vpc-1").await.unwrap(), ["nat-2"]);
+    assert_eq!(cloud.regional_nat_gateways_in(VpcId::new("vpc-1")).await.unwrap(), ["nat-2"]);
 }

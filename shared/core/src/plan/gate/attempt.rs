@@ -75,7 +75,9 @@ impl<'a> Gate<'a> {
         let (Some(tree), Some(failed_at)) = (self.deletion.tree(), self.deletion.failed_at()) else { return Ok(()) };
         let inventory = self.inventory;
         all(tree.resources().filter(|it| it.is_cluster() && it.remains()).map(|resource| {
-            let Some(cluster) = inventory.cluster(&resource.id)?.filter(|it| it.works()) else { return Ok(()) };
+            let Some(cluster) = inventory.cluster(ClusterName::new(&resource.id))?.filter(|it| it.works()) else {
+                return Ok(());
+            };
             if !self.deletion.takes_cluster(inventory, &cluster.name)? {
                 return Ok(());
             }
@@ -99,7 +101,7 @@ impl<'a> Gate<'a> {
     pub(super) fn resource_works(&self, resource: &StackResource) -> Known<bool> {
         let id = resource.id.as_str();
         match resource.kind.as_str() {
-            CLUSTER | CDK_CLUSTER => Ok(self.inventory.cluster(id)?.is_some_and(Cluster::works)),
+            CLUSTER | CDK_CLUSTER => Ok(self.inventory.cluster(ClusterName::new(id))?.is_some_and(Cluster::works)),
             NODEGROUP => match NodegroupId::parse(id) {
                 Some(id) => {
                     self.inventory.subjects.nodegroup.get(&id)?.as_ref().map_or(Ok(false), |it| self.nodes_work(it))

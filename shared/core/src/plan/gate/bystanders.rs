@@ -97,7 +97,7 @@ impl<'a> Gate<'a> {
     }
 
     /// A healthy load balancer target counts as going only if the node that it runs on is going.
-    fn target_is_going(&self, rules: &Rules<'a>, vpc: &str, target: &LbTarget, resource: Resource<'a>) -> Judged {
+    fn target_is_going(&self, rules: &Rules<'a>, vpc: &VpcId, target: &LbTarget, resource: Resource<'a>) -> Judged {
         let serves = || Objection::from(KeepReason::HealthyTarget(target.id.clone()));
         let node = match target.id.parse::<IpAddr>() {
             Ok(address) => self.inventory.interface_at(vpc, address)?.and_then(Interface::instance),
@@ -146,23 +146,23 @@ impl<'a> Gate<'a> {
         lookup: Lookup,
     ) -> Judged<Vec<Resource<'a>>> {
         let (inventory, subjects, id) = (self.inventory, &self.inventory.subjects, resource.id.as_str());
-        let vpcs = |vpcs: Vec<&'a str>| vpcs.into_iter().map(Resource::Vpc).collect();
+        let vpcs = |vpcs: Vec<&'a VpcId>| vpcs.into_iter().map(Resource::Vpc).collect();
         Ok(match lookup {
             Lookup::Group => Vec::from_iter(subjects.groups.find(id)?.map(Resource::Group)),
             Lookup::Subnet => Vec::from_iter(subjects.subnets.find(id)?.map(Resource::Subnet)),
             Lookup::Rule => self.affected_by_revoking(id)?,
-            Lookup::Vpc => vec![Resource::Vpc(id)],
+            Lookup::Vpc => vec![Resource::Vpc(VpcId::new(id))],
             Lookup::Gateway => {
                 vpcs(Vec::from_iter(subjects.gateways.find(id)?.and_then(|it| it.attached_to.as_deref())))
             }
             Lookup::Attachment => vpcs(vec![tree.attached_vpc(id).ok_or(KeepReason::UnknownId)?]),
             Lookup::InVpc => match inventory.owners.vpcs_of.get(&(resource.kind.clone(), id.into()))? {
-                Some(found) => vpcs(found.iter().map(String::as_str).collect()),
+                Some(found) => vpcs(found.iter().map(VpcIdBuf::as_id).collect()),
                 None => vpcs(self.vpcs_shown_by(tree)?),
             },
             Lookup::Role => Vec::from_iter(inventory.candidates.role.get(id)?.as_ref().map(Resource::Role)),
             Lookup::Profile => Vec::from_iter(subjects.profile_arn.get(id)?.as_deref().map(Resource::Profile)),
-            Lookup::Cluster => Vec::from_iter(inventory.cluster(id)?.map(Resource::Cluster)),
+            Lookup::Cluster => Vec::from_iter(inventory.cluster(ClusterName::new(id))?.map(Resource::Cluster)),
             Lookup::ClusterPart => {
                 let clusters = tree.places_of(resource).into_iter().map(|(cluster, _)| inventory.cluster(cluster));
                 all_known(clusters)?.into_iter().flatten().map(Resource::Cluster).collect()
@@ -195,7 +195,7 @@ impl<'a> Gate<'a> {
 
     /// The VPCs that the stack's other resources and clusters are in. They stand in for the VPC of a resource whose id
     /// does not reveal it.
-    fn vpcs_shown_by(&self, tree: &Tree<'a>) -> Judged<Vec<&'a str>> {
+    fn vpcs_shown_by(&self, tree: &Tree<'a>) -> Judged<Vec<&'a VpcId>> {
         let mut vpcs = tree.vpcs(self.inventory, StackResource::remains)?;
         for name in tree.clusters() {
             vpcs.extend(self.inventory.cluster(name)?.and_then(|cluster| cluster.vpc.as_deref()));

@@ -311,13 +311,13 @@ impl<'a> Gate<'a> {
         ])
     }
 
-    fn no_veto_on_thing_in_vpc(&self, tags: &Tags, vpc: &str, made_at: Option<crate::Time>) -> Judged {
+    fn no_veto_on_thing_in_vpc(&self, tags: &Tags, vpc: &VpcId, made_at: Option<crate::Time>) -> Judged {
         all([self.no_veto_on_tags_or_owners(tags, vpc, made_at), self.vpc_is_listed(vpc)])
     }
 
     /// The vetoes that apply to everything in a VPC: the thing's own keep tag, and those on its VPC, its clusters and
     /// the stack that made it.
-    fn no_veto_on_tags_or_owners(&self, tags: &Tags, vpc: &str, made_at: Option<crate::Time>) -> Judged {
+    fn no_veto_on_tags_or_owners(&self, tags: &Tags, vpc: &VpcId, made_at: Option<crate::Time>) -> Judged {
         all([
             no_keep_tag(tags),
             self.no_veto_on_vpc(vpc),
@@ -329,7 +329,7 @@ impl<'a> Gate<'a> {
 
     /// Checks the ENIs of a load balancer or an endpoint: their own keep tags, and the vetoes on the resources that
     /// they hold.
-    fn no_veto_through_enis_of(&self, vpc: &str, is_its: impl Fn(&Interface) -> bool) -> Judged {
+    fn no_veto_through_enis_of(&self, vpc: &VpcId, is_its: impl Fn(&Interface) -> bool) -> Judged {
         self.no_veto_through_enis(self.inventory.candidates.interfaces_in.get(vpc)?.iter().filter(|it| is_its(it)))
     }
 

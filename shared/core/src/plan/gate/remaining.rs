@@ -12,7 +12,7 @@ use crate::tree::Tree;
 
 impl Gate<'_> {
     /// Passes if no veto forbids deleting the cluster that has this name now.
-    pub fn no_veto_on_deleting_cluster(&self, name: &str) -> Judged {
+    pub fn no_veto_on_deleting_cluster(&self, name: &ClusterName) -> Judged {
         stop_if(!is_cluster_name(name), KeepReason::UnknownId)?;
         stop_if(self.inventory.cluster(name)?.is_some_and(|it| it.protected), Veto::Protected)?;
         self.no_veto_on_current_cluster(name)
@@ -26,15 +26,16 @@ impl Gate<'_> {
         lookup: Lookup,
     ) -> Judged {
         let (id, subjects, owners) = (resource.id.as_str(), &self.inventory.subjects, &self.inventory.owners);
-        let tagged = |cluster: Option<&str>, name: &str| -> Judged {
+        let tagged = |cluster: Option<&ClusterName>, name: &str| -> Judged {
             let (kind, stack) = (resource.kind.clone(), stack.id.clone());
             let name = ResourceName { kind, cluster: cluster.map(Into::into), name: name.into(), stack };
             no_keep_tag(owners.resource_tags.get(&name)?)
         };
-        let in_vpc =
-            |tags: &Tags, vpc: Option<&str>| all([no_keep_tag(tags), vpc.map_or(Ok(()), |it| self.no_veto_on_vpc(it))]);
+        let in_vpc = |tags: &Tags, vpc: Option<&VpcId>| {
+            all([no_keep_tag(tags), vpc.map_or(Ok(()), |it| self.no_veto_on_vpc(it))])
+        };
         match lookup {
-            Lookup::Vpc => owners.vpcs.find(id)?.map_or(Ok(()), |it| no_keep_tag(&it.tags)),
+            Lookup::Vpc => owners.vpcs.find(VpcId::new(id))?.map_or(Ok(()), |it| no_keep_tag(&it.tags)),
             Lookup::Subnet => subjects.subnets.find(id)?.map_or(Ok(()), |it| in_vpc(&it.tags, Some(&it.vpc))),
             Lookup::Gateway => {
                 subjects.gateways.find(id)?.map_or(Ok(()), |it| in_vpc(&it.tags, it.attached_to.as_deref()))
@@ -57,7 +58,7 @@ impl Gate<'_> {
                 let nodes = instances.and_then(|all| no_node_is_kept(all.iter().filter(is_its_node)));
                 all([no_keep_tag(owners.scaling_group_tags.get(id)?), self.in_no_kept_vpc(resource), nodes])
             }
-            Lookup::Cluster => self.no_veto_on_deleting_cluster(id),
+            Lookup::Cluster => self.no_veto_on_deleting_cluster(ClusterName::new(id)),
             Lookup::Nodegroup => {
                 self.no_veto_on_deleting_nodegroup(&NodegroupId::parse(id).ok_or(KeepReason::UnknownId)?)
             }
@@ -96,7 +97,7 @@ impl Gate<'_> {
 
     /// Checks the cluster that has this name now, and its VPC. EKS deletes by name, so this is the cluster that a
     /// deletion would reach.
-    fn no_veto_on_current_cluster(&self, name: &str) -> Judged {
+    fn no_veto_on_current_cluster(&self, name: &ClusterName) -> Judged {
         let Some(cluster) = self.inventory.cluster(name)? else { return Ok(()) };
         all([
             self.no_veto_on_cluster(name, None),

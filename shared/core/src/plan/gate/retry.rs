@@ -37,7 +37,7 @@ pub struct Retry {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RetrySubject {
     /// The stack's id.
-    Stack(String),
+    Stack(StackIdBuf),
     Nodegroup(NodegroupId),
 }
 
@@ -251,7 +251,7 @@ impl<'a> Gate<'a> {
                 self.inventory.subjects.nodegroup.get(&id)?.as_ref().map(|it| (&*it.status, it.created_at, &it.tags))
             }
             None if resource.is_cluster() => {
-                self.inventory.cluster(&resource.id)?.map(|it| (&*it.status, it.created_at, &it.tags))
+                self.inventory.cluster(ClusterName::new(&resource.id))?.map(|it| (&*it.status, it.created_at, &it.tags))
             }
             None => None,
         })

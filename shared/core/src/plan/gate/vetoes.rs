@@ -39,21 +39,21 @@ pub(super) fn no_keep_tag(tags: &Tags) -> Judged {
 impl Gate<'_> {
     /// The keep tag on a VPC covers everything in the VPC. So does a veto on the VPC's stack, once that stack is being
     /// deleted.
-    pub(super) fn no_veto_on_vpc(&self, id: &str) -> Judged {
+    pub(super) fn no_veto_on_vpc(&self, id: &VpcId) -> Judged {
         let Some(vpc) = self.inventory.owners.vpcs.find(id)? else { return Ok(()) };
         stop_if(vpc.tags.say_keep(), Veto::VpcKeepTag(id.into()))?;
         self.no_veto_on_stack_if_deleting(vpc.tags.stack())
     }
 
     /// If EC2 lists a thing but not its VPC, one of the two reads is stale, and the VPC's tags are unknown.
-    pub(super) fn vpc_is_listed(&self, id: &str) -> Judged {
+    pub(super) fn vpc_is_listed(&self, id: &VpcId) -> Judged {
         stop_if(self.inventory.owners.vpcs.find(id)?.is_none(), WaitReason::Unlisted(id.into()))
     }
 
     /// Checks a stack. A nested stack is also covered by every veto on its root.
-    pub(super) fn no_veto_on_stack(&self, id: &str) -> Judged {
+    pub(super) fn no_veto_on_stack(&self, id: &StackId) -> Judged {
         self.answers.once("stack", id, || {
-            let veto = |stack: &str, veto| Err(Objection::Veto(VetoSource::Stack(stack.into()), veto));
+            let veto = |stack: &StackId, veto| Err(Objection::Veto(VetoSource::Stack(stack.into()), veto));
             self.stack_has_no_keep_tag(id)?;
             // CloudFormation forgets a stack 90 days after its deletion. The name can still be read from the id, and is
             // still matched against the pattern.
@@ -73,19 +73,19 @@ impl Gate<'_> {
         })
     }
 
-    fn stack_has_no_keep_tag(&self, id: &str) -> Judged {
+    fn stack_has_no_keep_tag(&self, id: &StackId) -> Judged {
         let stacks = [self.inventory.subjects.stack.get(id)?.as_ref(), self.inventory.root_of(id)?];
         let kept = stacks.into_iter().flatten().find(|it| it.tags.say_keep());
         kept.map_or(Ok(()), |it| Err(Objection::Veto(VetoSource::Stack(it.id.clone()), Veto::KeepTag)))
     }
 
-    pub(super) fn no_veto_on_stack_if_any(&self, stack: Known<Option<&str>>) -> Judged {
+    pub(super) fn no_veto_on_stack_if_any(&self, stack: Known<Option<&StackId>>) -> Judged {
         stack?.map_or(Ok(()), |id| self.no_veto_on_stack(id))
     }
 
     /// Checks a stack only if it is being deleted. This is for a thing that merely holds one of the stack's resources:
     /// the stack of a shared network that stays does not cover everything that uses the network.
-    fn no_veto_on_stack_if_deleting(&self, stack: Option<&str>) -> Judged {
+    fn no_veto_on_stack_if_deleting(&self, stack: Option<&StackId>) -> Judged {
         match stack {
             Some(id) if self.inventory.root_of(id)?.is_some_and(deletion_has_begun) => self.no_veto_on_stack(id),
             Some(_) | None => Ok(()),
@@ -93,7 +93,7 @@ impl Gate<'_> {
     }
 
     /// Checks a cluster's name against the pattern, its keep tag now and on every record, and the stacks that made it.
-    pub(super) fn no_veto_on_cluster(&self, name: &str, vpc: Option<&str>) -> Judged {
+    pub(super) fn no_veto_on_cluster(&self, name: &ClusterName, vpc: Option<&VpcId>) -> Judged {
         self.answers.once("cluster", &format!("{vpc:?} {name}"), || {
             let veto = |veto| Objection::Veto(VetoSource::Cluster(name.into()), veto);
             let pattern = self.input.settings.cluster_name_pattern.clone();
@@ -112,7 +112,7 @@ impl Gate<'_> {
     /// eksctl turns on termination protection for every stack, and deletes a cluster's nodegroups while the cluster's
     /// own stack is untouched. So while the cluster lives and nobody is deleting its stack, only that stack's keep tag
     /// counts.
-    fn no_veto_on_clusters_stack(&self, stack: &str, living: Option<&Cluster>) -> Judged {
+    fn no_veto_on_clusters_stack(&self, stack: &StackId, living: Option<&Cluster>) -> Judged {
         let stands =
             self.inventory.root_of(stack)?.is_some_and(|it| !deletion_has_begun(it) && it.status != DELETE_COMPLETE);
         match living.filter(|it| stands && !it.is_ending()) {
@@ -122,16 +122,16 @@ impl Gate<'_> {
     }
 
     /// Checks every cluster that these tags name.
-    pub(super) fn no_veto_on_tagged_clusters(&self, tags: &Tags, vpc: &str) -> Judged {
+    pub(super) fn no_veto_on_tagged_clusters(&self, tags: &Tags, vpc: &VpcId) -> Judged {
         all(OwningCluster::of(tags).names().into_iter().map(|name| self.no_veto_on_cluster(name, Some(vpc))))
     }
 
     /// Checks the stacks of earlier clusters of the same name, where the thing's age shows that there was one that is
     /// not on record. A thing with no creation time is assumed to be as old as the oldest thing with its cluster's
     /// tags.
-    pub(super) fn no_veto_on_earlier_clusters(&self, tags: &Tags, vpc: &str, made_at: Option<Time>) -> Judged {
+    pub(super) fn no_veto_on_earlier_clusters(&self, tags: &Tags, vpc: &VpcId, made_at: Option<Time>) -> Judged {
         let clusters = self.ownership.clusters;
-        let as_of = |name: &str, made_at: Option<Time>| {
+        let as_of = |name: &ClusterName, made_at: Option<Time>| {
             let Some(made_at) = made_at else { return Ok(()) };
             all(clusters
                 .stacks_of_earlier_cluster(name, vpc, made_at)?
@@ -164,7 +164,7 @@ impl Gate<'_> {
     }
 
     /// Checks all that a node's ENIs belong to: the node's cluster, its nodegroup, and the stack that launched it.
-    pub(super) fn no_veto_on_node(&self, node: &Instance, vpc: &str) -> Judged {
+    pub(super) fn no_veto_on_node(&self, node: &Instance, vpc: &VpcId) -> Judged {
         let nodegroup = recognise::nodegroup_of(node).map_or(Ok(()), |id| self.no_veto_on_nodegroup(&id));
         all([
             self.no_veto_on_tagged_clusters(&node.tags, vpc),
@@ -175,7 +175,7 @@ impl Gate<'_> {
 
     /// Checks a security group on behalf of a thing that holds it. The thing is covered by a veto on the group's
     /// cluster or nodegroup, and by one on the group's stack if that is being deleted.
-    pub(super) fn no_veto_on_held_group(&self, vpc: &str, id: &str) -> Judged {
+    pub(super) fn no_veto_on_held_group(&self, vpc: &VpcId, id: &str) -> Judged {
         self.answers.once("group", id, || {
             let group = self.inventory.group(vpc, id)?.ok_or_else(|| WaitReason::Unlisted(id.into()))?;
             let nodegroup = self.ownership.nodegroup_of(group).map_err(Objection::from);
@@ -190,11 +190,11 @@ impl Gate<'_> {
 
     /// A group in the stack of a cluster or a nodegroup counts as belonging to that cluster or nodegroup, whatever its
     /// tags say.
-    fn no_veto_on_compute_of_stack(&self, stack: &str, vpc: &str) -> Judged {
+    fn no_veto_on_compute_of_stack(&self, stack: &StackId, vpc: &VpcId) -> Judged {
         let resources = resources_of_any(self.inventory, stack)?;
         let mut clusters = resources.iter().filter(|it| it.is_cluster() && !it.id.is_empty()).peekable();
         if clusters.peek().is_some() {
-            return all(clusters.map(|it| self.no_veto_on_cluster(&it.id, Some(vpc))));
+            return all(clusters.map(|it| self.no_veto_on_cluster(ClusterName::new(&it.id), Some(vpc))));
         }
         let has_nodes = resources.iter().any(|it| it.kind == NODEGROUP || it.kind == SCALING_GROUP);
         if has_nodes { self.no_veto_on_stack(stack) } else { Ok(()) }
@@ -206,7 +206,7 @@ impl Gate<'_> {
     }
 
     /// An ENI with a public address holds the attachment of the VPC's internet gateway.
-    pub(super) fn no_veto_on_held_gateway(&self, vpc: &str) -> Judged {
+    pub(super) fn no_veto_on_held_gateway(&self, vpc: &VpcId) -> Judged {
         self.no_veto_on_stack_if_deleting(self.ownership.stack_of(ATTACHMENT, &format!("IGW|{vpc}"))?)
     }
 
@@ -231,7 +231,7 @@ impl Gate<'_> {
     fn in_no_stack_elsewhere(&self, name: &str) -> Judged {
         let regions = self.ownership.covered_regions()?.into_iter().filter(|it| **it != self.inventory.region);
         all(regions.map(|region| match self.inventory.subjects.stack_listing.get(&(region.clone(), name.into()))? {
-            Some(stack) => Err(KeepReason::StackOwned(stack.clone()).into()),
+            Some(stack) => Err(KeepReason::StackOwned(stack.clone().into()).into()),
             None => Ok(()),
         }))
     }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::Rules;
 use crate::inventory::{Known, all_known};
-use crate::model::{Balancer, LbTarget, SecurityGroup, Tags, TargetGroup, is_id};
+use crate::model::{Balancer, LbTarget, SecurityGroup, Tags, TargetGroup, VpcId, is_id};
 use crate::plan::candidate::{Candidate, Change};
 use crate::plan::objection::{Judged, Objection, all, stop_if};
 use crate::plan::reasons::{KeepReason, WaitReason};
@@ -114,7 +114,7 @@ impl<'a> Rules<'a> {
     }
 
     /// The target groups through which network load balancers forward to this application load balancer.
-    pub fn fronts_of(&self, id: &str, vpc: &str) -> Known<Vec<&'a TargetGroup>> {
+    pub fn fronts_of(&self, id: &str, vpc: &VpcId) -> Known<Vec<&'a TargetGroup>> {
         if !id.contains(":loadbalancer/app/") {
             return Ok(Vec::new());
         }
@@ -150,7 +150,7 @@ impl<'a> Rules<'a> {
 
     /// Passes if no target of this classic load balancer or target group is healthy, and none is alive outside the dead
     /// cluster.
-    fn serves_nothing(&self, id: &str, vpc: &str, owner: &OwningCluster) -> Judged<()> {
+    fn serves_nothing(&self, id: &str, vpc: &VpcId, owner: &OwningCluster) -> Judged<()> {
         all(self.inventory.balancing.targets.get(id)?.iter().map(|lb_target| match lb_target.id.parse::<IpAddr>() {
             Ok(address) => self.address_is_idle(lb_target, address, vpc, owner),
             Err(_) if is_id("i", &lb_target.id) => self.node_is_idle(lb_target, &lb_target.id, owner),
@@ -180,7 +180,7 @@ impl<'a> Rules<'a> {
         Ok(())
     }
 
-    fn address_is_idle(&self, lb_target: &LbTarget, address: IpAddr, vpc: &str, owner: &OwningCluster) -> Judged<()> {
+    fn address_is_idle(&self, lb_target: &LbTarget, address: IpAddr, vpc: &VpcId, owner: &OwningCluster) -> Judged<()> {
         let idle = match self.inventory.interface_at(vpc, address)? {
             Some(interface) => match (interface.instance(), recognise::of_interface(interface)) {
                 (Some(node), InterfaceMaker::PodNetwork(_) | InterfaceMaker::Unknown)

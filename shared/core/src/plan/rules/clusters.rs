@@ -6,7 +6,7 @@ use super::{Moment, Rules};
 use crate::Time;
 use crate::cluster::{Evidence, Life};
 use crate::inventory::Known;
-use crate::model::{Cluster, DELETE_IN_PROGRESS, Instance, is_cluster_name};
+use crate::model::{Cluster, ClusterName, DELETE_IN_PROGRESS, Instance, VpcId, is_cluster_name};
 use crate::plan::objection::{Judged, Objection, all};
 use crate::plan::reasons::{KeepReason, Proof, WaitReason};
 use crate::plan::users::{Resource, User};
@@ -19,10 +19,10 @@ const CONTROLLERS_END_WITHIN: TimeDelta = TimeDelta::hours(1);
 impl<'a> Rules<'a> {
     /// Proves that the cluster which owns a thing is dead. A thing that belongs to several clusters, or to none, has no
     /// such proof.
-    pub(super) fn owner_is_dead(&self, vpc: &str, owner: &OwningCluster) -> Judged<Proof> {
+    pub(super) fn owner_is_dead(&self, vpc: &VpcId, owner: &OwningCluster) -> Judged<Proof> {
         match owner {
             OwningCluster::Cluster(name) => {
-                Ok(Proof::ClusterDead { name: name.clone(), evidence: self.cluster_is_dead(vpc, name)? })
+                Ok(Proof::ClusterDead { name: name.clone(), evidence: self.cluster_is_dead(name, vpc)? })
             }
             OwningCluster::Shared(names) => Err(KeepReason::Shared(names.clone()).into()),
             OwningCluster::Untagged => Err(KeepReason::NoCluster.into()),
@@ -32,7 +32,7 @@ impl<'a> Rules<'a> {
     /// Passes unless the thing was created after its cluster's end. A new cluster's controllers can be configured with
     /// a dead cluster's name, and what they create then has the dead cluster's tags. So such a thing is kept if
     /// anything runs in the VPC that could have created it.
-    pub(super) fn made_in_its_lifetime(&self, vpc: &str, owner: &OwningCluster, created_at: Option<Time>) -> Judged {
+    pub(super) fn made_in_its_lifetime(&self, vpc: &VpcId, owner: &OwningCluster, created_at: Option<Time>) -> Judged {
         let (Some(name), Some(created_at)) = (owner.cluster(), created_at) else { return Ok(()) };
         let clusters = self.ownership.clusters;
         // The cluster still lives, and only a retry would end it. Nothing can have been created after its end.
@@ -50,26 +50,26 @@ impl<'a> Rules<'a> {
         }
     }
 
-    pub fn cluster_is_dead(&self, vpc: &str, name: &str) -> Judged<Evidence> {
+    pub fn cluster_is_dead(&self, name: &ClusterName, vpc: &VpcId) -> Judged<Evidence> {
         let key = (vpc.to_owned(), name.to_owned());
         let known = self.deaths.borrow().get(&key).cloned();
         known.unwrap_or_else(|| {
-            let answer = self.prove_dead(vpc, name, || self.network_is_doomed(vpc));
+            let answer = self.prove_dead(name, vpc, || self.network_is_doomed(vpc));
             self.deaths.borrow_mut().insert(key, answer.clone());
             answer
         })
     }
 
     /// Finds out whether a cluster is dead. If it is, the plan's conclusion puts that in the job's memory and on record.
-    pub fn record_if_dead(&self, vpc: &str, name: &str) {
-        let _ = self.cluster_is_dead(vpc, name);
+    pub fn record_if_dead(&self, name: &ClusterName, vpc: &VpcId) {
+        let _ = self.cluster_is_dead(name, vpc);
     }
 
     /// `network_is_doomed` is called only if the proof would have to be that the VPC is empty.
     pub(super) fn prove_dead(
         &self,
-        vpc: &str,
-        name: &str,
+        name: &ClusterName,
+        vpc: &VpcId,
         network_is_doomed: impl FnOnce() -> Judged<bool>,
     ) -> Judged<Evidence> {
         match self.ownership.clusters.life(name, Some(vpc))? {
@@ -108,7 +108,7 @@ impl<'a> Rules<'a> {
 
     /// Passes if nothing in the VPC could be running a Kubernetes cluster. A live instance or EKS cluster gives
     /// [`KeepReason::VpcInUse`]. If all of them are ending, the answer is to wait.
-    pub(super) fn no_compute_in(&self, vpc: &str) -> Judged {
+    pub(super) fn no_compute_in(&self, vpc: &VpcId) -> Judged {
         let in_use = |id: &str| Err(KeepReason::VpcInUse(id.into()).into());
         let vpc = self.inventory.owners.vpcs.find(vpc)?.ok_or_else(|| WaitReason::Unlisted(vpc.into()))?;
         let users = self.ownership.users_of(Resource::Vpc(&vpc.id))?;

@@ -23,9 +23,9 @@ pub(in crate::plan) enum Teardown<'a> {
     /// The cluster is still being deleted.
     Ending(&'a Cluster),
     /// The cluster has gone, and AWS has not refused often enough since then.
-    AwaitsRefusals { cluster: &'a str, gone_at: Option<Time> },
+    AwaitsRefusals { cluster: &'a ClusterName, gone_at: Option<Time> },
     /// The refusals show that this cluster's teardown is deleting the resource.
-    Dooms { cluster: &'a str },
+    Dooms { cluster: &'a ClusterName },
 }
 
 impl<'a> Rules<'a> {
@@ -147,10 +147,10 @@ impl<'a> Rules<'a> {
         }
         // This call is deciding whether the VPC is doomed, so a doomed VPC cannot serve as the proof that the cluster
         // is dead.
-        is_proved(self.prove_dead(part.vpc, name, || Ok(false)))
+        is_proved(self.prove_dead(name, part.vpc, || Ok(false)))
     }
 
-    fn was_seen_alive_in(&self, name: &str, vpc: &str) -> bool {
+    fn was_seen_alive_in(&self, name: &ClusterName, vpc: &VpcId) -> bool {
         let mut seen = self.input.memory.clusters.iter();
         seen.any(|record| record.name == name && record.vpc == vpc && record.created_at.is_some())
     }
@@ -164,30 +164,30 @@ impl<'a> Rules<'a> {
             && self.in_this_account(group.account.as_ref()).is_ok()
     }
 
-    fn is_any_dead<'n>(&self, clusters: impl IntoIterator<Item = &'n str>, vpc: &str) -> Judged<bool> {
-        let answers = clusters.into_iter().map(|name| is_proved(self.cluster_is_dead(vpc, name))).collect_vec();
+    fn is_any_dead<'n>(&self, clusters: impl IntoIterator<Item = &'n ClusterName>, vpc: &VpcId) -> Judged<bool> {
+        let answers = clusters.into_iter().map(|name| is_proved(self.cluster_is_dead(name, vpc))).collect_vec();
         if answers.contains(&Ok(true)) { Ok(true) } else { answers.into_iter().try_fold(false, |_, answer| answer) }
     }
 
     /// Whether any cluster that is on record in this VPC, or that left a group there, is dead.
-    fn has_dead_cluster(&self, vpc: &str) -> Judged<bool> {
-        self.is_any_dead(self.ownership.clusters.names_in(vpc)?.iter().map(String::as_str), vpc)
+    fn has_dead_cluster(&self, vpc: &VpcId) -> Judged<bool> {
+        self.is_any_dead(self.ownership.clusters.names_in(vpc)?.iter().map(ClusterNameBuf::as_id), vpc)
     }
 
     /// Whether the operator says that the VPC is being deleted. Its subnets, gateways, route tables and the groups that
     /// people made are then being deleted too.
-    pub fn operator_deletes_vpc(&self, vpc: &str) -> Judged<bool> {
+    pub fn operator_deletes_vpc(&self, vpc: &VpcId) -> Judged<bool> {
         if !(self.has_being_deleted_flag(vpc) || self.is_in_output(vpc) || self.input.settings.stated.with_vpc) {
             return Ok(false);
         }
         Ok(self.doom_of_vpc(vpc)?.is_some_and(|doom| doom.by == Deleter::Operator))
     }
 
-    pub fn doom_of_vpc(&self, vpc: &str) -> Judged<Option<Doom<'a>>> {
+    pub fn doom_of_vpc(&self, vpc: &VpcId) -> Judged<Option<Doom<'a>>> {
         NetworkPart::find(self.inventory, vpc)?.map_or(Ok(None), |part| self.doom_of(part))
     }
 
-    fn doom_of_attachment(&self, vpc: &str) -> Judged<Option<Doom<'a>>> {
+    fn doom_of_attachment(&self, vpc: &VpcId) -> Judged<Option<Doom<'a>>> {
         if let Some(tree) = self.deletion.tree() {
             let attachments = tree.remaining(ATTACHMENT).filter(|it| it.is_understood());
             let mut placed = attachments.filter_map(|it| Some((it, tree.attached_vpc(&it.id)?)));
@@ -215,7 +215,7 @@ impl<'a> Rules<'a> {
 
     /// Whether the VPC, its gateway's attachment or one of its subnets is doomed by stronger evidence than refused
     /// calls.
-    pub fn network_is_doomed(&self, vpc: &str) -> Judged<bool> {
+    pub fn network_is_doomed(&self, vpc: &VpcId) -> Judged<bool> {
         let subnets = self.claimed_parts()?.into_iter().filter(|it| matches!(it.kind, PartKind::Subnet(_)));
         let of_subnets = subnets.filter(|subnet| subnet.vpc == vpc).map(|subnet| self.doom_of(subnet));
         let dooms = of_subnets.chain([self.doom_of_vpc(vpc), self.doom_of_attachment(vpc)]).collect_vec();
@@ -227,7 +227,7 @@ impl<'a> Rules<'a> {
     /// VPC. A resource that is doomed only by refused calls is left out, because that is too little evidence for a
     /// change to an ENI.
     pub fn doomed_held_by(&self, interface: &'a Interface) -> Judged<Vec<(String, Doom<'a>)>> {
-        let vpc = interface.vpc.as_str();
+        let vpc = &*interface.vpc;
         let groups = all_known(interface.groups.iter().map(|id| self.inventory.group(vpc, id)));
         let subnet = self.inventory.subjects.subnets.find(&interface.subnet);
         let parts = groups?.into_iter().flatten().map(NetworkPart::group).chain(subnet?.map(NetworkPart::subnet));
@@ -239,7 +239,7 @@ impl<'a> Rules<'a> {
             held.extend(self.doom_of_attachment(vpc)?.map(|doom| (format!("IGW|{vpc}"), doom)));
         }
         if self.operator_deletes_vpc(vpc)? {
-            held.push((vpc.to_owned(), Doom { by: Deleter::Operator, affects: Resource::Vpc(vpc) }));
+            held.push((vpc.into(), Doom { by: Deleter::Operator, affects: Resource::Vpc(vpc) }));
         }
         held.retain(|(_, doom)| doom.by != Deleter::RefusedCalls);
         Ok(held)
@@ -275,7 +275,7 @@ impl<'a> Rules<'a> {
                 self.input.target.clone()
             }
             PartKind::Subnet(_) => Target::Subnet { id },
-            PartKind::Vpc => Target::Vpc { id },
+            PartKind::Vpc => Target::Vpc { id: id.into() },
             PartKind::Group(_) | PartKind::Gateway => return Ok(Vec::new()),
         };
         // Until the refusals have been read, the answer is that there are none. That lets the resource's blockers be
@@ -288,11 +288,11 @@ impl<'a> Rules<'a> {
             return Ok(Vec::new());
         }
         let (clusters, now) = (self.ownership.clusters, self.inventory.read_at);
-        let takes_it = |name: &str| !matches!(part.kind, PartKind::Group(_)) || is_owned_by(part.tags, name);
+        let takes_it = |name: &ClusterName| !matches!(part.kind, PartKind::Group(_)) || is_owned_by(part.tags, name);
         let recorded = self.inventory.records.clusters_in.get(part.vpc)?.clusters.iter();
         let mut teardowns = Vec::new();
         for record in recorded.filter(|it| takes_it(&it.name) && Intent::may_be_teardown(refusals, it, now)) {
-            let cluster = record.name.as_str();
+            let cluster = &*record.name;
             teardowns.push(match clusters.life(cluster, Some(part.vpc))? {
                 Life::Alive(_) | Life::Unproven => continue,
                 Life::Ending(ending) => Teardown::Ending(ending),

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::Rules;
 use crate::inventory::all_known;
 use crate::model::resource_type::VPC;
-use crate::model::{Endpoint, SecurityGroup, Subnet};
+use crate::model::{Endpoint, SecurityGroup, Subnet, VpcId};
 use crate::plan::candidate::{Candidate, Change, Deleter, Doom, Purpose};
 use crate::plan::deletion::NetworkPart;
 use crate::plan::objection::{Judged, stop_if};
@@ -35,7 +35,12 @@ impl<'a> Rules<'a> {
 
     /// The deletion's own cluster and nodes are not bystanders. Even so, GuardDuty's things stay for as long as any of
     /// them runs, because their deletion may yet fail and they would then go unmonitored.
-    fn guardduty_candidate(&self, change: Change<'a>, vpc: &'a str, deleter: Option<Deleter>) -> Judged<Candidate<'a>> {
+    fn guardduty_candidate(
+        &self,
+        change: Change<'a>,
+        vpc: &'a VpcId,
+        deleter: Option<Deleter>,
+    ) -> Judged<Candidate<'a>> {
         let doom = Doom { by: deleter.ok_or(KeepReason::VpcNotDoomed)?, affects: Resource::Vpc(vpc) };
         self.no_compute_in(vpc)?;
         Ok(Candidate::new(change, Proof::VpcEmpty, Purpose::Finishes(doom)))
@@ -43,7 +48,7 @@ impl<'a> Rules<'a> {
 
     /// Who is deleting the whole VPC. In a stack's job, a doomed subnet is enough if the same stack deletes the VPC.
     /// Otherwise the VPC itself must be doomed, or the operator must be deleting all its subnets.
-    pub fn deleter_of_whole_vpc(&self, vpc: &str) -> Judged<Option<Deleter>> {
+    pub fn deleter_of_whole_vpc(&self, vpc: &VpcId) -> Judged<Option<Deleter>> {
         if self.deletion.tree().is_some() {
             let goes = self.network_is_doomed(vpc)? && self.deletion.deletes(self.inventory, Some(VPC), vpc)?;
             return Ok(goes.then_some(Deleter::Service));

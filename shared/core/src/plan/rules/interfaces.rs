@@ -7,7 +7,7 @@ use chrono::TimeDelta;
 
 use super::Rules;
 use crate::inventory::Known;
-use crate::model::{Instance, Interface, resource_type};
+use crate::model::{ClusterName, Instance, Interface, VpcId, resource_type};
 use crate::plan::candidate::{Candidate, Change, Doom, Purpose};
 use crate::plan::objection::{Judged, Objection, all, stop_if};
 use crate::plan::reasons::{KeepReason, Proof, WaitReason};
@@ -95,7 +95,7 @@ impl<'a> Rules<'a> {
     }
 
     /// The ids of all the instances that an ENI in use in this VPC is attached to or names.
-    fn nodes_in_use(&self, vpc: &str) -> Known<Rc<BTreeSet<&'a str>>> {
+    fn nodes_in_use(&self, vpc: &VpcId) -> Known<Rc<BTreeSet<&'a str>>> {
         let interfaces = self.inventory.candidates.interfaces_in.get(vpc)?;
         let list = || {
             let in_use = interfaces.iter().filter(|it| !it.is_detached());
@@ -142,7 +142,11 @@ impl<'a> Rules<'a> {
 
     /// Proposes deleting an ENI of a dead cluster's control plane, which EKS has detached and no service manages any
     /// more.
-    pub fn leaked_control_plane_interface(&self, interface: &'a Interface, cluster: &str) -> Judged<Candidate<'a>> {
+    pub fn leaked_control_plane_interface(
+        &self,
+        interface: &'a Interface,
+        cluster: &ClusterName,
+    ) -> Judged<Candidate<'a>> {
         let is_let_go = interface.is_detached() && !interface.requester_managed && interface.operator.is_none();
         stop_if(!is_let_go, KeepReason::NeverRemoved)?;
         self.has_no_other_owner(&interface.id, &interface.tags, interface.account.as_ref())?;

@@ -26,7 +26,7 @@ use super::ownership::Ownership;
 use super::reasons::{KeepReason, WaitReason};
 use crate::cluster::Evidence;
 use crate::inventory::{Inventory, Known};
-use crate::model::{DELETE_IN_PROGRESS, Tags, name_of};
+use crate::model::{ClusterNameBuf, DELETE_IN_PROGRESS, StackId, Tags, VpcIdBuf, name_of};
 use crate::target::Target;
 
 /// All that a rule may consult.
@@ -37,12 +37,12 @@ pub(super) struct Rules<'a> {
     pub ownership: Ownership<'a>,
     moment: Moment,
     /// What has been found out so far about each cluster's death, by VPC and name.
-    pub deaths: RefCell<BTreeMap<(String, String), Judged<Evidence>>>,
+    pub deaths: RefCell<BTreeMap<(VpcIdBuf, ClusterNameBuf), Judged<Evidence>>>,
     /// Whether each load balancer serves nothing, by id. It is remembered because all the load balancers that share a
     /// group ask this about each other.
     idleness: RefCell<BTreeMap<String, Judged>>,
     /// By VPC, the nodes that an ENI in use names. It is remembered because each of thousands of leaked ENIs may ask.
-    nodes_in_use: RefCell<BTreeMap<String, Rc<BTreeSet<&'a str>>>>,
+    nodes_in_use: RefCell<BTreeMap<VpcIdBuf, Rc<BTreeSet<&'a str>>>>,
 }
 
 /// The moment that the rules answer for.
@@ -93,7 +93,7 @@ impl<'a> Rules<'a> {
         }
     }
 
-    fn left_to_stack(&self, stack: &str) -> Objection {
+    fn left_to_stack(&self, stack: &StackId) -> Objection {
         match self.is_another_deletion(stack) {
             Ok(true) => WaitReason::OtherDeletion(format!("stack {}", name_of(stack))).into(),
             Ok(false) | Err(_) => KeepReason::StackOwned(name_of(stack).into()).into(),
@@ -101,7 +101,7 @@ impl<'a> Rules<'a> {
     }
 
     /// Whether a stack other than the job's own is being deleted right now, or has an open job that may retry it.
-    pub fn is_another_deletion(&self, stack: &str) -> Known<bool> {
+    pub fn is_another_deletion(&self, stack: &StackId) -> Known<bool> {
         let Some(root) = self.inventory.root_of(stack)?.filter(|it| it.is_being_deleted()) else { return Ok(false) };
         let target = Target::Stack { id: root.id.clone() };
         Ok(target != *self.input.target && (root.status == DELETE_IN_PROGRESS || self.inventory.job_of(&target)?.open))

@@ -2,7 +2,7 @@
 
 use super::Rules;
 use crate::model::resource_type::{NODEGROUP, PROFILE, ROLE};
-use crate::model::{Cluster, NodegroupId, Profile, Role};
+use crate::model::{Cluster, ClusterName, NodegroupId, Profile, Role};
 use crate::plan::candidate::{Candidate, Change, Purpose};
 use crate::plan::objection::{Judged, Objection, all, stop_if};
 use crate::plan::reasons::{KeepReason, Proof, WaitReason};
@@ -80,7 +80,8 @@ impl<'a> Rules<'a> {
         }))
     }
 
-    fn is_for_cluster(&self, role: &Role, cluster: &str) -> bool {
-        role.name.contains(cluster) || self.deletion.tree().is_some_and(|tree| tree.clusters().contains(&cluster))
+    fn is_for_cluster(&self, role: &Role, cluster: &ClusterName) -> bool {
+        role.name.contains(cluster.as_str())
+            || self.deletion.tree().is_some_and(|tree| tree.clusters().contains(&cluster))
     }
 }

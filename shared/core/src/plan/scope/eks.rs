@@ -29,7 +29,7 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
-    pub(super) fn add_named_cluster(&mut self, name: &'a str) -> Known<()> {
+    pub(super) fn add_named_cluster(&mut self, name: &'a ClusterName) -> Known<()> {
         self.add_leftovers()?;
         match self.inventory.cluster(name)? {
             Some(cluster) if self.starts.is_empty() && !cluster.is_ending() => self.add_live_cluster(cluster),
@@ -47,7 +47,7 @@ impl<'a> Scope<'a> {
     /// AWS would refuse to delete it. If they gave no error text, only a stack or nodegroup that has failed or hangs
     /// shows that a destroy was tried.
     fn add_live_cluster(&mut self, cluster: &'a Cluster) -> Known<()> {
-        let (name, now) = (cluster.name.as_str(), self.inventory.read_at);
+        let (name, now) = (&*cluster.name, self.inventory.read_at);
         if let Some(naming) = self.input.intent.naming() {
             let all = Hindrance::of_cluster(self.inventory, name)?;
             let mut causes = Hindrance::causes_among(&all, &self.input.settings.stated.signs, now);
@@ -66,7 +66,7 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
-    fn add_hindrances(&mut self, cluster: &str, hindrances: impl IntoIterator<Item = Hindrance<'a>>) {
+    fn add_hindrances(&mut self, cluster: &ClusterName, hindrances: impl IntoIterator<Item = Hindrance<'a>>) {
         for hindrance in hindrances {
             let objection = match hindrance {
                 // The deployed janitor waits for a nodegroup that another of its jobs is helping.
@@ -104,7 +104,7 @@ impl<'a> Scope<'a> {
     /// job names only a nodegroup that has failed or hangs, and what the refusal's message blames.
     pub(super) fn add_refused_cluster(
         &mut self,
-        name: &'a str,
+        name: &'a ClusterName,
         blames_capabilities: bool,
         blames_profiles: bool,
     ) -> Known<()> {

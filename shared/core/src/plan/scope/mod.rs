@@ -30,19 +30,19 @@ pub(super) struct ChainStart<'a> {
 pub(super) enum StartKind<'a> {
     Group(&'a SecurityGroup),
     Subnet(&'a Subnet),
-    Vpc(&'a str),
+    Vpc(&'a VpcId),
     /// A VPC that the deletion will reach after its subnets. It is not doomed yet.
-    NextVpc(&'a str),
+    NextVpc(&'a VpcId),
     /// The attachment of an internet gateway to this VPC.
-    Attachment(&'a str),
+    Attachment(&'a VpcId),
     Gateway(&'a Gateway),
     /// One of a VPC's address ranges, by the id of its association.
     Range(&'a str),
-    Cluster(&'a str),
+    Cluster(&'a ClusterName),
     Role(&'a StackResource),
     Leftovers {
-        cluster: &'a str,
-        vpc: &'a str,
+        cluster: &'a ClusterName,
+        vpc: &'a VpcId,
         ending: bool,
     },
     /// No blockers are looked for, because the resource is itself the finding, with this objection.
@@ -51,7 +51,7 @@ pub(super) enum StartKind<'a> {
 
 impl<'a> StartKind<'a> {
     /// The VPC that the resource is, or is in.
-    pub fn vpc(&self) -> Option<&'a str> {
+    pub fn vpc(&self) -> Option<&'a VpcId> {
         match *self {
             Self::Group(SecurityGroup { vpc, .. }) | Self::Subnet(Subnet { vpc, .. }) => Some(vpc),
             Self::Vpc(vpc) | Self::NextVpc(vpc) | Self::Attachment(vpc) | Self::Leftovers { vpc, .. } => Some(vpc),
@@ -170,7 +170,7 @@ impl<'a> Scope<'a> {
         self.tree().is_some_and(|tree| tree.will_delete_named(kind, name))
     }
 
-    pub fn stack_will_delete_cluster(&self, name: &str) -> bool {
+    pub fn stack_will_delete_cluster(&self, name: &ClusterName) -> bool {
         self.tree().is_some_and(|tree| tree.will_delete_cluster(name))
     }
 }
@@ -188,7 +188,7 @@ fn start_kind_of(part: NetworkPart<'_>) -> StartKind<'_> {
             let thing = || Thing::component(part.id, ComponentKind::InternetGateway);
             unless_kept(part.tags, thing, StartKind::Attachment(part.vpc))
         }
-        PartKind::Vpc => StartKind::Vpc(part.id),
+        PartKind::Vpc => StartKind::Vpc(part.vpc),
     }
 }
 

@@ -1,6 +1,7 @@
 //! The scope of EC2 resources with no stack: those that somebody names, and those that go with them or with a cluster.
 
 use super::{Scope, StartKind};
+use crate::model::{ClusterName, VpcId};
 use crate::plan::candidate::Deleter;
 use crate::plan::deletion::{Deletion, NetworkPart, PartKind};
 use crate::plan::input::Phase;
@@ -32,11 +33,11 @@ impl<'a> Scope<'a> {
 
     /// Adds what dead clusters have left in the VPC. A destroy that got past the named resources would fail on those
     /// next.
-    fn add_dead_clusters(&mut self, vpc: &'a str) {
+    fn add_dead_clusters(&mut self, vpc: &'a VpcId) {
         let rules = &self.gate.rules;
         if !self.input.settings.stated.by_tool.is_empty() {
             for name in rules.ownership.clusters.names_in(vpc).iter().flatten() {
-                rules.record_if_dead(vpc, name);
+                rules.record_if_dead(name, vpc);
             }
         }
         for cluster in &self.input.memory.dead_clusters {
@@ -54,7 +55,7 @@ impl<'a> Scope<'a> {
                 Teardown::Ending(cluster) => self.watch_cluster(cluster),
                 Teardown::AwaitsRefusals { cluster, gone_at } => {
                     // Refusals count from the time at which the death is recorded.
-                    rules.record_if_dead(part.vpc, cluster);
+                    rules.record_if_dead(cluster, part.vpc);
                     self.watch.wake_on_refusal_after = Some(gone_at.unwrap_or(self.inventory.read_at));
                 }
                 Teardown::Dooms { .. } => {}
@@ -64,7 +65,7 @@ impl<'a> Scope<'a> {
 
     /// The operator's word dooms a network only once no cluster lives in it. So the job waits if all the clusters there
     /// are being deleted.
-    fn await_ending_clusters(&mut self, vpc: &str) {
+    fn await_ending_clusters(&mut self, vpc: &VpcId) {
         let living = self.gate.rules.ownership.clusters.living_in(vpc).unwrap_or_default();
         if !living.is_empty() && living.iter().all(|it| it.is_ending()) {
             self.phase = Phase::Running;
@@ -76,10 +77,10 @@ impl<'a> Scope<'a> {
 
     /// Adds the groups and the VPC that the operator says are deleted with the job's cluster, once the cluster is dead
     /// in this VPC.
-    pub(super) fn add_what_goes_with_cluster(&mut self, cluster: &str, vpc: &'a str) {
+    pub(super) fn add_what_goes_with_cluster(&mut self, cluster: &ClusterName, vpc: &'a VpcId) {
         let (stated, rules) = (&self.input.settings.stated, &self.gate.rules);
         let says_more = (stated.with_vpc || stated.with_groups) && self.input.intent.counts_flags();
-        if !says_more || rules.cluster_is_dead(vpc, cluster).is_err() {
+        if !says_more || rules.cluster_is_dead(cluster, vpc).is_err() {
             return;
         }
         self.add_or_name_failure(vpc, |scope| {
@@ -101,7 +102,7 @@ impl<'a> Scope<'a> {
         });
     }
 
-    fn add_or_name_failure(&mut self, vpc: &str, add: impl FnOnce(&mut Self) -> Judged) {
+    fn add_or_name_failure(&mut self, vpc: &VpcId, add: impl FnOnce(&mut Self) -> Judged) {
         if let Err(objection) = add(self) {
             self.add_start("VPC", vpc, vpc, StartKind::Decided(Box::new(Thing::vpc(vpc)), objection));
         }
@@ -110,7 +111,7 @@ impl<'a> Scope<'a> {
 
     /// Adds the parts of the VPC that the destroy would fail on next. Without them, the job could wrongly report that
     /// the way is clear.
-    fn add_rest_of_vpc(&mut self, vpc: &'a str) -> Judged {
+    fn add_rest_of_vpc(&mut self, vpc: &'a VpcId) -> Judged {
         let rules = &self.gate.rules;
         if rules.operator_deletes_vpc(vpc)? {
             let groups = self.inventory.candidates.groups_in.get(vpc)?;

@@ -16,7 +16,7 @@ use crate::tree::Tree;
 use crate::watch::Probe;
 
 impl<'a> Scope<'a> {
-    pub(super) fn add_stack(&mut self, id: &str) -> Known<()> {
+    pub(super) fn add_stack(&mut self, id: &StackId) -> Known<()> {
         let inventory = self.inventory;
         let Some(tree) = self.tree() else {
             self.phase = match inventory.subjects.stack.get(id)?.as_ref().filter(|it| it.status != DELETE_COMPLETE) {
@@ -54,8 +54,8 @@ impl<'a> Scope<'a> {
         }
         self.put_narrowest_first();
         for vpc in tree.remaining(VPC).filter(|it| !it.is_begun()) {
-            if self.gate.rules.network_is_doomed(&vpc.id) == Ok(true) {
-                self.add_for(vpc, StartKind::NextVpc(&vpc.id));
+            if self.gate.rules.network_is_doomed(VpcId::new(&vpc.id)) == Ok(true) {
+                self.add_for(vpc, StartKind::NextVpc(VpcId::new(&vpc.id)));
             }
         }
         Ok(())
@@ -84,7 +84,7 @@ impl<'a> Scope<'a> {
         // Without CloudTrail no job is opened for the cluster. This job then watches the cluster itself, so that a keep
         // tag is seen before it disappears with the cluster.
         for resource in tree.resources().filter(|it| it.is_cluster() && it.remains()) {
-            if let Ok(Some(cluster)) = inventory.cluster(&resource.id)
+            if let Ok(Some(cluster)) = inventory.cluster(ClusterName::new(&resource.id))
                 && !cluster.vpc.iter().any(|vpc| {
                     inventory.records.clusters_in.get(vpc).is_ok_and(|it| it.open_job_of(&cluster.name).is_some())
                 })
@@ -104,7 +104,7 @@ impl<'a> Scope<'a> {
         let kind = match resource.kind.as_str() {
             GROUP if is_id("sg", id) => subjects.groups.find(id)?.map(NetworkPart::group).map(start_kind_of),
             SUBNET if is_id("subnet", id) => subjects.subnets.find(id)?.map(NetworkPart::subnet).map(start_kind_of),
-            VPC if is_id("vpc", id) => Some(StartKind::Vpc(id)),
+            VPC if is_id("vpc", id) => Some(StartKind::Vpc(VpcId::new(id))),
             ATTACHMENT => Some(
                 tree.attached_vpc(id)
                     .map_or_else(|| decided(stack, resource, KeepReason::UnknownId), StartKind::Attachment),
@@ -121,7 +121,7 @@ impl<'a> Scope<'a> {
                 Some(association) => StartKind::Range(association),
                 None => decided(stack, resource, KeepReason::UnknownId),
             }),
-            CLUSTER | CDK_CLUSTER if is_cluster_name(id) => Some(StartKind::Cluster(id)),
+            CLUSTER | CDK_CLUSTER if is_cluster_name(id) => Some(StartKind::Cluster(ClusterName::new(id))),
             ROLE if !id.is_empty() => Some(StartKind::Role(resource)),
             // Whatever holds a subnet's address range also holds the subnet, which CloudFormation deletes next.
             STACK | SUBNET_RANGE => None,

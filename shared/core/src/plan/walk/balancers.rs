@@ -1,7 +1,7 @@
 //! Judges load balancers and their target groups as blockers.
 
 use super::{Blocker, Walk};
-use crate::model::{Balancer, TargetGroup};
+use crate::model::{Balancer, TargetGroup, VpcId};
 use crate::plan::objection::{Judged, all, stop_if};
 use crate::plan::reasons::KeepReason;
 use crate::plan::thing::Thing;
@@ -22,7 +22,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Passes if the janitor will remove every load balancer of the VPC that `is_meant` selects.
-    pub(super) fn balancers_go(&self, vpc: &str, is_meant: impl Fn(&Balancer) -> bool) -> Judged {
+    pub(super) fn balancers_go(&self, vpc: &VpcId, is_meant: impl Fn(&Balancer) -> bool) -> Judged {
         all(self.inventory.balancers_in(vpc)?.filter(|it| is_meant(it)).map(|balancer| {
             let stays = self.balancer(balancer).is_none_or(|blocker| blocker.is_kept());
             stop_if(stays, KeepReason::UsedBy(balancer.path().into()))

@@ -34,7 +34,7 @@ impl<'a> Walk<'a> {
         let is_pod_networks = matches!(recognise::of_interface(interface), InterfaceMaker::PodNetwork(_));
         let with_cluster = |thing: Thing| {
             let cluster = self.rules.ownership.cluster_of(interface).unwrap_or(OwningCluster::Untagged);
-            Thing { cluster: cluster.cluster().map(str::to_owned), ..thing }
+            Thing { cluster: cluster.cluster().map(ClusterName::to_owned), ..thing }
         };
         let thing = Thing::owner_of_eni(interface, &owner);
         let thing = if is_pod_networks && thing.id == interface.id && !interface.is_crowd() {
@@ -66,7 +66,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Whether the thing is deleted with a VPC that the operator says is being deleted.
-    pub(super) fn goes_with_vpc(&self, thing: &Thing, vpc: &str) -> bool {
+    pub(super) fn goes_with_vpc(&self, thing: &Thing, vpc: &VpcId) -> bool {
         thing.is_part_of_network() && self.rules.operator_deletes_vpc(vpc) == Ok(true)
     }
 
@@ -167,7 +167,7 @@ impl<'a> Walk<'a> {
         {
             return None;
         }
-        let cluster = OwningCluster::of(&named.tags).cluster().filter(|_| !is_doomed).map(str::to_owned);
+        let cluster = OwningCluster::of(&named.tags).cluster().filter(|_| !is_doomed).map(ClusterName::to_owned);
         let thing = Thing { cluster, ..Thing::rule(rule, group) };
         let mut blocker = self.judge(thing, self.rules.rule_naming_empty_group(rule, group, named));
         // The VPC's bystander may not be listed anywhere under this group. So the rule gets a reason of its own, which

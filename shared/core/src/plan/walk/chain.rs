@@ -83,7 +83,7 @@ impl<'a> Findings<'a> {
         }
     }
 
-    fn remember_target_groups_of(&mut self, balancer: &str, vpc: &str) {
+    fn remember_target_groups_of(&mut self, balancer: &str, vpc: &VpcId) {
         let groups = self.walk.inventory.target_groups_in(vpc).into_iter().flatten();
         let room = MAX_REMEMBERED.saturating_sub(self.memory.target_groups.len());
         let its_own = groups.filter(|group| group.balancers.iter().any(|it| it == balancer)).take(room);
@@ -107,7 +107,7 @@ impl<'a> Findings<'a> {
         }
     }
 
-    fn interfaces_in(&mut self, start: &ChainStart<'_>, vpc: &str, holds: impl Fn(&Interface) -> bool) -> Known<()> {
+    fn interfaces_in(&mut self, start: &ChainStart<'_>, vpc: &VpcId, holds: impl Fn(&Interface) -> bool) -> Known<()> {
         let walk = self.walk;
         let interfaces = walk.inventory.candidates.interfaces_in.get(vpc)?;
         self.add_all(start, interfaces.iter().filter(|it| holds(it)).filter_map(|it| walk.owner_of_eni(it)));
@@ -141,7 +141,7 @@ impl<'a> Findings<'a> {
         Ok(())
     }
 
-    fn contents_of(&mut self, start: &ChainStart<'_>, vpc: &str) -> Known<()> {
+    fn contents_of(&mut self, start: &ChainStart<'_>, vpc: &VpcId) -> Known<()> {
         let (walk, inventory) = (self.walk, self.walk.inventory);
         run_all([
             self.interfaces_in(start, vpc, |_| true),
@@ -160,7 +160,7 @@ impl<'a> Findings<'a> {
     fn groups_in(
         &mut self,
         start: &ChainStart<'_>,
-        vpc: &str,
+        vpc: &VpcId,
         is_in_scope: impl Fn(&SecurityGroup) -> bool,
     ) -> Known<()> {
         let groups = self.walk.inventory.candidates.groups_in.get(vpc)?;
@@ -170,7 +170,7 @@ impl<'a> Findings<'a> {
     /// Removes dead clusters' groups from a VPC before the deletion reaches it. In a stack's job, a group that cannot
     /// go yet is left until the stack reaches the VPC. For an operator it is listed at once, so that they are asked
     /// only once.
-    fn dead_groups_in(&mut self, start: &ChainStart<'_>, vpc: &str) -> Known<()> {
+    fn dead_groups_in(&mut self, start: &ChainStart<'_>, vpc: &VpcId) -> Known<()> {
         let walk = self.walk;
         let groups = walk.inventory.candidates.groups_in.get(vpc).into_iter().flatten();
         for group in groups.filter(|it| recognise::of_group(it) != GroupMaker::Unknown) {
@@ -203,7 +203,7 @@ impl<'a> Findings<'a> {
         }
     }
 
-    fn components_of(&mut self, start: &ChainStart<'_>, vpc: &str) -> Known<()> {
+    fn components_of(&mut self, start: &ChainStart<'_>, vpc: &VpcId) -> Known<()> {
         let subjects = &self.walk.inventory.subjects;
         let (subnets, components) = (subjects.subnets_in.get(vpc), subjects.components_in.get(vpc));
         let is_detached_by_stack = self.stack_detaches_from(vpc);
@@ -217,7 +217,7 @@ impl<'a> Findings<'a> {
         Ok(())
     }
 
-    fn regional_nat_gateways(&mut self, start: &ChainStart<'_>, vpc: &str) -> Known<()> {
+    fn regional_nat_gateways(&mut self, start: &ChainStart<'_>, vpc: &VpcId) -> Known<()> {
         let ids = self.walk.inventory.subjects.regional_nat_gateways_in.get(vpc)?;
         self.add_never_removed(start, vpc, ids.iter().map(|id| Thing::regional_nat_gateway(id)));
         Ok(())
@@ -230,7 +230,7 @@ impl<'a> Findings<'a> {
         Ok(())
     }
 
-    fn add_never_removed(&mut self, start: &ChainStart<'_>, vpc: &str, things: impl Iterator<Item = Thing>) {
+    fn add_never_removed(&mut self, start: &ChainStart<'_>, vpc: &VpcId, things: impl Iterator<Item = Thing>) {
         let walk = self.walk;
         let staying = things.filter(|it| !walk.scope.stack_will_delete(&it.id) && !walk.goes_with_vpc(it, vpc));
         self.add_all(
@@ -239,7 +239,7 @@ impl<'a> Findings<'a> {
         );
     }
 
-    fn stack_detaches_from(&self, vpc: &str) -> bool {
+    fn stack_detaches_from(&self, vpc: &VpcId) -> bool {
         let Some(tree) = self.walk.scope.tree() else { return false };
         tree.remaining(ATTACHMENT).any(|it| it.is_understood() && tree.attached_vpc(&it.id) == Some(vpc))
     }
@@ -252,7 +252,7 @@ impl<'a> Findings<'a> {
         }
     }
 
-    fn blockers_of_cluster(&mut self, start: &ChainStart<'_>, name: &str) -> Known<()> {
+    fn blockers_of_cluster(&mut self, start: &ChainStart<'_>, name: &ClusterName) -> Known<()> {
         let (scope, inventory) = (self.walk.scope, self.walk.inventory);
         let Some(cluster) = inventory.cluster(name)? else { return Ok(()) };
         if !matches!(cluster.status.as_str(), "ACTIVE" | "FAILED") {
@@ -294,7 +294,7 @@ impl<'a> Findings<'a> {
     /// Adds the detached pod ENIs that belong to this cluster or to no cluster.
     ///
     /// Only ENIs that are leaked, or about to be, are added. The others may be a live neighbour's spare ENIs.
-    fn leaks_of(&mut self, start: &ChainStart<'_>, cluster: &str, vpc: &str) -> Known<()> {
+    fn leaks_of(&mut self, start: &ChainStart<'_>, cluster: &ClusterName, vpc: &VpcId) -> Known<()> {
         let (walk, owners) = (self.walk, self.walk.rules.ownership);
         let interfaces = walk.inventory.candidates.interfaces_in.get(vpc)?.iter();
         let leaks = interfaces
@@ -319,7 +319,7 @@ impl<'a> Findings<'a> {
         Ok(())
     }
 
-    fn leftovers_of(&mut self, start: &ChainStart<'_>, cluster: &str, vpc: &str) -> Known<()> {
+    fn leftovers_of(&mut self, start: &ChainStart<'_>, cluster: &ClusterName, vpc: &VpcId) -> Known<()> {
         let (walk, inventory) = (self.walk, self.walk.inventory);
         let is_its = |tags: &Tags| OwningCluster::of(tags).mentions(cluster);
         let from_controller = |tags: &Tags| is_its(tags) && recognise::controller(tags).is_some();
@@ -339,10 +339,10 @@ impl<'a> Findings<'a> {
     }
 
     /// Adds a cluster's leaked ENIs, and the ENIs of its control plane, its nodes and its pods.
-    fn interfaces_of(&mut self, start: &ChainStart<'_>, cluster: &str, vpc: &str) -> Known<()> {
+    fn interfaces_of(&mut self, start: &ChainStart<'_>, cluster: &ClusterName, vpc: &VpcId) -> Known<()> {
         let (walk, inventory) = (self.walk, self.walk.inventory);
         let interfaces = inventory.candidates.interfaces_in.get(vpc)?;
-        if walk.rules.cluster_is_dead(vpc, cluster).is_ok() {
+        if walk.rules.cluster_is_dead(cluster, vpc).is_ok() {
             self.leaks_of(start, cluster, vpc)?;
         }
         let mut nodes = BTreeSet::new();

@@ -7,6 +7,7 @@ use super::findings::Findings;
 use super::retry::RetryDecision;
 use crate::cluster::Evidence;
 use crate::memory::MAX_REMEMBERED;
+use crate::model::{ClusterName, VpcId};
 use crate::plan::deletion::{Deletion, NetworkPart};
 use crate::plan::input::Phase;
 use crate::plan::kind::Kind;
@@ -52,14 +53,14 @@ impl<'a> Findings<'a> {
         for (thing, veto) in std::mem::take(&mut self.veto_sources) {
             self.add_obstacle(thing, veto);
         }
-        self.memory.vpcs.extend(scope.start_kinds().filter_map(StartKind::vpc).map(str::to_owned));
+        self.memory.vpcs.extend(scope.start_kinds().filter_map(StartKind::vpc).map(VpcId::to_owned));
         self.note_stack_of_ending_cluster();
         // CloudFormation's events do not say who deleted a stack. But CloudFormation calls `DeleteCluster` in that
         // person's name, so the cluster's record tells.
         if let Some(tree) = scope.tree() {
             let mut records = self.walk.inventory.records.clusters_in.answers().flat_map(|it| &it.clusters);
-            let its = records
-                .find(|it| tree.clusters().contains(&it.name.as_str()) && it.ending_at >= tree.root().deletion_began);
+            let its =
+                records.find(|it| tree.clusters().contains(&&*it.name) && it.ending_at >= tree.root().deletion_began);
             self.memory.begun_by = self.memory.begun_by.take().or(its.and_then(|it| it.deleted_by.clone()));
         }
         let retriable = match scope.deletion() {
@@ -67,10 +68,8 @@ impl<'a> Findings<'a> {
             deletion => deletion.has_failed() && input.settings.retry,
         };
         let dead = rules.deaths.borrow().clone();
-        let dead: Vec<_> = dead
-            .iter()
-            .filter_map(|((vpc, name), it)| Some((vpc.as_str(), name.as_str(), *it.as_ref().ok()?)))
-            .collect();
+        let dead: Vec<_> =
+            dead.iter().filter_map(|((vpc, name), it)| Some((&**vpc, &**name, *it.as_ref().ok()?))).collect();
         // A death is stored only if the evidence lasts. The operator's word and an empty VPC count for this run alone.
         for (vpc, name, _) in dead.iter().filter(|(.., it)| !matches!(it, Evidence::Stated | Evidence::EmptyVpc)) {
             for record in rules.ownership.clusters.news_of_death(name, vpc).iter().flatten() {
@@ -120,7 +119,7 @@ impl<'a> Findings<'a> {
 
     /// The settings for a printed command. The command receives no events, and may be run without access to the
     /// deployed janitor's records. So its flags must state what this job knows from those.
-    fn settings_of_command(&self, dead: &[(&str, &str, Evidence)]) -> Settings {
+    fn settings_of_command(&self, dead: &[(&VpcId, &ClusterName, Evidence)]) -> Settings {
         let Walk { inventory, scope, input, .. } = self.walk;
         let mut settings = input.settings.clone();
         let stated = &mut settings.stated;
@@ -146,7 +145,7 @@ impl<'a> Findings<'a> {
         }
         // `--cluster-is-gone` must not reach a cluster of the same name in another VPC.
         let vpcs = dead.iter().filter(|(_, name, _)| input.target.cluster() == Some(name)).map(|(vpc, ..)| *vpc);
-        stated.in_vpc = vpcs.exactly_one().ok().filter(|_| !stated.gone.is_empty()).map(str::to_owned);
+        stated.in_vpc = vpcs.exactly_one().ok().filter(|_| !stated.gone.is_empty()).map(Into::into);
         settings.regions.clear();
         if rules.deletion_is_certain() != Ok(true) {
             (settings.terminate_orphan_nodes, settings.remove_unowned_interfaces) = (false, false);

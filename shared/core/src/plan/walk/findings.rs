@@ -7,6 +7,7 @@ use chrono::TimeDelta;
 use super::{Blocker, Walk};
 use crate::inventory::Known;
 use crate::memory::{MAX_REMEMBERED, Memory};
+use crate::model::ClusterNameBuf;
 use crate::plan::kind::Kind;
 use crate::plan::objection::Objection;
 use crate::plan::reasons::{KeepReason, Veto, WaitReason};
@@ -129,7 +130,7 @@ impl<'a> Findings<'a> {
 
     /// If the thing belongs to a deleted cluster that has another open job, returns that cluster's name and the job's
     /// key.
-    fn other_job(&self, thing: &Thing) -> Known<Option<(String, JobKey)>> {
+    fn other_job(&self, thing: &Thing) -> Known<Option<(ClusterNameBuf, JobKey)>> {
         let (Some(cluster), Some(vpc)) = (&thing.cluster, &thing.vpc) else { return Ok(None) };
         // The jobs of two deleted clusters must not wait for each other.
         if matches!(self.walk.input.target, Target::DeletedCluster(_)) {

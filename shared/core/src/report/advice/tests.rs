@@ -14,7 +14,7 @@ const STACK: &str = "arn:aws:cloudformation:eu-west-1:111122223333:stack/app/1a2
 fn things() -> Vec<Thing> {
     use ComponentKind::*;
     let text = |it: &str| it.to_owned();
-    let nodegroup = NodegroupId { cluster: text("shop"), name: text("workers") };
+    let nodegroup = NodegroupId { cluster: text("shop").into(), name: text("workers") };
     let service = |kind, owner: Option<&str>, target: Option<&str>, listing| Detail::ServiceInterface {
         kind,
         owner_id: owner.map(text),
@@ -25,7 +25,7 @@ fn things() -> Vec<Thing> {
     let instance =
         |group: Option<&str>, nodegroup| Detail::Instance { scaling_group: group.map(text), nodegroup, region: None };
     let resource =
-        |kind: &str| Detail::StackResource { stack: text(STACK), logical_id: text("Part"), kind: text(kind) };
+        |kind: &str| Detail::StackResource { stack: text(STACK).into(), logical_id: text("Part"), kind: text(kind) };
     let mut details = vec![
         Detail::Unseen,
         Detail::Interface,
@@ -51,14 +51,14 @@ fn things() -> Vec<Thing> {
         Detail::Attachment { gateway: text("igw-1") },
         Detail::Cluster,
         Detail::Nodegroup(nodegroup),
-        Detail::FargateProfile { cluster: text("shop"), name: text("default") },
-        Detail::Capability { cluster: text("shop"), name: Some(text("argo")) },
-        Detail::Capability { cluster: text("shop"), name: None },
+        Detail::FargateProfile { cluster: text("shop").into(), name: text("default") },
+        Detail::Capability { cluster: text("shop").into(), name: Some(text("argo")) },
+        Detail::Capability { cluster: text("shop").into(), name: None },
         Detail::Role,
         Detail::InlinePolicy { role: text("nodes"), name: text("extra") },
         Detail::Policy { role: text("nodes"), arn: text("arn:aws:iam::aws:policy/Extra") },
         Detail::Membership { role: text("nodes"), profile: text("extra") },
-        Detail::Stack { id: text(STACK) },
+        Detail::Stack { id: text(STACK).into() },
         resource(MANAGED_POLICY),
         resource("AWS::CertificateManager::Certificate"),
     ];
@@ -78,7 +78,7 @@ fn things() -> Vec<Thing> {
         id: text("thing-1"),
         what: String::new(),
         cluster: None,
-        vpc: Some(text(VPC)),
+        vpc: Some(text(VPC).into()),
         interfaces: Default::default(),
         groups: Some((text("eni-1"), vec![text(HELD)])),
         keep_key: Some(text(KEEP_TAG)),
@@ -98,27 +98,27 @@ fn refusals() -> Vec<KeepReason> {
         SiblingServes,
         UnseenNodeLives,
         Vetoed,
-        MayBeInKeptVpc,
+        |id| MayBeInKeptVpc(id.into()),
         StackUnknown,
-        ClusterAlive,
-        ClusterUnproven,
+        |id| ClusterAlive(id.into()),
+        |id| ClusterUnproven(id.into()),
         StackOwned,
         OtherAccount,
         ServiceOwned,
-        OrphanNode,
+        |id| OrphanNode(id.into()),
         HealthyTarget,
         LiveTarget,
         ForeignTargetGroup,
         UsedBy,
         UsesRole,
         NodegroupAlive,
-        MadeLater,
+        |id| MadeLater(id.into()),
         FailedOtherwise,
         LiveWithoutBlocker,
     ];
     let rest = [
         Veto(KeepTag),
-        Veto(VpcKeepTag(name())),
+        Veto(VpcKeepTag(name().into())),
         Veto(Protected),
         Veto(NothingToDoWithEks),
         Veto(OwnRoleDenied { stack: STACK.into(), resource: "Cluster".into(), role: name() }),
@@ -142,7 +142,7 @@ fn refusals() -> Vec<KeepReason> {
         RollbackFailed,
         MayContainData,
         Recreated,
-        Shared(names()),
+        Shared(names().into_iter().map(Into::into).collect()),
         RoleServesOthers(Vec::new()),
         Veto(OutsidePattern { parameter: "StackNamePattern", pattern: name() }),
         Veto(NotAuthorised { resource: name() }),

@@ -190,12 +190,12 @@ impl Way {
             RequestForGroup => drop(aws.request(json!({"securityGroup": group}))),
             RequestForVpc => drop(aws.request(json!({"vpc": net.vpc}))),
             RequestForCluster => drop(aws.request(json!({"cluster": "shop"}))),
-            CommandForVpc => command = Some(Target::Vpc { id: net.vpc }),
+            CommandForVpc => command = Some(Target::Vpc { id: net.vpc.into() }),
             CommandForCluster => command = Some(cluster("shop")),
             FailedStack => aws.set_stack_status(&stack, DELETE_FAILED, ""),
             Patrol => aws.patrol(),
             RequestForStack => drop(aws.request(json!({"stack": stack}))),
-            CommandForStack => command = Some(Target::Stack { id: stack }),
+            CommandForStack => command = Some(Target::Stack { id: stack.into() }),
         }
         drop(aws);
         let stated = settings.stating(|it| (it.being_deleted, it.with_vpc) = (true, true));

@@ -302,7 +302,7 @@ fn an_operator_says_that_one_resource_is_being_deleted() {
     let cases: [Case; 3] = [
         (|it| Target::SecurityGroup { id: it.group.clone() }, (true, false)),
         (|it| Target::Subnet { id: it.net.subnet.clone() }, (false, true)),
-        (|it| Target::Vpc { id: it.net.vpc.clone() }, (true, true)),
+        (|it| Target::Vpc { id: it.net.vpc.clone().into() }, (true, true)),
     ];
     for ((target, expected), being_deleted, has_stack) in itertools::iproduct!(cases, [true, false], [true, false]) {
         let mut it = Teardown::new();
