@@ -1,9 +1,10 @@
-# Needs Rust, a C compiler and Python 3.11 or later. `test`, `generate` and `release` need micromamba too (or set
-# CONDA=mamba or CONDA=conda), and `test` Node.js 20.19 or later. The rest is installed in .venv.
+# `demo` and `check` need only Rust. The other targets also need a C compiler and Python 3.11 or later, and those that
+# test, generate or release need micromamba (or set CONDA=mamba or CONDA=conda). The rest is installed in .venv.
 
 DEV := .venv/bin
 DEPLOY := .venv/deploy/bin
 TOOLS := .venv/conda/bin
+RELEASE_TOOLS := .venv/conda-release/bin
 CONDA ?= micromamba
 CONFIG := infra/samconfig.toml
 SAVED := $(wildcard $(CONFIG))
@@ -27,10 +28,12 @@ compile_macos = cargo build --release --locked --target $(1) $(2)
 
 export SAM_CLI_TELEMETRY := 0
 
-.PHONY: check test test-rust test-infra test-acceptance test-clients tools generate binaries release-folder release package deploy benchmark
+.PHONY: demo check test test-rust test-infra test-acceptance test-clients tools generate binaries release-folder release package deploy benchmark
 
-# All that needs no AWS SDK: the planner, the commands and the simulation. Only Rust is needed. With fewer packages Cargo
-# resolves other features, so it has a folder of its own.
+# These two leave out the AWS SDK. With fewer packages Cargo resolves other features, so they have a folder of their own.
+demo:
+	cargo run --locked --target-dir $(COMPILED)/check -p janitor-sim --bin demo
+
 check:
 	cargo test --locked --target-dir $(COMPILED)/check -p janitor-core -p janitor-commands -p janitor-sim
 
@@ -43,7 +46,7 @@ test-rust: $(DEV)/.installed $(TOOLS)/.installed
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
 	cargo test --workspace --locked
 
-test-infra: $(DEV)/.installed $(DEPLOY)/.installed $(TOOLS)/.installed
+test-infra: $(DEV)/.installed $(DEPLOY)/.installed $(TOOLS)/.installed $(RELEASE_TOOLS)/.installed
 	$(DEV)/ruff check infra tests tests/errors/run
 	$(DEV)/ruff format --check infra tests tests/errors/run
 	$(DEV)/mypy
@@ -52,7 +55,7 @@ test-infra: $(DEV)/.installed $(DEPLOY)/.installed $(TOOLS)/.installed
 	$(TOOLS)/shellcheck .ci/run .github/workflows/*.sh tests/acceptance/run tests/*-rescue/run
 	$(TOOLS)/actionlint -shellcheck $(TOOLS)/shellcheck
 	$(DEV)/python -m pytest --quiet infra/tests
-	cd infra/cdk && npm ci --no-audit --no-fund && npm test
+	export PATH="$(abspath $(TOOLS)):$$PATH" && cd infra/cdk && npm ci --no-audit --no-fund && npm test
 
 # Scores the reader of errors. Then deploys the template on a model of AWS, and judges the real binaries.
 test-acceptance: tools
@@ -86,7 +89,7 @@ binaries: $(DEPLOY)/.installed
 		$(call compile_$(if $(findstring linux,$(target)),linux,macos),$(target),--bin eks-janitor) &&) true
 
 # Apart from `binaries`, so that the workflow can compile each target on a machine of its own.
-release-folder: $(DEV)/.installed $(TOOLS)/.installed
+release-folder: $(DEV)/.installed $(RELEASE_TOOLS)/.installed
 	rm -rf $(RELEASE)
 	$(DEV)/python -m infra.release $(COMPILED) $(RELEASE) $(TARGETS)
 
@@ -125,7 +128,9 @@ $(DEV)/.installed $(DEPLOY)/.installed:
 	touch $@
 
 $(TOOLS)/.installed: requirements-conda.txt
-	$(if $(shell command -v $(CONDA)),,$(error $(CONDA) is needed to install OpenTofu, Kubernetes and the linters from conda-forge. \
+$(RELEASE_TOOLS)/.installed: requirements-conda-release.txt
+$(TOOLS)/.installed $(RELEASE_TOOLS)/.installed:
+	$(if $(shell command -v $(CONDA)),,$(error $(CONDA) is needed to install $< from conda-forge. \
 		Install it, or set CONDA=mamba or CONDA=conda))
 	$(CONDA) $(if $(wildcard $(dir $(@D))conda-meta),install,create) --quiet --yes --prefix "$(CURDIR)/$(dir $(@D))" \
 		--override-channels --channel conda-forge --file $<

@@ -15,7 +15,7 @@ from infra.derive import cloudformation
 from infra.derive.source import INFRA, Json
 
 ROOT = INFRA.parent
-SYFT = ROOT / ".venv/conda/bin/syft"
+SYFT = ROOT / ".venv/conda-release/bin/syft"
 FUNCTIONS = ("intake", "sweeper")
 COMMAND = "eks-janitor"
 

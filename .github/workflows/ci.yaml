@@ -30,9 +30,6 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - uses: actions/setup-node@v5
-        with:
-          node-version: 22
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
@@ -65,7 +62,7 @@ jobs:
           python-version: "3.11"
       - run: rustup target add "$TARGETS"
       - run: make binaries
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.target }}
           # The wildcard keeps the target's folder in the artifact.
@@ -89,12 +86,12 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           path: target
           merge-multiple: true
       - run: make release-folder TARGETS="$(cd target && echo *)"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: release
           path: target/dist
@@ -110,7 +107,7 @@ jobs:
       contents: write
       id-token: write
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           name: release
           path: release

@@ -67,7 +67,7 @@ impl Context<'_> {
         let advice = differing.fold(Command::new("To keep to them, give"), |it, (flag, value, _)| it.flag(flag, value));
         (!shielded.is_empty()).then(|| {
             let shielded = shielded.join(", ");
-            format!("The deployed janitor's patterns would have shielded {shielded}. They do not bind a target that you name. {advice}")
+            format!("The deployed janitor's patterns exclude {shielded}. They do not apply to a target that you name. {advice}")
         })
     }
 }

@@ -69,7 +69,7 @@ pub async fn run(
         )),
         Err(Unknown::TooManyStacks(_)) => Err(Failure::new(
             format!("there are too many stacks to search for the one that made cluster {name}"),
-            "Its deletion can still be guarded. What that stack could shield is then kept, and named.",
+            "Its deletion can still be guarded. Whatever a veto on that stack could cover is then kept, and reported.",
         )),
         _ => {
             let explain =

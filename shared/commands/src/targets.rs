@@ -82,7 +82,7 @@ pub(crate) fn remedy_for(output: &Output) -> Option<String> {
     let remedies = [
         (
             Sign::UnevictablePods,
-            "A pod cannot be evicted, most likely because of a PodDisruptionBudget. If its work may end, delete that \
+            "A pod cannot be evicted, most likely because of a PodDisruptionBudget. If its workload can be stopped, delete that \
              budget, or give `eksctl delete cluster` --disable-nodegroup-eviction, or `eksctl delete nodegroup` \
              --disable-eviction.",
         ),

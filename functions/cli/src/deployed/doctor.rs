@@ -152,7 +152,7 @@ fn trail(logging: Option<String>) -> Finding {
         Some(name) => Finding::ok(format!("{name} is logging write events")),
         None => Finding::bad(
             Health::Problem,
-            "no trail is logging write management events, so only stacks and requests are helped",
+            "no trail is logging write management events, so the janitor hears only of stacks and requests",
             "Start the account's trail, or deploy with CreateTrail=true",
             None,
         ),

@@ -33,8 +33,7 @@ struct Sent {
 pub async fn run(invocation: Invocation<'_>, flags: &args::Request) -> Result<Exit, Failure> {
     let named = flags.target.spec()?.expect("the parser demands a target");
     if named.kind == SpecKind::Nodegroup {
-        let remedy =
-            "The deployed janitor takes one up when it is deleted. Use `eks-janitor fix --nodegroup` meanwhile.";
+        let remedy = "The deployed janitor starts on a nodegroup by itself, when it is deleted. Use `eks-janitor fix --nodegroup` meanwhile.";
         return Err(Failure::new("a request cannot name a nodegroup", remedy));
     }
     let region = match (flags.in_region.as_deref(), named.region()) {

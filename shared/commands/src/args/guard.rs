@@ -35,10 +35,10 @@ pub struct Guard {
     /// Do not ask before the drain. This never stands in for Terraform's -auto-approve
     #[arg(long, short, requires = "drain")]
     pub yes: bool,
-    /// How often the command may be run again, if the reason for its failure is cured
+    /// How often the command may be run again, once what it failed on has been cleared
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(..=10))]
     pub retries: u32,
-    /// The longest that the guard goes on after the command has ended
+    /// The longest that the guard keeps working after the command has ended
     #[arg(long, value_name = "TIME", default_value = "40m", value_parser = timeout)]
     pub timeout: TimeDelta,
     /// Write the guard's report to this file, as JSON

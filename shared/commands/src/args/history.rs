@@ -19,7 +19,7 @@ pub struct History {
     /// Only since this long ago, such as 7d, or since this day
     #[arg(long, value_name = "TIME", value_parser = since)]
     pub since: Option<Since>,
-    /// Only jobs that ended so: resolved, blocked, gave-up, planned or refused
+    /// Only jobs with this outcome: resolved, blocked, gave-up, planned or refused
     #[arg(long, value_parser = outcome)]
     pub outcome: Option<Outcome>,
     /// Only what is stuck now

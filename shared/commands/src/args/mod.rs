@@ -21,7 +21,7 @@ pub use target::{TargetFlags, Targets, spec};
 pub use values::{Since, region};
 use values::{age, timeout, trimmed, url};
 
-/// Finds what holds up the deletion of an EKS cluster or its stacks, and removes what is provably dead
+/// Finds what blocks the deletion of an EKS cluster or its stacks, and removes what is provably dead
 #[derive(Debug, Parser)]
 #[command(
     name = "eks-janitor",
@@ -120,7 +120,7 @@ Examples:
     /// List what is stuck, what dead clusters left, and what it costs. Reads only
     #[command(after_help = scan::EXAMPLES)]
     Scan(Scan),
-    /// Ask the deployed janitor to take up a target
+    /// Ask the deployed janitor to work on a target
     #[command(after_help = "\
 Examples:
   eks-janitor request --stack eksctl-shop-cluster --wait
@@ -179,7 +179,7 @@ pub struct Fix {
     /// Stop after this long, such as 90s or 20m, and report what is left
     #[arg(long, value_name = "TIME", value_parser = timeout)]
     pub timeout: Option<TimeDelta>,
-    /// With --all: only what has shown no life for this long, such as 12h or 30d
+    /// With --all: only what was deleted at least this long ago, such as 12h or 30d
     #[arg(long, value_name = "TIME", value_parser = age)]
     pub older_than: Option<TimeDelta>,
     #[command(flatten)]
@@ -202,7 +202,7 @@ pub struct Drain {
     /// Show the plan, and change nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Take the fence away again, after a change of mind
+    /// Undo a drain: remove its fence, and write out the manifests that it deleted
     #[arg(long, conflicts_with = "dry_run")]
     pub lift: bool,
     /// Stop waiting after this long, and report what is left [default: 20m]
@@ -227,7 +227,7 @@ pub struct Request {
     /// The target's region, if that is not the janitor's own
     #[arg(long, value_name = "REGION", value_parser = region)]
     pub in_region: Option<String>,
-    /// Have it plan, and change nothing
+    /// Only report what it would do
     #[arg(long)]
     pub dry_run: bool,
     /// Wait for the job to close, and print its report

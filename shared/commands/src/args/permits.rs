@@ -12,13 +12,13 @@ use crate::failure::Failure;
 #[derive(Debug, Default, Args)]
 #[command(next_help_heading = "What may be removed")]
 pub struct Permits {
-    /// Also a dead cluster's Karpenter instances
+    /// Also terminate a dead cluster's Karpenter instances
     #[arg(long)]
     terminate_orphan_nodes: bool,
-    /// Also detached ENIs that the janitor does not recognise, if they hold what is being deleted
+    /// Also delete detached ENIs that the janitor does not recognise, if they hold what is being deleted
     #[arg(long)]
     remove_unowned_interfaces: bool,
-    /// You know that these clusters are gone, so also what they left. EKS must agree
+    /// You know that these clusters are gone, so also remove what they left. EKS must not know them
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     cluster_is_gone: Vec<String>,
     /// You are deleting the target, which is a security group, subnet or VPC
@@ -27,7 +27,7 @@ pub struct Permits {
     /// You are deleting the cluster's VPC too
     #[arg(long)]
     with_vpc: bool,
-    /// You are deleting the security groups that are tagged as the cluster's own too
+    /// You are also deleting the security groups that are tagged as the cluster's own
     #[arg(long)]
     with_groups: bool,
     /// Look for a deleted cluster's things in this VPC only
@@ -36,13 +36,13 @@ pub struct Permits {
     /// Clear the way, and leave it to you to delete the stack or nodegroup again
     #[arg(long)]
     no_retry: bool,
-    /// Help only stacks whose name matches one of these, with * and ? as wildcards [default: *]
+    /// Work only on stacks whose name matches one of these, with * and ? as wildcards [default: *]
     #[arg(long, value_name = "PATTERNS", value_parser = trimmed)]
     stack_name_pattern: Vec<String>,
-    /// Help only clusters whose name matches one of these [default: *]
+    /// Work only on clusters whose name matches one of these [default: *]
     #[arg(long, value_name = "PATTERNS", value_parser = trimmed)]
     cluster_name_pattern: Vec<String>,
-    /// Free only roles whose name matches one of these [default: eksctl-*]
+    /// Detach policies and profiles only from roles whose name matches one of these [default: eksctl-*]
     #[arg(long, value_name = "PATTERNS", value_parser = trimmed)]
     role_name_pattern: Vec<String>,
     /// Look for instances that use a role in these regions only [default: all that are enabled]
@@ -51,7 +51,7 @@ pub struct Permits {
 }
 
 impl Permits {
-    /// `settings` with these flags on top. An ARN of any other account or region is refused: only its namesake could be here.
+    /// `settings` with these flags on top. An ARN of any other account or region is refused: only another cluster of the same name could be here.
     pub fn on_top_of(&self, mut settings: Settings, account: &str, region: &str) -> Result<Settings, Failure> {
         let stated = &mut settings.stated;
         for cluster in self.gone_clusters()? {

@@ -29,7 +29,7 @@ pub(super) fn parts(cluster: &ClusterAddress) -> [Object; 2] {
         "matchConstraints": {"resourceRules": ([INGRESS, SERVICE, GATEWAY, NODE_POOL, NODE_CLAIM].map(rule))},
         "validations": [{
             "expression": IS_ALLOWED,
-            "message": format!("this cluster has been drained for its deletion. `{lift}` gives it back"),
+            "message": format!("this cluster has been drained for its deletion. `{lift}` undoes that"),
         }],
     });
     let binding = json!({"policyName": NAME, "validationActions": ["Deny"]});

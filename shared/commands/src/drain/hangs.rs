@@ -93,7 +93,7 @@ impl Hangs<'_> {
     pub fn of_routes(&self, routes: &[Object]) -> Vec<Item> {
         let reason = "before version 3.0, the load balancer controller will not finish a Gateway that has routes";
         let item = |route: &Object| route.item(Status::Kept, "holds-gateway", reason);
-        routes.iter().map(|route| self.kept(item(route), route, "If the route may go", "delete")).collect()
+        routes.iter().map(|route| self.kept(item(route), route, "If the route can be deleted", "delete")).collect()
     }
 
     /// The fence of an earlier drain, if it is still up.
@@ -162,7 +162,7 @@ impl Hangs<'_> {
         let has_finalizer = |it: &Value| each(it, "/metadata/finalizers").next().is_some();
         let listed = self.connection.objects(kind, Some(namespace.name()), &has_finalizer).await?;
         let objects = listed.into_iter().filter(|it| !it.can_have_balancer() && it.kind != TARGET_BINDING);
-        let advice = "It holds up its namespace. That finalizer may guard data, so let its controller finish. To see why it has not";
+        let advice = "It blocks its namespace's deletion. That finalizer may guard data, so let its controller finish. To see why it has not";
         Ok(objects.map(|it| self.kept(waiting_for_finalizers(&it, Status::Kept), &it, advice, "describe")).collect())
     }
 
@@ -192,7 +192,7 @@ impl Hangs<'_> {
             ))
         });
         let item = |(object, code, reason): (&Object, _, String)| {
-            self.kept(object.item(Status::Kept, code, reason), object, "If its work may end", "delete")
+            self.kept(object.item(Status::Kept, code, reason), object, "If its workload can be stopped", "delete")
         };
         Ok(pinned.chain(holding).map(item).collect())
     }

@@ -131,7 +131,7 @@ impl Planner<'_> {
             self.keep(object, "comes-back", reason.into(), "Suspend whatever deploys it");
         } else {
             let reason = match object.can_have_balancer() {
-                true => "to give back any load balancer that it has",
+                true => "to release any load balancer that it has",
                 false => "to end its nodes, once the load balancers are gone",
             };
             self.plan.items.push(object.item(Status::WouldRemove, DRAINED, reason));

@@ -219,10 +219,10 @@ impl<'a> GuardJobs<'a> {
         let new = kept.filter(|item| !self.told.borrow().contains(&item.id)).collect_vec();
         self.told.borrow_mut().extend(new.iter().map(|item| item.id.clone()));
         for Item { id, what, reason, .. } in new.iter().take(MAX_TOLD) {
-            self.log.say(&inline(&format!("leaving {id} alone ({what}): {reason}")));
+            self.log.say(&inline(&format!("kept {id} ({what}): {reason}")));
         }
         if new.len() > MAX_TOLD {
-            self.log.say(&format!("leaving {} more alone", new.len() - MAX_TOLD));
+            self.log.say(&format!("kept {} more", new.len() - MAX_TOLD));
         }
     }
 

@@ -172,7 +172,7 @@ impl<'a> Log<'a> {
             (!reports.is_empty()).then(|| render_reports(&reports, layout)),
             (!hangs.is_empty()).then(|| list_items(&hangs, layout)),
             diagnosis.iter().map(|step| render_step("", step, layout)),
-            faults.iter().map(|it| paragraph("", &format!("The guard's own fault: {it}"), layout)),
+            faults.iter().map(|it| paragraph("", &format!("The guard had a problem: {it}"), layout)),
             (runs > 1).then(|| format!("The command ran {runs} times.\n")),
         );
         let text = { parts }.join("\n");

@@ -363,7 +363,7 @@ impl Guard<'_> {
                 return true;
             }
             Ok(Decision::LeftToPerson(reason)) => {
-                self.log.say(&format!("{failed}. As {reason}, it is for you to run it again"))
+                self.log.say(&format!("{failed}. As {reason}, run it again yourself if you want to"))
             }
             Ok(Decision::RunAgain | Decision::No) => {}
             Err(failure) => self.log.fault(failure),

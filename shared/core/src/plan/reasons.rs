@@ -256,6 +256,14 @@ pub enum KeepReason {
 }
 
 impl KeepReason {
+    /// The thing that this one is kept because of, if the reason names one. A load balancer is named by its path.
+    pub fn cause(&self) -> Option<&str> {
+        match self {
+            Self::Vetoed(id) | Self::UsedBy(id) | Self::VpcInUse(id) => Some(id.trim_start_matches("cluster ")),
+            _ => None,
+        }
+    }
+
     /// Whether the thing is kept only because something else is, so that a person need do nothing more about it.
     pub fn follows_from_another(&self) -> bool {
         matches!(

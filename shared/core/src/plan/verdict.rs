@@ -1,6 +1,6 @@
 //! What the planner answers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use super::candidate::Action;
 use super::gate::{Removal, Retry};
@@ -13,6 +13,9 @@ use crate::memory::Memory;
 use crate::settings::Settings;
 use crate::target::{JobKey, Target};
 use crate::watch::Watch;
+
+/// The longest line of causes is a rule, a group, a target group and two load balancers.
+const MAX_CAUSES: usize = 8;
 
 /// What is to become of one thing.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +48,10 @@ pub struct Finding {
 }
 
 impl Finding {
+    fn keep_reason(&self) -> Option<&KeepReason> {
+        if let Verdict::Keep(reason) = &self.verdict { Some(reason) } else { None }
+    }
+
     /// The kinds of change that an operator agrees to by accepting this finding. Detaching an ENI includes deleting it
     /// afterwards.
     pub fn changes(&self) -> Vec<ChangeKind> {
@@ -104,6 +111,17 @@ impl Plan {
         let retry = (self.retry.is_some() || self.retry_follows).then(|| format!("the retry of {}", target.title()));
         let removed = self.findings.iter().filter(|finding| finding.verdict.leads_to_removal());
         removed.map(|finding| finding.thing.id.clone()).chain(retry).collect()
+    }
+
+    /// For each finding that is kept only because another is, the finding at the head of that line of causes.
+    pub(crate) fn first_causes(&self) -> Vec<Option<&Finding>> {
+        let kept = self.findings.iter().filter(|finding| finding.keep_reason().is_some());
+        let by_id: HashMap<_, _> = kept.map(|finding| (finding.thing.short_id(), finding)).collect();
+        let cause_of = |finding: &&Finding| by_id.get(finding.keep_reason()?.cause()?).copied();
+        let has_own_reason = |finding: &&Finding| finding.keep_reason().is_some_and(|it| !it.follows_from_another());
+        // Two load balancers can each be kept for the other, so the search is limited.
+        let causes = |finding| std::iter::successors(cause_of(&finding), cause_of).take(MAX_CAUSES);
+        self.findings.iter().map(|finding| causes(finding).find(has_own_reason)).collect()
     }
 
     pub fn has_waits(&self) -> bool {

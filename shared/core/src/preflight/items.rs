@@ -80,7 +80,7 @@ fn foretold(finding: &Finding, plan: &Plan, target: &Target, then: &Inventory) -
         }
         Verdict::Keep(KeepReason::Vetoed(by)) => item.reason = format!("nothing is removed on behalf of {by}"),
         Verdict::Keep(KeepReason::Veto(Veto::OutsidePattern { parameter, .. })) => {
-            item.next = Some(NextStep::new(format!("If it should be helped, widen {parameter}"), None));
+            item.next = Some(NextStep::new(format!("To include it, widen {parameter}"), None));
         }
         Verdict::Keep(KeepReason::ClusterUnproven(_) | KeepReason::Unowned) => {
             item.next = Some(NextStep::new("Find out whose it is, and remove it by hand if nobody needs it", None));

@@ -34,7 +34,7 @@ impl Advisor<'_> {
             KeepReason::OrphanNode(_) => {
                 stated.being_deleted |= self.target.is_network();
                 settings.terminate_orphan_nodes = true;
-                "the work on its nodes may end".into()
+                "the pods on its nodes can be stopped".into()
             }
             KeepReason::Unowned if self.target.cluster().is_none() && !settings.remove_unowned_interfaces => {
                 stated.being_deleted |= self.target.is_network();
@@ -43,7 +43,7 @@ impl Advisor<'_> {
             }
             KeepReason::ClusterUnproven(name) if is_one_name(name) => {
                 stated.gone.insert(name.clone());
-                format!("you know that cluster {name} is gone")
+                format!("you know that cluster {name} is gone, and is not a self-managed cluster or a live one's alias")
             }
             KeepReason::VpcStays(_) if self.target.is_network() && !stated.being_deleted && !self.names_vpc() => {
                 stated.being_deleted = true;
@@ -73,7 +73,7 @@ impl Advisor<'_> {
                     _ => &mut settings.cluster_name_pattern,
                 };
                 *pattern += &format!(",{}", thing.id);
-                format!("{} should be helped, with your own rights", thing.id)
+                format!("the janitor should work on {}, with your own permissions", thing.id)
             }
             KeepReason::MayHaveBeenKept | KeepReason::LiveWithoutBlocker(_) => {
                 format!("{} should really be deleted", thing.id)
@@ -117,14 +117,14 @@ impl Advisor<'_> {
             None => remove(condition),
         };
         match reason {
-            KeepReason::OrphanNode(_) => remove("If its work may end"),
+            KeepReason::OrphanNode(_) => remove("If its workload can be stopped"),
             KeepReason::Unowned => remove("If nobody needs it"),
             _ if self.fix().is_some() && self.overrule(reason, thing, &mut self.settings.clone()).is_some() => {
-                NextStep::new("Only a person can decide that: see the last step", None)
+                NextStep::new("Only you can decide that: see the last step", None)
             }
             KeepReason::Veto(veto) => self.for_vetoed(veto, thing),
             KeepReason::MayBeInKeptVpc(vpc) => self.for_vetoed(&Veto::VpcKeepTag(vpc.clone()), thing),
-            KeepReason::Vetoed(_) => remove("If it may go all the same"),
+            KeepReason::Vetoed(_) => remove("If you still want it gone"),
             KeepReason::NotRead => NextStep::new("Save the inventory again with this version and these flags", None),
             KeepReason::Unreadable(error) if error.is(Trouble::DeploymentUnread) => NextStep::new(
                 format!("Allow {}. Or, if you know that no janitor is deployed, give --deployment none", error.action),
@@ -139,8 +139,10 @@ impl Advisor<'_> {
             ),
             KeepReason::CallFailed { code, .. } => match (&thing.detail, code.as_str()) {
                 (Detail::Balancer { .. }, "ResourceInUse") => by_hand.what_uses_balancer(),
-                (Detail::Stack { .. } | Detail::Nodegroup(_), _) => self.delete_yourself("With the rights for it"),
-                _ => remove("With the rights for it"),
+                (Detail::Stack { .. } | Detail::Nodegroup(_), _) => {
+                    self.delete_yourself("With a role that is allowed to")
+                }
+                _ => remove("With a role that is allowed to"),
             },
             KeepReason::TooSlow => remove("Try again when AWS is quicker. Or, if nothing has begun to use it"),
             KeepReason::StackUnknown(_) => remove("If the stack that made it has no veto"),
@@ -178,7 +180,9 @@ impl Advisor<'_> {
             KeepReason::StackOwned(stack) => {
                 let list = self.aws("cloudformation list-stack-resources", "stack-name", name_of(stack));
                 match self.target {
-                    Target::Stack { id } if name_of(id) == stack => remove("Its template retains it. If it may go"),
+                    Target::Stack { id } if name_of(id) == stack => {
+                        remove("Its template retains it. If it can be deleted")
+                    }
                     _ => step("Take it out of that stack, or delete the stack. To see what else that has", list),
                 }
             }
@@ -191,7 +195,7 @@ impl Advisor<'_> {
                 let find = Command::new("kubectl get securitygrouppolicies").switch("all-namespaces");
                 step("Delete the pod or change its SecurityGroupPolicy, and the interface goes too. To find that", find)
             }
-            KeepReason::UsesRole(_) | KeepReason::UnseenNodeLives(_) => remove("If its work may end"),
+            KeepReason::UsesRole(_) | KeepReason::UnseenNodeLives(_) => remove("If its workload can be stopped"),
             KeepReason::HealthyTarget(_)
             | KeepReason::LiveTarget(_)
             | KeepReason::NoTargetGroup
@@ -207,7 +211,7 @@ impl Advisor<'_> {
             KeepReason::FailedToDelete => NextStep::new("To finish that", self.fix_of(thing)),
             KeepReason::ServiceRoleGone => NextStep::new("See the last step", None),
             KeepReason::DeletionProtection | KeepReason::TerminationProtection { .. } => self.lift_protection(thing),
-            KeepReason::RolledBack(_) | KeepReason::PartOfCluster => remove("If it may go"),
+            KeepReason::RolledBack(_) | KeepReason::PartOfCluster => remove("If it can be deleted"),
             KeepReason::NodegroupHangs { scaling_group: Some(group), .. } => step(
                 "If its nodes may end at once, delete that Auto Scaling group, and EKS will finish",
                 self.aws("autoscaling delete-auto-scaling-group", "auto-scaling-group-name", group)
@@ -219,16 +223,16 @@ impl Advisor<'_> {
                 "Once nothing uses the role, take off what is listed with it. To see when it was last used",
                 Command::new("aws iam get-role").flag("role-name", &thing.id).flag("query", "Role.RoleLastUsed"),
             ),
-            KeepReason::NodegroupAlive(_) => remove("If its pods may go"),
+            KeepReason::NodegroupAlive(_) => remove("If its pods can be stopped"),
             KeepReason::RetryNotReady => remove("Deal with the other things first. Or, once nothing uses the role"),
             KeepReason::NotBeingDeleted => NextStep::new("Delete the stack first", None),
-            KeepReason::RollbackFailed => self.delete_yourself("If it may go"),
+            KeepReason::RollbackFailed => self.delete_yourself("If it can be deleted"),
             KeepReason::FailedOtherwise(_) => self.for_failed(thing),
             KeepReason::MayContainData
             | KeepReason::LiveWithoutBlocker(_)
             | KeepReason::MayHaveBeenKept
             | KeepReason::AttemptIsOver
-            | KeepReason::TakenBack(_) => self.delete_yourself("If it may go"),
+            | KeepReason::TakenBack(_) => self.delete_yourself("If it can be deleted"),
             KeepReason::Recreated => match &thing.detail {
                 Detail::StackResource { stack, logical_id, .. } => {
                     step("Delete the stack without it", self.delete_retaining(stack, [logical_id.as_str()]))
@@ -244,7 +248,7 @@ impl Advisor<'_> {
                         "Something keeps coming back, or cannot be seen. To read every failure",
                         failures.flag("query", query),
                     ),
-                    _ => self.delete_yourself("Something keeps coming back, or cannot be seen. Once that is over"),
+                    _ => self.delete_yourself("Something keeps coming back, or cannot be seen. Once that is fixed"),
                 }
             }
         }
@@ -264,21 +268,20 @@ impl Advisor<'_> {
         match veto {
             Veto::KeepTag => self.lift_keep_tag(thing),
             Veto::VpcKeepTag(_) if matches!(thing.detail, Detail::StackResource { .. }) => {
-                self.delete_yourself("If it may go")
+                self.delete_yourself("If it can be deleted")
             }
-            Veto::VpcKeepTag(vpc) => {
-                NextStep::new("If the VPC's leftovers may go, take its tag off", Some(self.untag(vpc, KEEP_TAG)))
-            }
+            Veto::VpcKeepTag(vpc) => NextStep::new(
+                "If the VPC's leftovers can be deleted, take its tag off",
+                Some(self.untag(vpc, KEEP_TAG)),
+            ),
             Veto::Protected => self.lift_protection(thing),
-            Veto::OutsidePattern { parameter, .. } => {
-                NextStep::new(format!("If it should be helped, widen {parameter}"), None)
-            }
+            Veto::OutsidePattern { parameter, .. } => NextStep::new(format!("To include it, widen {parameter}"), None),
             Veto::OwnRoleDenied { role, .. } => NextStep::new(
-                format!("Your own rights play no part. Allow {role} to delete it, or leave it behind"),
+                format!("Your own permissions do not matter here. Allow {role} to delete it, or leave it behind"),
                 None,
             ),
             Veto::NotAuthorised { .. } | Veto::NothingToDoWithEks => {
-                NextStep::new("If it should go, somebody with the rights must delete it", self.deletion_of(thing))
+                NextStep::new("If it should go, somebody with the permission must delete it", self.deletion_of(thing))
             }
         }
     }
@@ -329,21 +332,21 @@ impl Advisor<'_> {
             _ => Some(self.untag(id, key)),
         });
         match (untag, &thing.detail) {
-            (Some(untag), _) => NextStep::new("If it may go, take the tag off", Some(untag)),
+            (Some(untag), _) => NextStep::new("If it can be deleted, take the tag off", Some(untag)),
             (None, Detail::Cluster) => NextStep::new(
-                "A tag that is still on at the cluster's end counts for good. Remove by hand what may go",
+                "A keep tag that was on the cluster when it was deleted cannot be lifted. Remove by hand what you do not need",
                 None,
             ),
             // A stack that has failed to delete cannot be updated, so its tags cannot be removed.
             (None, Detail::Stack { id }) if self.is_own_stack(id) => {
-                self.delete_yourself("If it may go, remove by hand what it shields. After that")
+                self.delete_yourself("If it can be deleted, remove by hand what is kept because of it. After that")
             }
             (None, Detail::Stack { .. }) => {
                 NextStep::new("Ask that stack's owner to change it, or to take the tag off", None)
             }
-            (None, Detail::StackResource { .. } | Detail::Nodegroup(_)) => self.delete_yourself("If it may go"),
+            (None, Detail::StackResource { .. } | Detail::Nodegroup(_)) => self.delete_yourself("If it can be deleted"),
             // The keep tag is on something that the thing is part of, such as a rule's security group.
-            (None, _) => ByHand { thing, inventory: self.inventory }.removal().when("If it may go"),
+            (None, _) => ByHand { thing, inventory: self.inventory }.removal().when("If it can be deleted"),
         }
     }
 
@@ -361,14 +364,14 @@ impl Advisor<'_> {
             }
             _ => self.aws("eks update-cluster-config", "name", id).switch("no-deletion-protection"),
         };
-        NextStep::new("If it may go, turn the protection off", Some(command))
+        NextStep::new("If it can be deleted, turn the protection off", Some(command))
     }
 
     /// The advice for a resource that failed for a cause of its own. The report's last step has the command that
     /// deletes the stack without that resource.
     fn for_failed(&self, thing: &Thing) -> NextStep {
         let Detail::StackResource { kind, .. } = &thing.detail else {
-            return self.delete_yourself("Once that is mended");
+            return self.delete_yourself("Once that is fixed");
         };
         match kind.as_str() {
             MANAGED_POLICY => NextStep::new(
@@ -382,7 +385,7 @@ impl Advisor<'_> {
                         .flag("query", "Certificate.InUseBy"),
                 ),
             ),
-            _ => self.delete_yourself("Once that is mended"),
+            _ => self.delete_yourself("Once that is fixed"),
         }
     }
 }

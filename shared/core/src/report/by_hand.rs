@@ -265,7 +265,7 @@ impl ByHand<'_> {
             Detail::Instance { scaling_group: None, nodegroup: None, .. } => {
                 NextStep::new("Change or delete the NodePool that launches it. To reach that cluster", Some(reach))
             }
-            Detail::Instance { .. } => self.removal().when("If its pods may go"),
+            Detail::Instance { .. } => self.removal().when("If its pods can be stopped"),
             Detail::Cluster if only_uses_groups => NextStep::new(
                 "The cluster's owner must give it other security groups, or delete it. To see its tags and groups",
                 Some(

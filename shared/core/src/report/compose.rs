@@ -78,6 +78,9 @@ impl<'a> Closing<'a> {
         let region = &inventory.region;
         let advisor = Advisor { target: self.target, settings: &plan.as_command, inventory };
         let mut found = plan.findings.iter().map(|finding| Item::advised(finding, advisor, &plan.memory)).collect_vec();
+        for (item, cause) in found.iter_mut().zip(plan.first_causes()) {
+            item.kept_for = cause.map(|finding| finding.thing.id.clone());
+        }
         if self.how == CloseReason::GaveUp {
             for item in found.iter_mut().filter(|item| item.status == Status::WouldRemove) {
                 item.status = Status::Waiting;
@@ -113,7 +116,7 @@ impl<'a> Closing<'a> {
     ) -> Report {
         let (cause, advice) = match error.is(Trouble::TooSlow) {
             true => ("AWS was too slow", "The command waits longer for an answer"),
-            false => ("the account could not be read", "Once that is over"),
+            false => ("the account could not be read", "Once AWS answers again"),
         };
         let headline = format!("{} ({}): gave up, {cause}", self.target.title(), inventory.region);
         let settings = Settings { regions: BTreeSet::new(), ..settings.clone() };

@@ -112,7 +112,7 @@ impl<'a> Diagnosis<'a> {
         if !stranded.is_empty() {
             let advice = format!(
                 "It has no node to run its load balancer controller. So the finalizer of {} probably cannot come off, and \
-                 holds up the deletion of that object and its namespace",
+                 blocks the deletion of that object and its namespace",
                 stranded.iter().take(MAX_NAMED).join(", ")
             );
             steps.push(NextStep::new(advice, None));
@@ -126,7 +126,7 @@ impl<'a> Diagnosis<'a> {
         let shows = |sign| self.signs.contains(&sign);
         let eksctl = || command_of_eksctl(name, region);
         let preflight = Target::named_cluster(name).command("preflight", region);
-        let preflight = NextStep::new("To see what would hold up its deletion, inside it too", preflight);
+        let preflight = NextStep::new("To see what would block its deletion, in AWS and in Kubernetes", preflight);
         if shows(Sign::UnevictablePods) {
             let advice = "If those pods may be ended without an eviction";
             let without_eviction = NextStep::new(advice, Some(eksctl().switch("disable-nodegroup-eviction")));

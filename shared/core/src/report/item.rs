@@ -55,6 +55,9 @@ pub struct Item {
     /// The thing is kept only because something else is.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub follows: bool,
+    /// The id of that other item, if the report has it. The text lists this thing in that item's row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept_for: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<NextStep>,
     /// The command that undoes the removal.
@@ -154,6 +157,7 @@ impl Item {
             follows,
             next,
             restore,
+            kept_for: None,
             restore_needs: None,
             monthly_usd,
         }

@@ -1,6 +1,6 @@
 //! Items as lines of text, grouped the same way in a notice and in the command's lists.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
@@ -71,8 +71,10 @@ pub fn render_step(margin: &str, step: &NextStep, layout: Layout) -> String {
 
 /// Lists items without their chains, with one entry for all the items that are alike.
 pub fn list_items<'a>(items: impl IntoIterator<Item = &'a Item>, layout: Layout) -> String {
-    let mut lister = Lister::new(layout, false);
-    alike(items.into_iter().collect()).iter().map(|group| lister.entry(group, 2)).collect()
+    let mut items = items.into_iter().collect_vec();
+    let mut lister = Lister::new(items.iter().copied(), layout, false);
+    items.retain(|item| !lister.is_folded(item));
+    alike(items).iter().map(|group| lister.entry(group, 2)).collect()
 }
 
 /// Counts items by kind, as in `300 ENIs, 1 security group`.
@@ -87,19 +89,26 @@ pub(super) struct Lister<'a> {
     /// The job has stopped waiting, so things that it waited for get their next step too.
     has_given_up: bool,
     said: HashSet<(&'a str, Option<&'a str>)>,
+    /// The items that are kept only because of another in the list, by the id of that other.
+    followers: HashMap<&'a str, Vec<&'a Item>>,
 }
 
 impl<'a> Lister<'a> {
-    pub fn new(layout: Layout, has_given_up: bool) -> Self {
-        Self { layout, has_given_up, said: HashSet::new() }
+    pub fn new(items: impl Iterator<Item = &'a Item> + Clone, layout: Layout, has_given_up: bool) -> Self {
+        let kept: HashSet<_> = items.clone().filter(|it| it.status == Status::Kept).map(|it| &it.id).collect();
+        let followers = items.filter_map(|item| Some((kept.get(item.kept_for.as_ref()?)?.as_str(), item)));
+        Self { layout, has_given_up, said: HashSet::new(), followers: followers.into_group_map() }
+    }
+
+    /// Whether the item is listed in another item's entry, and so needs none of its own.
+    pub fn is_folded(&self, item: &Item) -> bool {
+        item.kept_for.as_deref().is_some_and(|id| self.followers.contains_key(id))
     }
 
     /// Writes one entry. `group` is one of the groups that [`alike`] returns.
     pub fn entry(&mut self, group: &[&'a Item], indent: usize) -> String {
         let (first, layout) = (group[0], self.layout);
-        // So that the things which need a person, and which the heading counts, are exactly those labelled KEPT.
-        let (status, label) =
-            if first.follows { (Status::Waiting, "kept") } else { (first.status, first.status.label()) };
+        let (status, label) = (first.status, first.status.label());
         let lead =
             format!("{:indent$}{}{:gap$}", "", (layout.paint)(status, label), "", gap = LABEL_WIDTH + 1 - label.len());
         let margin = " ".repeat(indent + LABEL_WIDTH + 1);
@@ -126,6 +135,13 @@ impl<'a> Lister<'a> {
         }
         if first.status == Status::Kept || self.has_given_up {
             text += &self.steps(&margin, group);
+        }
+        let followers = group.iter().filter_map(|item| self.followers.get(item.id.as_str()));
+        let followers = followers.flatten().copied().collect_vec();
+        if !followers.is_empty() {
+            let lead = format!("Also kept because of this, {}: ", tally(followers.iter().copied()));
+            text += &self.ids(&margin, &lead, followers.iter().map(|item| &item.id));
+            text += &self.steps(&margin, &followers);
         }
         text
     }

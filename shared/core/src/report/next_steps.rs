@@ -13,7 +13,7 @@ use crate::inventory::Inventory;
 use crate::model::resource_type::VPC;
 use crate::model::{ClusterName, ClusterNameBuf, ROLLBACK_FAILED, StackId, name_of};
 use crate::output::Sign;
-use crate::plan::{self, Detail, Finding, KeepReason, Kind, Naming, Phase, Plan, Verdict, Veto};
+use crate::plan::{self, Detail, Finding, KeepReason, Kind, Naming, Phase, Plan, Verdict, Veto, WaitReason};
 use crate::recognise::{self, OwningCluster};
 use crate::target::Target;
 use crate::text::{Command, NextStep};
@@ -31,7 +31,7 @@ impl Closing<'_> {
         if let Some(name) =
             self.target.cluster().filter(|_| report.outcome == Outcome::Refused && plan.is_from_operator)
         {
-            let advice = "It is still up and billed. If its destroy failed, the cause may be inside Kubernetes. To see what would hold one up";
+            let advice = "It is still up and billed. If its destroy failed, the cause may be inside Kubernetes. To see what would block it";
             let preflight = NextStep::new(advice, self.target.command("preflight", &inventory.region));
             let diagnosis = Diagnosis::before_destroy(inventory);
             let causes = diagnosis.causes(name).unwrap_or_default();
@@ -39,6 +39,10 @@ impl Closing<'_> {
                 .collect();
         }
         let mut steps = self.other_leftovers(plan, advisor);
+        if plan.findings.iter().any(|it| matches!(it.verdict, Verdict::Wait(WaitReason::Unchecked(_)))) {
+            let caveat = "The saved inventory does not show every veto, so `fix` may keep some of these";
+            steps.push(NextStep::new(caveat, None));
+        }
         steps.extend(self.state_of_cluster(plan, inventory));
         let retaining = self.leave_failures_behind(plan, advisor);
         let last = self
@@ -326,7 +330,7 @@ impl Closing<'_> {
                     stated.in_vpc = must_be_stated.then(|| vpc.clone());
                 });
                 let advice = format!(
-                    "Cluster {name} is gone, and what else it left could hold up the VPC's deletion. To clear that"
+                    "Cluster {name} is gone, and what else it left could block the VPC's deletion. To clear that"
                 );
                 steps.push(NextStep::new(
                     advice,
@@ -353,7 +357,7 @@ impl Closing<'_> {
             near => format!("Names near it: {near}. Otherwise check the region and the profile"),
         };
         NextStep::new(
-            format!("{check}. To see what every region holds"),
+            format!("{check}. To scan every region"),
             Some(Command::new("eks-janitor scan").switch("all-regions").flag("region", &inventory.region)),
         )
     }

@@ -27,7 +27,7 @@ impl Report {
         }
         let rest = page.unshown(self.items.iter());
         let (retries, obstacles): (Vec<_>, Vec<_>) = rest.into_iter().partition(|it| it.status == Status::Retried);
-        for (title, items) in [("Retries", retries), ("What stops the janitor", obstacles)] {
+        for (title, items) in [("Retries", retries), ("Why the janitor stopped", obstacles)] {
             if !items.is_empty() {
                 page.text.push_str(&format!("\n{title}\n"));
                 page.items(items, 2);
@@ -67,8 +67,9 @@ struct Page<'a> {
 impl<'a> Page<'a> {
     fn new(report: &'a Report, layout: Layout) -> Self {
         let children = report.items.iter().filter_map(|it| Some((it.holds.first()?.as_str(), it))).into_group_map();
-        let lister = Lister::new(layout, report.outcome == Outcome::GaveUp);
-        Self { report, layout, lister, text: String::new(), children, shown: HashSet::new() }
+        let lister = Lister::new(report.items.iter(), layout, report.outcome == Outcome::GaveUp);
+        let shown = report.items.iter().filter(|item| lister.is_folded(item)).map(std::ptr::from_ref).collect();
+        Self { report, layout, lister, text: String::new(), children, shown }
     }
 
     fn unshown(&self, items: impl Iterator<Item = &'a Item>) -> Vec<&'a Item> {
@@ -93,10 +94,13 @@ impl<'a> Page<'a> {
 
     fn chain(&mut self, label: &str, id: &str) {
         let (all, is_under) = (self.report.items.iter(), |item: &&Item| item.under.as_deref() == Some(id));
+        let own = self.unshown(all.clone().filter(is_under));
         let holds = |item: &&Item| {
-            !is_under(item) && item.status >= Status::WouldRemove && item.holds.iter().any(|held| held == id)
+            (!is_under(item) || own.is_empty())
+                && item.status >= Status::WouldRemove
+                && item.holds.iter().any(|held| held == id)
         };
-        let (own, elsewhere) = (self.unshown(all.clone().filter(is_under)), all.filter(holds).count());
+        let elsewhere = all.filter(holds).count();
         if elsewhere == 0 && own.is_empty() {
             return;
         }
@@ -106,7 +110,7 @@ impl<'a> Page<'a> {
         self.items(self.unshown(own.iter().copied()), 2);
         if elsewhere > 0 {
             let also = if own.is_empty() { "" } else { "also " };
-            self.prose("  ", &format!("{also}held by {} listed above", count(elsewhere, "thing", "things")));
+            self.prose("  ", &format!("{also}held by {} listed elsewhere", count(elsewhere, "thing", "things")));
         }
     }
 

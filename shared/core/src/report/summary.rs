@@ -70,7 +70,7 @@ impl Closing<'_> {
             _ if is_dead_cluster => (Outcome::Resolved, "nothing is left in the way"),
             _ => (Outcome::Resolved, "nothing is in the way"),
         };
-        // These are the items that have a row of their own with the label KEPT.
+        // A thing that is kept only because of another asks nothing more of a person.
         let needs = report.items.iter().filter(|it| it.status == Status::Kept && !it.follows).count();
         let details = [
             (removed, format!("{} removed", things(removed))),

@@ -32,7 +32,7 @@ impl Proof {
                     Evidence::StackResource => "this stack deleted it",
                     Evidence::EksGroup => "EKS left its security group in this VPC",
                     Evidence::EmptyVpc => "no instance or cluster lives in the VPC",
-                    Evidence::Stated => "the operator says so",
+                    Evidence::Stated => "you say so",
                     Evidence::OnRecord => "it is on record as an EKS cluster of this VPC",
                 };
                 Wording { code: Self::CLUSTER_DEAD, text: format!("cluster {name} is gone ({how})") }
@@ -51,7 +51,9 @@ impl WaitReason {
             Self::NodeEnding(node) => say!("node-ending", "{node} is shutting down"),
             Self::NodeAlive(node) => say!("node-alive", "its node {node} is alive and may attach it"),
             Self::TooYoung { .. } => say!("too-young", "it is under 5 minutes old, and its node may be new to EC2"),
-            Self::OwnerMayLive => say!("owner-may-live", "it names no node, and nothing proves its cluster dead"),
+            Self::OwnerMayLive => {
+                say!("owner-may-live", "it names no node, and nothing proves that its cluster is gone")
+            }
             Self::Detaching => say!("detaching", "it is being detached"),
             Self::ClusterBusy { name, status } => say!("cluster-busy", "cluster {name} is {status}"),
             Self::NodegroupBusy { id, status } => say!("nodegroup-busy", "nodegroup {id} is {status}"),
@@ -60,18 +62,14 @@ impl WaitReason {
             Self::AfterBlockers => say!("after-holders", "goes once the last ENI has left the group"),
             Self::AfterBalancer => say!("after-balancer", "goes after its load balancer"),
             Self::AfterTheRest => say!("after-the-rest", "goes last, just before the retry"),
-            Self::OtherJob(cluster) => say!("other-job", "the job of deleted cluster {cluster} has it"),
+            Self::OtherJob(cluster) => say!("other-job", "the job for deleted cluster {cluster} is handling it"),
             Self::OtherDeletion(owner) => say!("other-deletion", "it goes with {owner}, which is being deleted"),
             Self::ProofGoesLast => say!("proof-goes-last", "goes after the rest of what its cluster left"),
             Self::Unlisted(id) => say!("unlisted", "it uses {id}, which EC2 does not list"),
-            Self::NeedsYes(proof) => proof.wording(),
+            Self::NeedsYes(proof) | Self::Unchecked(proof) => proof.wording(),
             Self::RetryNeedsYes => say!("needs-yes", "its deletion is retried only once you have said yes"),
             Self::LaterPass => say!("later-pass", "goes in the next batch, once its targets have been read again"),
             Self::AfterFront(arn) => say!("after-front", "goes after {arn}, which forwards to it"),
-            Self::Unchecked(proof) => {
-                let Wording { code, text } = proof.wording();
-                Wording { code, text: format!("{text} (the saved inventory does not show every veto)") }
-            }
         }
     }
 }
@@ -105,13 +103,13 @@ impl KeepReason {
     pub fn wording(&self) -> Wording {
         match self {
             Self::Veto(veto) => veto.wording(),
-            Self::Vetoed(by) => say!("vetoed", "it could go, but the veto on {by} shields it"),
-            Self::NotRead => say!("not-read", "the inventory lacks a fact that its verdict needs"),
+            Self::Vetoed(by) => say!("vetoed", "it is dead, but the veto on {by} covers it"),
+            Self::NotRead => say!("not-read", "the saved inventory lacks a fact that is needed to judge it"),
             Self::Unreadable(error) => {
                 say!("unreadable", "it cannot be judged: {} failed ({})", error.action, error.code)
             }
             Self::DamagedRecord(record) => {
-                say!("damaged-record", "a record that may shield it does not open: {record}")
+                say!("damaged-record", "a record that may contain a keep tag for it cannot be read: {record}")
             }
             Self::CallFailed { action, code } => say!("call-refused", "AWS refused {action} ({code})"),
             Self::UnknownId => say!("unknown-id", "its physical id does not say which resource it is"),
@@ -126,7 +124,7 @@ impl KeepReason {
                 "the organisation forbids {}, so an instance that uses it there could not be seen",
                 forbidden.iter().join(", ")
             ),
-            Self::TooSlow => say!("too-slow", "AWS was too slow: its evidence was always over 30 seconds old"),
+            Self::TooSlow => say!("too-slow", "AWS answered too slowly to check it within 30 seconds of deleting it"),
             Self::Abandoned(service) => say!("abandoned", "{service} detached it 30 minutes ago or more, and left it"),
             Self::MadeLater(cluster) => {
                 say!("made-later", "it was made after cluster {cluster} had ended, so by another cluster")
@@ -141,23 +139,22 @@ impl KeepReason {
             Self::ProfileInUse(name) => {
                 say!("profile-in-use", "instance profile {name} can still start a node with the role")
             }
-            Self::Bystander(resource) => say!("bystander", "it uses {resource}, and a retry would take that from it"),
+            Self::Bystander(resource) => say!("bystander", "it uses {resource}, which a retry would delete"),
             Self::VpcStays(user) => {
                 say!("vpc-stays", "the security group that it names goes only with the VPC, which {user} still uses")
             }
-            Self::AttemptIsOver => say!(
-                "attempt-over",
-                "the attempt to delete it is over, and nothing shows that anybody still wants it deleted"
-            ),
+            Self::AttemptIsOver => {
+                say!("attempt-over", "its deletion failed earlier, and nobody has asked for it again")
+            }
             Self::TakenBack(newer) => say!("taken-back", "its cluster has gained {newer} since the deletion failed"),
             Self::MayBeAdopted => {
                 say!(
                     "may-be-adopted",
-                    "no controller gives such a name, so a person may have made it to outlive the cluster"
+                    "its name is not one that a controller generates, so a person may have made it to outlive the cluster"
                 )
             }
             Self::UnseenNodeLives(node) => {
-                say!("unseen-node-lives", "EC2 does not list its node {node}, but that has an ENI in use")
+                say!("unseen-node-lives", "EC2 does not list its node {node}, but that node has another ENI in use")
             }
             Self::MayHaveBeenKept => {
                 say!("may-have-been-kept", "it is still up, and its owner may have kept it since the deletion failed")
@@ -190,10 +187,9 @@ impl KeepReason {
             }
             Self::NoCluster => say!("no-cluster", "no tag says which cluster made it"),
             Self::ClusterAlive(name) => say!("cluster-alive", "cluster {name} is alive in this VPC"),
-            Self::ClusterUnproven(name) => say!(
-                "cluster-unproven",
-                "EKS has no cluster {name} here, but that may be a self-managed cluster or a live one's alias"
-            ),
+            Self::ClusterUnproven(name) => {
+                say!("cluster-unproven", "EKS has no cluster {name} here, and nothing proves that it ever did")
+            }
             Self::StackOwned(stack) => say!("stack-owned", "it belongs to stack {stack}"),
             Self::OtherAccount(account) => say!("other-account", "it belongs to account {account}"),
             Self::ServiceOwned(owner) => say!("service-owned", "it belongs to {owner}"),
@@ -209,7 +205,7 @@ impl KeepReason {
             Self::LiveTarget(id) => say!("live-target", "its target {id} is outside the dead cluster and may be alive"),
             Self::NoTargetGroup => say!("no-target-group", "it has no target group, so it may be serving redirects"),
             Self::ForeignTargetGroup(arn) => say!("foreign-target-group", "it forwards to {arn}, which is kept"),
-            Self::UsedBy(id) => say!("held", "it is kept as long as {id} is"),
+            Self::UsedBy(id) => say!("held", "it is needed by {id}, which is kept"),
             Self::GroupNotDoomed => {
                 say!("group-not-doomed", "nothing proves that the security group it names is being deleted")
             }
@@ -221,15 +217,19 @@ impl KeepReason {
                 say!("role-serves-others", "its trust policy is unclear")
             }
             Self::RoleServesOthers(trusts) => {
-                say!("role-serves-others", "it trusts {}, whose use cannot be seen", trusts.join(", "))
+                say!(
+                    "role-serves-others",
+                    "it trusts {}, and the janitor cannot see whether that still uses it",
+                    trusts.join(", ")
+                )
             }
             Self::UsesRole(role) => say!("uses-role", "it uses role {role}"),
             Self::NodegroupAlive(status) => {
                 say!("nodegroup-alive", "it is {status}, and nobody is deleting it")
             }
             Self::RetryNotReady => say!("retry-not-ready", "it goes only when nothing else prevents the retry"),
-            Self::FailedOtherwise(reason) => say!("failed-otherwise", "it failed for a reason of its own: {reason}"),
-            Self::MayContainData => say!("may-hold-data", "a retry would delete it, and its type may hold data"),
+            Self::FailedOtherwise(reason) => say!("failed-otherwise", "it failed for another reason: {reason}"),
+            Self::MayContainData => say!("may-hold-data", "a retry would delete it, and its type can contain data"),
             Self::LiveWithoutBlocker(status) => {
                 say!("live-without-blocker", "it is {status}, and the janitor never saw what stopped its deletion")
             }

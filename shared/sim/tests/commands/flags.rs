@@ -254,7 +254,7 @@ async fn a_pattern_counts_for_what_one_answer_confirms_and_for_nothing_that_live
 }
 
 #[tokio::test]
-async fn it_says_before_it_asks_what_the_deployed_patterns_would_have_shielded() {
+async fn it_says_before_it_asks_what_the_deployed_patterns_exclude() {
     for (stacks, clusters, warns) in
         [("*", "*", false), ("eksctl-*", "shop,ci-*", false), ("ci-*", "*", true), ("*", "ci-*", true)]
     {
@@ -269,7 +269,7 @@ async fn it_says_before_it_asks_what_the_deployed_patterns_would_have_shielded()
             .answering(&["n"])
             .run(&format!("fix --stack {}", shop.stack))
             .words();
-        assert_eq!(screen.contains(&format!("would have shielded {leak}, the retry")), warns, "{screen}");
+        assert_eq!(screen.contains(&format!("patterns exclude {leak}, the retry")), warns, "{screen}");
         assert_eq!(screen.contains("-name-pattern 'ci-*'"), warns, "{screen}");
     }
 }

@@ -293,7 +293,7 @@ fn while_the_cluster_lives_only_a_failure_in_aws_lets_it_run_again() {
         let begins = move |aws: &mut Account, _| drop(aws.delete_nodegroup(&nodes.id, Caller::User));
         let (guarded, screen) = guard(&world, Script::new(&world, begins, move |_, _| Some(status)), "--retries 3");
         assert_eq!((guarded.runs, changed(&world)), (1, vec![leak]), "{status}");
-        assert_eq!(screen.contains("it is for you to run it again"), status == 1, "{screen}");
+        assert_eq!(screen.contains("run it again yourself if you want to"), status == 1, "{screen}");
     }
     let mut aws = Account::new();
     let cluster = aws.eksctl_cluster("shop");

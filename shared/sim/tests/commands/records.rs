@@ -181,5 +181,5 @@ fn a_deployments_patterns_bind_fix_all_and_not_a_named_target() {
     let janitor = Deployment::with(world, Settings { stack_name_pattern: "ci-*".into(), ..Settings::default() });
     janitor.laptop().run("fix --all --yes").assert(1, &["StackNamePattern"]);
     assert_eq!(changed(janitor.world()), [""; 0]);
-    janitor.laptop().run(&format!("fix --stack {} --yes", shop.stack)).assert(0, &["would have shielded"]);
+    janitor.laptop().run(&format!("fix --stack {} --yes", shop.stack)).assert(0, &["patterns exclude"]);
 }

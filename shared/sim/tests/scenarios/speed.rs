@@ -30,7 +30,7 @@ fn the_function_clears_two_hundred_ingresses_and_hands_three_hundred_to_the_comm
 
     let janitor = run(deleted_with_ingresses(300));
     let notice = janitor.reports()[0].to_string();
-    assert!(janitor.changed().is_empty() && notice.contains("AWS was too slow"), "{notice}");
+    assert!(janitor.changed().is_empty() && notice.contains("too slowly"), "{notice}");
     let step = notice.lines().last().unwrap().trim().strip_prefix("eks-janitor ").unwrap();
     assert_eq!(janitor.laptop().run(&format!("{step} --yes")).status, 0);
     assert!(janitor.account().has.balancers.is_empty());

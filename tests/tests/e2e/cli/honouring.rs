@@ -50,5 +50,5 @@ async fn a_keep_tag_on_record_holds_and_a_pattern_binds_what_nobody_named() {
     let removed = [0, 1, 2].map(|n| (reports[n]["cluster"].as_str(), reports[n]["counts"]["removed"].as_u64()));
     assert_eq!(removed, [(Some("prod"), Some(0)), (Some("shop"), Some(1)), (Some("test"), Some(0))], "{reports}");
     let fixed = run(&moto, &["fix", "--cluster", "test", "--yes"]);
-    assert_eq!(fixed.stderr.matches("would have shielded").count(), 1, "{}", fixed.stderr);
+    assert_eq!(fixed.stderr.matches("patterns exclude").count(), 1, "{}", fixed.stderr);
 }
