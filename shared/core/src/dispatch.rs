@@ -224,6 +224,7 @@ impl Job {
         if !self.open {
             (self.open, self.opened_at, self.work.looked_at) = (true, now, None);
             self.work.memory.failed_calls.clear();
+            self.work.memory.batches.clear();
             if *cause != Cause::Patrol && !goes_on {
                 (self.work.progress_at, self.work.findings_at, self.work.slow_looks) = (now, now, 0);
             }

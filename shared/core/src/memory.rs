@@ -12,7 +12,7 @@ use crate::model::{ClusterNameBuf, ClusterRecord, VpcIdBuf};
 /// Bounds each list, and so the size of a job's record.
 pub(crate) const MAX_REMEMBERED: usize = 100;
 
-/// A job's memory. All but the failed calls survive reopening.
+/// A job's memory. All but the failed calls and the batches survive reopening.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {
@@ -42,6 +42,39 @@ pub struct Memory {
     /// The janitor's own calls that failed for good, by the id of the thing that each was to change.
     #[serde(rename = "refusals")]
     pub failed_calls: BTreeMap<String, FailedCall>,
+    /// The progress through each VPC that has more load balancers than one look can judge.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub batches: BTreeMap<VpcIdBuf, BatchProgress>,
+}
+
+/// How far a job has come through the load balancers and target groups of one VPC.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BatchProgress {
+    pub began_at: Time,
+    /// The dead clusters whose load balancers the rounds cover. If another dies, the job begins again.
+    pub clusters: BTreeSet<ClusterNameBuf>,
+    pub round: Round,
+    /// How many load balancers and target groups the VPC had when the round began.
+    pub count: usize,
+    /// The id after which the round's next batch begins.
+    pub after: Option<String>,
+    pub is_round_over: bool,
+    /// A survey has read the targets of every load balancer, and found all idle except those in `not_idle`.
+    pub is_surveyed: bool,
+    pub not_idle: BTreeSet<String>,
+}
+
+/// What one pass through a VPC's load balancers is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Round {
+    /// Load balancers that share a group are all kept if one of them serves, so all are read before any is removed.
+    Survey,
+    /// Such rounds are repeated for as long as they remove something.
+    #[default]
+    Removal,
+    /// One look that gives the reasons for what is left.
+    Last,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use chrono::TimeDelta;
 
 use super::pace::digest;
-use super::{LeasedJob, Next};
+use super::{LeasedJob, Next, WIND_DOWN, definition};
 use crate::Time;
 use crate::error::{CloudError, CloudResult};
 use crate::inventory::Inventory;
@@ -111,11 +111,16 @@ impl LeasedJob<'_> {
         let would_go: Vec<_> = plan.findings.iter().filter(|it| it.verdict.leads_to_removal()).collect();
         let mut numbers = self.page_numbers();
         for batch in would_go.chunks(PLANNED_PER_PAGE) {
-            let definitions = self.definitions(batch, inventory).await?.into_iter().map(Result::unwrap_or_default);
-            let entries = batch
-                .iter()
-                .zip(definitions)
-                .map(|(finding, it)| Entry::new(Item::unadvised(finding), CallResult::Planned, it));
+            // Nothing is deleted here, so the notice must not be lost for the sake of hundreds of listeners.
+            let has_time = self.invocation.deadline.is_none_or(|deadline| self.now() < deadline - WIND_DOWN);
+            let definitions = match has_time {
+                true => self.definitions(batch, inventory).await?,
+                false => batch.iter().map(|finding| definition::of(finding, inventory)).collect(),
+            };
+            let entries = batch.iter().zip(definitions).map(|(finding, definition)| {
+                let definition = definition.unwrap_or_else(|_| serde_json::json!({"vpc": finding.thing.vpc}));
+                Entry::new(Item::unadvised(finding), CallResult::Planned, definition)
+            });
             if self.write_new_page(&mut numbers, Vec::new(), entries.collect()).await?.is_none() {
                 break;
             }

@@ -65,6 +65,8 @@ pub enum WaitReason {
     RetryNeedsYes,
     /// The load balancer's targets were read too early in this look. The next look has fewer to read.
     LaterPass,
+    /// The VPC has too many load balancers and target groups for one look, and this one is not judged yet.
+    LaterBatch,
     /// The load balancer is registered in this target group of another load balancer, which must go first.
     AfterFront(String),
 }
@@ -80,7 +82,7 @@ impl WaitReason {
     pub fn is_bound_to_end(&self) -> bool {
         match self {
             Self::BeingReleased(_) => self.is_release(),
-            Self::NodeEnding(_) | Self::TooYoung { .. } | Self::Detaching | Self::LaterPass => true,
+            Self::NodeEnding(_) | Self::TooYoung { .. } | Self::Detaching | Self::LaterPass | Self::LaterBatch => true,
             Self::ClusterBusy { .. } | Self::NodegroupBusy { .. } | Self::OtherJob(_) | Self::OtherDeletion(_) => true,
             _ => false,
         }
@@ -158,6 +160,8 @@ pub enum KeepReason {
     },
     /// Every look took so long that its evidence was too old to act on.
     TooSlow,
+    /// The function has removed what it could, and has no time to read the reason for each load balancer that is left.
+    TooManyBalancers,
 
     // Reasons that come from who owns the thing.
     Shared(BTreeSet<ClusterNameBuf>),

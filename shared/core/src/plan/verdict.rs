@@ -144,7 +144,7 @@ impl Plan {
             Verdict::Wait(
                 WaitReason::ClusterBusy { .. } | WaitReason::NodeEnding(_) | WaitReason::NodegroupBusy { .. },
             ) => !matches!(finding.thing.kind, Kind::Cluster | Kind::Nodegroup),
-            Verdict::Wait(WaitReason::TooYoung { .. } | WaitReason::Detaching) => true,
+            Verdict::Wait(WaitReason::TooYoung { .. } | WaitReason::Detaching | WaitReason::LaterBatch) => true,
             verdict => verdict.leads_to_removal(),
         };
         self.has_keeps() && !self.findings.iter().any(may_yet_go)

@@ -145,6 +145,7 @@ impl Advisor<'_> {
                 _ => remove("With a role that is allowed to"),
             },
             KeepReason::TooSlow => remove("Try again when AWS is quicker. Or, if nothing has begun to use it"),
+            KeepReason::TooManyBalancers => NextStep::new("The command checks them all: see the last step", None),
             KeepReason::StackUnknown(_) => remove("If the stack that made it has no veto"),
             KeepReason::RegionsForbidden { .. } => remove("If no instance runs in those regions"),
             KeepReason::UnknownId => self.delete_yourself("Once nothing holds it"),

@@ -69,6 +69,7 @@ impl WaitReason {
             Self::NeedsYes(proof) | Self::Unchecked(proof) => proof.wording(),
             Self::RetryNeedsYes => say!("needs-yes", "its deletion is retried only once you have said yes"),
             Self::LaterPass => say!("later-pass", "goes in the next batch, once its targets have been read again"),
+            Self::LaterBatch => say!("later-batch", "it is checked in a later batch, because of ELB's rate limit"),
             Self::AfterFront(arn) => say!("after-front", "goes after {arn}, which forwards to it"),
         }
     }
@@ -125,6 +126,9 @@ impl KeepReason {
                 forbidden.iter().join(", ")
             ),
             Self::TooSlow => say!("too-slow", "AWS answered too slowly to check it within 30 seconds of deleting it"),
+            Self::TooManyBalancers => {
+                say!("too-many-balancers", "there are too many load balancers for the function to explain each")
+            }
             Self::Abandoned(service) => say!("abandoned", "{service} detached it 30 minutes ago or more, and left it"),
             Self::MadeLater(cluster) => {
                 say!("made-later", "it was made after cluster {cluster} had ended, so by another cluster")

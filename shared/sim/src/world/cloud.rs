@@ -43,6 +43,23 @@ impl RegionalCloud {
         self.world.call(action, serve).await
     }
 
+    /// The real adapter reads ELB's listings 400 to a page, and their tags 20 to a call, and waits when it is throttled.
+    async fn elb_listing<T>(
+        &self,
+        action: &'static str,
+        list: impl FnOnce(&Resources) -> Vec<T>,
+    ) -> CloudResult<Vec<T>> {
+        let listed = self.read(action, list).await?;
+        let further_calls = if self.world.0.is_driven.get() { listed.len() / 400 + listed.len() / 20 } else { 0 };
+        for _ in 0..further_calls {
+            self.world.sleep(super::faults::LATENCY).await;
+            while self.world.take_token(&self.region, ELB_READS).is_err() {
+                self.world.sleep(chrono::TimeDelta::milliseconds(150)).await;
+            }
+        }
+        Ok(listed)
+    }
+
     async fn groups_where(&self, wanted: impl Fn(&SecurityGroup) -> bool) -> CloudResult<Vec<SecurityGroup>> {
         self.read(GROUPS, |has| {
             let mut groups = matching(&has.groups, wanted);
@@ -312,16 +329,16 @@ impl Reads for RegionalCloud {
     }
 
     async fn classic_balancers_in(&self, vpc: &Option<VpcIdBuf>) -> CloudResult<Vec<Balancer>> {
-        self.read(BALANCERS, |has| matching(&has.balancers, |it| it.is_classic() && within(vpc, &it.vpc))).await
+        self.elb_listing(BALANCERS, |has| matching(&has.balancers, |it| it.is_classic() && within(vpc, &it.vpc))).await
     }
 
     async fn v2_balancers_in(&self, vpc: &Option<VpcIdBuf>) -> CloudResult<Vec<Balancer>> {
-        self.read(BALANCERS, |has| matching(&has.balancers, |it| !it.is_classic() && within(vpc, &it.vpc))).await
+        self.elb_listing(BALANCERS, |has| matching(&has.balancers, |it| !it.is_classic() && within(vpc, &it.vpc))).await
     }
 
     async fn target_groups_in(&self, vpc: &Option<VpcIdBuf>) -> CloudResult<Vec<TargetGroup>> {
         let action = "elasticloadbalancing:DescribeTargetGroups";
-        self.read(action, |has| matching(&has.target_groups, |it| within(vpc, &it.vpc))).await
+        self.elb_listing(action, |has| matching(&has.target_groups, |it| within(vpc, &it.vpc))).await
     }
 
     async fn targets(&self, id: &str) -> CloudResult<Vec<LbTarget>> {

@@ -10,7 +10,7 @@ use super::World;
 use crate::{Account, Resources, seconds};
 
 /// How long a call travels, in a deployment. Other invocations and AWS's services go on meanwhile.
-const LATENCY: TimeDelta = TimeDelta::milliseconds(40);
+pub(super) const LATENCY: TimeDelta = TimeDelta::milliseconds(40);
 /// The longest that a message waits in a hurried world. After 15 minutes a job would count as abandoned.
 const IDLE_DELAY: TimeDelta = crate::minutes(13);
 /// The most by which a stale read is behind.

@@ -2,6 +2,8 @@
 
 use janitor_core::model::resource_type::GROUP;
 use janitor_core::ports::Clock;
+use janitor_core::report::Outcome;
+use janitor_core::settings::{Mode, Settings};
 use janitor_sim::{Account, Caller, Deployment, Fault, Laptop, World, hours, minutes, seconds};
 
 use crate::support::*;
@@ -24,16 +26,76 @@ fn fifty_ingresses_leave_elbs_rate_limit_to_the_live_controllers() {
     assert!(janitor.account().has.balancers.is_empty() && janitor.world().throttled() <= 5 && first < minutes(1));
 }
 
-#[test]
-fn the_function_clears_two_hundred_ingresses_and_hands_three_hundred_to_the_command() {
-    assert!(run(deleted_with_ingresses(200)).account().has.balancers.is_empty());
+/// Gives every load balancer the one group that the controller shares between them.
+fn share_a_group(aws: &mut Account) {
+    let shared = aws.has.balancers.values().next().unwrap().groups[0].clone();
+    for balancer in aws.has.balancers.values_mut().skip(1) {
+        balancer.groups.push(shared.clone());
+    }
+}
 
-    let janitor = run(deleted_with_ingresses(300));
+/// Returns how long the removals took, in multiples of the time that ELB's rate limit allows for their reads.
+fn clear(count: usize, has_shared_group: bool) -> f64 {
+    let mut aws = deleted_with_ingresses(count);
+    if has_shared_group {
+        share_a_group(&mut aws);
+    }
+    let (gone_at, janitor) = (aws.now() + minutes(9), run(aws));
+    assert!(janitor.account().has.balancers.is_empty() && janitor.account().has.target_groups.is_empty());
+    let last =
+        janitor.world().changes().iter().rfind(|change| change.id.contains(":elasticloadbalancing:")).unwrap().at;
+    // Each takes its attributes, listeners, rules and targets, and its target group's targets. A survey adds one more.
+    let reads = count * (5 + usize::from(has_shared_group)) + 2 * (count / 400 + count / 20);
+    let (took, limit) = ((last - gone_at).as_seconds_f64(), reads as f64 / 10.0);
+    println!("{count} load balancers, shared group {has_shared_group}: {took:.0} s, where ELB allows {limit:.0} s");
+    took / limit
+}
+
+#[test]
+fn the_function_clears_three_hundred_ingresses_a_batch_at_a_time() {
+    assert!(clear(300, false) < 2.0 && clear(300, true) < 2.0);
+}
+
+#[test]
+#[ignore = "a benchmark: `make benchmark` runs it"]
+fn two_thousand_ingresses() {
+    assert!(clear(2000, false) < 2.0 && clear(2000, true) < 2.0);
+}
+
+#[test]
+fn one_that_serves_keeps_all_that_share_its_group_whichever_batch_it_is_in() {
+    for (position, serving) in [(0, 1), (199, 1), (170, 30)] {
+        let mut aws = deleted_with_ingresses(200);
+        share_a_group(&mut aws);
+        for group in aws.has.target_groups.keys().skip(position).take(serving).cloned().collect::<Vec<_>>() {
+            aws.register(&group, "192.0.2.1", true);
+        }
+        let janitor = run(aws);
+        assert_eq!(janitor.account().has.balancers.len(), 200);
+        assert_eq!(janitor.reports()[0].outcome, Outcome::Blocked);
+    }
+}
+
+#[test]
+fn hundreds_that_are_kept_do_not_hide_those_that_can_go_and_the_command_explains_them_all() {
+    let mut aws = deleted_with_ingresses(300);
+    let protected: Vec<_> = aws.has.balancers.keys().take(250).cloned().collect();
+    protected.iter().for_each(|id| aws.protect(id));
+    let janitor = run(aws);
+    assert!(janitor.account().has.balancers.keys().eq(&protected));
     let notice = janitor.reports()[0].to_string();
-    assert!(janitor.changed().is_empty() && notice.contains("too slowly"), "{notice}");
     let step = notice.lines().last().unwrap().trim().strip_prefix("eks-janitor ").unwrap();
-    assert_eq!(janitor.laptop().run(&format!("{step} --yes")).status, 0);
-    assert!(janitor.account().has.balancers.is_empty());
+    let report = janitor.laptop().run(&format!("{step} --yes --json")).reports().remove(0);
+    assert_eq!(report.items.iter().filter(|item| item.code == "protected").count(), 250, "{notice}");
+}
+
+#[test]
+fn report_mode_plans_for_as_many_as_it_has_time_for() {
+    let settings = Settings { mode: Mode::Report, ..Settings::default() };
+    let mut janitor = Deployment::with(World::new(deleted_with_ingresses(300)), settings);
+    janitor.settle();
+    let [report] = &janitor.reports()[..] else { panic!("{}", janitor.notices()) };
+    assert!(report.outcome == Outcome::Planned && report.counts.would_remove >= 180 && janitor.changed().is_empty());
 }
 
 #[test]

@@ -21,6 +21,7 @@ impl<'a> Rules<'a> {
         self.inventory.candidates.groups_in.prefetch(vpc);
         let groups = self.target_groups_of(balancer)?;
         let proof = self.owner_is_dead(vpc, &owner)?;
+        self.is_in_batch(id, vpc)?;
         // The gate will need the attributes. Asking now has them read before the targets, whose health goes stale
         // sooner.
         if !balancer.is_classic() {
@@ -45,7 +46,7 @@ impl<'a> Rules<'a> {
         self.inventory.target_groups_behind(balancer)
     }
 
-    fn is_idle(&self, balancer: &Balancer) -> Judged {
+    pub(super) fn is_idle(&self, balancer: &Balancer) -> Judged {
         if let Some(known) = self.idleness.borrow().get(&balancer.id) {
             return known.clone();
         }
@@ -92,12 +93,13 @@ impl<'a> Rules<'a> {
         }
         let has_common = |ids: &[String]| common.iter().any(|group| ids.contains(&group.id));
         let siblings = self.inventory.balancers_in(vpc)?.filter(|it| it.id != balancer.id && has_common(&it.groups));
-        let siblings = siblings.map(|sibling| match self.is_idle(sibling) {
-            Err(Objection::Keep(KeepReason::HealthyTarget(_) | KeepReason::LiveTarget(_))) => {
-                Err(KeepReason::SiblingServes(sibling.path().into()).into())
-            }
-            answer => answer,
-        });
+        let siblings =
+            siblings.map(|sibling| match self.is_idle_by_survey(sibling)?.unwrap_or_else(|| self.is_idle(sibling)) {
+                Err(Objection::Keep(KeepReason::HealthyTarget(_) | KeepReason::LiveTarget(_))) => {
+                    Err(KeepReason::SiblingServes(sibling.path().into()).into())
+                }
+                answer => answer,
+            });
         let admitting = self.inventory.candidates.groups_in.get(vpc)?.iter().filter(|it| has_common(&it.names_groups));
         all(siblings.chain(admitting.map(|group| self.belongs_to_no_live_cluster(group))))
     }
@@ -135,6 +137,7 @@ impl<'a> Rules<'a> {
         let owner = self.owner_if_made_by_controller(arn, tags)?;
         let proof = self.owner_is_dead(vpc, &owner)?;
         if balancers.is_empty() {
+            self.is_in_batch(arn, vpc)?;
             self.serves_nothing(arn, vpc, &owner)?;
         }
         Ok(Candidate::leak(Change::DeleteTargetGroup(group), proof)

@@ -4,6 +4,7 @@
 //! for users.
 
 mod balancers;
+mod batch;
 mod clusters;
 mod doom;
 mod groups;
@@ -43,6 +44,8 @@ pub(super) struct Rules<'a> {
     idleness: RefCell<BTreeMap<String, Judged>>,
     /// By VPC, the nodes that an ENI in use names. It is remembered because each of thousands of leaked ENIs may ask.
     nodes_in_use: RefCell<BTreeMap<VpcIdBuf, Rc<BTreeSet<&'a str>>>>,
+    /// By VPC, the load balancers and target groups that this look judges. `None` if it judges all.
+    batches: RefCell<BTreeMap<VpcIdBuf, Option<Rc<batch::Batch<'a>>>>>,
 }
 
 /// The moment that the rules answer for.
@@ -65,6 +68,7 @@ impl<'a> Rules<'a> {
             deaths: RefCell::default(),
             idleness: RefCell::default(),
             nodes_in_use: RefCell::default(),
+            batches: RefCell::default(),
         }
     }
 

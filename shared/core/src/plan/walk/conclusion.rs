@@ -32,7 +32,10 @@ impl<'a> Findings<'a> {
             let group = thing.vpc.as_ref().and_then(|vpc| self.walk.inventory.group(vpc, &thing.id).ok()?);
             let comes_first = |other: &Finding| {
                 let may_go = other.verdict.leads_to_removal()
-                    || matches!(other.verdict, Verdict::Wait(WaitReason::NodeEnding(_) | WaitReason::Detaching));
+                    || matches!(
+                        other.verdict,
+                        Verdict::Wait(WaitReason::NodeEnding(_) | WaitReason::Detaching | WaitReason::LaterBatch)
+                    );
                 let is_of_this_group =
                     other.thing.id == thing.id || (other.thing.kind == Kind::Rule && other.holds.contains(&thing.id));
                 may_go
@@ -55,6 +58,7 @@ impl<'a> Findings<'a> {
         }
         self.memory.vpcs.extend(scope.start_kinds().filter_map(StartKind::vpc).map(VpcId::to_owned));
         self.note_stack_of_ending_cluster();
+        self.note_batches();
         // CloudFormation's events do not say who deleted a stack. But CloudFormation calls `DeleteCluster` in that
         // person's name, so the cluster's record tells.
         if let Some(tree) = scope.tree() {
@@ -101,6 +105,11 @@ impl<'a> Findings<'a> {
             nudge: self.nudge,
             memory: self.memory,
         }
+    }
+
+    fn note_batches(&mut self) {
+        let is_going = |id: &str| self.list.iter().any(|it| it.thing.id == id && it.verdict.leads_to_removal());
+        self.memory.batches = self.walk.rules.batch_progress(|id| !is_going(id)).into_iter().collect();
     }
 
     /// Records which stack made a cluster that is being deleted. CloudFormation may not find a stack by its resources

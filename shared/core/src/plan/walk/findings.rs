@@ -193,7 +193,7 @@ impl<'a> Findings<'a> {
             WaitReason::OtherDeletion(_) | WaitReason::Unlisted(_) => {
                 return self.watch.look_no_later_than(inventory.read_at + TimeDelta::seconds(45));
             }
-            WaitReason::NeedsYes(_) | WaitReason::RetryNeedsYes | WaitReason::LaterPass => {
+            WaitReason::NeedsYes(_) | WaitReason::RetryNeedsYes | WaitReason::LaterPass | WaitReason::LaterBatch => {
                 return self.watch.look_no_later_than(inventory.read_at);
             }
             // Each of these waits depends on another finding, which has its own probe.
