@@ -9,8 +9,23 @@ use crate::error::{CloudError, ErrorKind};
 use crate::model::ClusterRecord;
 use crate::model::*;
 use crate::reads::{Balancing, Candidates, Owners, Subjects};
+use crate::table::Field;
 pub use crate::table::{Known, Table, Unknown, all_known};
 use crate::target::{JobKey, Target};
+
+const GROUP_ID: Field<SecurityGroup> = Field { name: "id", values: |group| vec![&group.id] };
+const NAMED_GROUPS: Field<SecurityGroup> = Field { name: "named groups", values: |group| as_strs(&group.names_groups) };
+const ENI_GROUPS: Field<Interface> = Field { name: "groups", values: |interface| as_strs(&interface.groups) };
+const ENI_INSTANCE: Field<Interface> =
+    Field { name: "instance", values: |interface| Vec::from_iter(interface.instance()) };
+const ITS_BALANCERS: Field<TargetGroup> = Field { name: "balancers", values: |group| as_strs(&group.balancers) };
+const BALANCER_GROUPS: Field<Balancer> = Field { name: "groups", values: |balancer| as_strs(&balancer.groups) };
+pub(crate) const ID_OR_PATH: Field<Balancer> =
+    Field { name: "id", values: |balancer| vec![&balancer.id, balancer.path()] };
+
+fn as_strs(ids: &[String]) -> Vec<&str> {
+    ids.iter().map(String::as_str).collect()
+}
 
 /// The facts of one look. [`crate::reads`] lists its tables.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -111,7 +126,8 @@ impl Inventory {
 
     /// A group of this VPC, from the VPC's listing if that has been read.
     pub(crate) fn group(&self, vpc: &VpcId, id: &str) -> Known<Option<&SecurityGroup>> {
-        match self.candidates.groups_in.peek(vpc).and_then(|groups| groups.iter().find(|it| it.id == id)) {
+        let groups = &self.candidates.groups_in;
+        match groups.peek(vpc).and_then(|_| groups.search(vpc, &GROUP_ID, id).ok()?.pop()) {
             Some(group) => Ok(Some(group)),
             None => self.subjects.groups.find(id),
         }
@@ -120,11 +136,15 @@ impl Inventory {
     /// The ENIs that are in a group. They come from the VPC's listing if that is read anyway, which saves a call.
     pub(crate) fn interfaces_using(&self, group: &SecurityGroup) -> Known<Vec<&Interface>> {
         let candidates = &self.candidates;
-        let listed = match candidates.interfaces_in.is_asked_for(&group.vpc) {
-            true => candidates.interfaces_in.get(&group.vpc)?,
-            false => candidates.interfaces_using.get(&group.id)?,
-        };
-        Ok(listed.iter().filter(|interface| interface.groups.contains(&group.id)).collect())
+        match candidates.interfaces_in.is_asked_for(&group.vpc) {
+            true => candidates.interfaces_in.search(&group.vpc, &ENI_GROUPS, &group.id),
+            false => candidates.interfaces_using.search(&group.id, &ENI_GROUPS, &group.id),
+        }
+    }
+
+    /// The groups of the same VPC that have a rule which names this group. It may be among them itself.
+    pub(crate) fn groups_naming(&self, group: &SecurityGroup) -> Known<Vec<&SecurityGroup>> {
+        self.candidates.groups_in.search(&group.vpc, &NAMED_GROUPS, &group.id)
     }
 
     /// The ENI that has this private address.
@@ -139,9 +159,11 @@ impl Inventory {
 
     /// All of an instance's, from its VPC's listing if that has been read and names each one.
     pub(crate) fn interfaces_on(&self, vpc: &VpcId, instance: &str) -> Known<Vec<&Interface>> {
-        let listed = self.candidates.interfaces_in.peek(vpc).filter(|_| !self.has_crowd(vpc));
-        let listed = listed.map_or_else(|| self.candidates.interfaces_on.get(instance), Ok)?;
-        Ok(listed.iter().filter(|it| it.instance() == Some(instance)).collect())
+        let candidates = &self.candidates;
+        match candidates.interfaces_in.peek(vpc).is_some() && !self.has_crowd(vpc) {
+            true => candidates.interfaces_in.search(vpc, &ENI_INSTANCE, instance),
+            false => candidates.interfaces_on.search(instance, &ENI_INSTANCE, instance),
+        }
     }
 
     pub fn balancers_in(&self, vpc: &VpcId) -> Known<impl Iterator<Item = &Balancer> + use<'_>> {
@@ -150,12 +172,25 @@ impl Inventory {
         Ok(classic?.iter().chain(v2?))
     }
 
+    pub(crate) fn balancers_using(&self, group: &SecurityGroup) -> Known<Vec<&Balancer>> {
+        self.search_balancers(&group.vpc, &BALANCER_GROUPS, &group.id)
+    }
+
+    pub(crate) fn balancers_in_front_of(&self, group: &TargetGroup) -> Known<Vec<&Balancer>> {
+        Ok(all_known(group.balancers.iter().map(|id| self.search_balancers(&group.vpc, &ID_OR_PATH, id)))?.concat())
+    }
+
+    fn search_balancers(&self, vpc: &VpcId, field: &Field<Balancer>, value: &str) -> Known<Vec<&Balancer>> {
+        let listings = [&self.candidates.classic_balancers_in, &self.candidates.v2_balancers_in];
+        Ok(all_known(listings.map(|listing| listing.search(&Some(vpc.to_owned()), field, value)))?.concat())
+    }
+
     pub(crate) fn target_groups_in(&self, vpc: &VpcId) -> Known<&Vec<TargetGroup>> {
         self.candidates.target_groups_in.get(&Some(vpc.to_owned()))
     }
 
     pub fn target_groups_behind(&self, balancer: &Balancer) -> Known<Vec<&TargetGroup>> {
-        Ok(self.target_groups_in(&balancer.vpc)?.iter().filter(|it| it.balancers.contains(&balancer.id)).collect())
+        self.candidates.target_groups_in.search(&Some(balancer.vpc.clone()), &ITS_BALANCERS, &balancer.id)
     }
 
     /// The root above a stack, which may be the stack itself.

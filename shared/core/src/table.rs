@@ -5,11 +5,12 @@
 
 use std::borrow::Borrow;
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
+use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -48,6 +49,17 @@ pub struct Table<K, V> {
     wanted: Rc<RefCell<BTreeSet<K>>>,
     /// When each answer was asked for, where that was paced.
     asked_at: BTreeMap<K, Time>,
+    /// For each listing, the indexes that [`Table::search`] has built so far, by the name of their field.
+    indexes: RefCell<BTreeMap<K, BTreeMap<&'static str, Positions>>>,
+}
+
+/// For each value of a field, the positions in a listing of the things that have it.
+type Positions = HashMap<String, Vec<usize>>;
+
+/// A field by which listings of `T` are searched. A thing may have any number of values in it.
+pub(crate) struct Field<T> {
+    pub name: &'static str,
+    pub values: fn(&T) -> Vec<&str>,
 }
 
 impl<K: Ord, V> Table<K, V> {
@@ -96,14 +108,16 @@ impl<K: Ord, V> Table<K, V> {
     }
 
     pub fn insert(&mut self, key: K, answer: CloudResult<V>) {
+        self.indexes.get_mut().remove(&key);
         self.answers.insert(key, answer);
     }
 
     pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
-        self.answers.values_mut().flatten()
+        self.answers_mut().map(|(_, answer)| answer)
     }
 
     pub(crate) fn answers_mut(&mut self) -> impl Iterator<Item = (&K, &mut V)> {
+        self.indexes.get_mut().clear();
         self.answers.iter_mut().filter_map(|(key, answer)| Some((key, answer.as_mut().ok()?)))
     }
 
@@ -121,6 +135,23 @@ impl<K: Ord, V> Table<K, V> {
 }
 
 impl<K: Ord, V> Table<K, Vec<V>> {
+    /// The things in one listing that have `value` in `field`. It uses an index, because each of thousands of things may
+    /// search the same listing.
+    pub(crate) fn search<Q>(&self, key: &Q, field: &Field<V>, value: &str) -> Known<Vec<&V>>
+    where
+        K: Borrow<Q>,
+        Q: Ord + ToOwned<Owned = K> + ?Sized,
+    {
+        let (listing, mut indexes) = (self.get(key)?, self.indexes.borrow_mut());
+        let index = indexes.entry(key.to_owned()).or_default().entry(field.name).or_insert_with(|| {
+            let entries = listing.iter().enumerate().flat_map(|(position, thing)| {
+                (field.values)(thing).into_iter().unique().map(move |value| (value.to_owned(), position))
+            });
+            entries.into_group_map()
+        });
+        Ok(index.get(value).into_iter().flatten().map(|position| &listing[*position]).collect())
+    }
+
     /// For a look-up by id, whose answer has one element or none.
     pub fn find<Q>(&self, id: &Q) -> Known<Option<&V>>
     where
@@ -133,7 +164,7 @@ impl<K: Ord, V> Table<K, Vec<V>> {
 
 impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
-        Self { answers: BTreeMap::new(), wanted: Rc::default(), asked_at: BTreeMap::new() }
+        Self { answers: BTreeMap::new(), wanted: Rc::default(), asked_at: BTreeMap::new(), indexes: RefCell::default() }
     }
 }
 
@@ -263,7 +294,9 @@ impl Round<'_> {
                     }
                 }
             }
-            table.answers.extend(answers);
+            for (key, answer) in answers {
+                table.insert(key, answer);
+            }
         }
         Ok(())
     }

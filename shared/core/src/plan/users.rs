@@ -264,7 +264,7 @@ pub(super) fn owner_of_eni<'a>(inventory: &'a Inventory, interface: &'a Interfac
         InterfaceMaker::Balancer { path } => {
             let listing =
                 if path.contains('/') { &candidates.v2_balancers_in } else { &candidates.classic_balancers_in };
-            let balancer = listing.get(&Some(vpc.clone()))?.iter().find(|balancer| balancer.path() == path);
+            let balancer = listing.search(&Some(vpc.clone()), &crate::inventory::ID_OR_PATH, path)?.pop();
             balancer.map_or(EniOwner::Gone { service: "Elastic Load Balancing" }, EniOwner::Balancer)
         }
         InterfaceMaker::Endpoint { id } => {

@@ -43,6 +43,7 @@ use crate::model::resource_type::{EGRESS, INGRESS};
 use crate::model::*;
 use crate::recognise::{self, InterfaceMaker, OwningCluster};
 use crate::settings::matches;
+use crate::table::Field;
 
 /// Permission to make one call that changes the account. Its fields are private, so only the gate can create one.
 #[derive(Clone, Debug, PartialEq)]
@@ -230,16 +231,12 @@ impl<'a> Gate<'a> {
             Change::DetachInterface { interface, instance, .. } => {
                 all([self.no_veto_on_eni(interface), no_keep_tag(&instance.tags)])
             }
-            Change::DeleteBalancer(balancer) => {
-                let is_its =
-                    |it: &Interface| recognise::of_interface(it) == InterfaceMaker::Balancer { path: balancer.path() };
-                all([
-                    self.balancer_is_unprotected(balancer),
-                    self.no_veto_on_thing_in_vpc(&balancer.tags, &balancer.vpc, balancer.created_at),
-                    all(balancer.groups.iter().map(|group| self.no_veto_on_held_group(&balancer.vpc, group))),
-                    self.no_veto_through_enis_of(&balancer.vpc, is_its),
-                ])
-            }
+            Change::DeleteBalancer(balancer) => all([
+                self.balancer_is_unprotected(balancer),
+                self.no_veto_on_thing_in_vpc(&balancer.tags, &balancer.vpc, balancer.created_at),
+                all(balancer.groups.iter().map(|group| self.no_veto_on_held_group(&balancer.vpc, group))),
+                self.no_veto_through_enis_of(&balancer.vpc, balancer.path()),
+            ]),
             // A target group can outlive its VPC, so EC2 need not list that VPC.
             Change::DeleteTargetGroup(group) => self.no_veto_on_tags_or_owners(&group.tags, &group.vpc, None),
             Change::DeleteGroup(group) => self.no_veto_on_group(group),
@@ -252,14 +249,10 @@ impl<'a> Gate<'a> {
                     self.no_veto_on_stack_if_any(stack),
                 ])
             }
-            Change::DeleteEndpoint(endpoint) => {
-                let is_its =
-                    |it: &Interface| recognise::of_interface(it) == InterfaceMaker::Endpoint { id: &endpoint.id };
-                all([
-                    self.no_veto_on_thing_in_vpc(&endpoint.tags, &endpoint.vpc, None),
-                    self.no_veto_through_enis_of(&endpoint.vpc, is_its),
-                ])
-            }
+            Change::DeleteEndpoint(endpoint) => all([
+                self.no_veto_on_thing_in_vpc(&endpoint.tags, &endpoint.vpc, None),
+                self.no_veto_through_enis_of(&endpoint.vpc, &endpoint.id),
+            ]),
             Change::TerminateInstance(instance) => {
                 let vpc = instance.vpc.as_deref().ok_or(KeepReason::InstanceAlive)?;
                 let interfaces = self.inventory.interfaces_on(vpc, &instance.id).map_err(Into::into);
@@ -329,8 +322,19 @@ impl<'a> Gate<'a> {
 
     /// Checks the ENIs of a load balancer or an endpoint: their own keep tags, and the vetoes on the resources that
     /// they hold.
-    fn no_veto_through_enis_of(&self, vpc: &VpcId, is_its: impl Fn(&Interface) -> bool) -> Judged {
-        self.no_veto_through_enis(self.inventory.candidates.interfaces_in.get(vpc)?.iter().filter(|it| is_its(it)))
+    fn no_veto_through_enis_of(&self, vpc: &VpcId, path_or_id: &str) -> Judged {
+        const OWNER: Field<Interface> = Field {
+            name: "load balancer or endpoint",
+            values: |interface| match recognise::of_interface(interface) {
+                InterfaceMaker::Balancer { path: owner } | InterfaceMaker::Endpoint { id: owner } => vec![owner],
+                InterfaceMaker::PodNetwork(_)
+                | InterfaceMaker::ControlPlane { .. }
+                | InterfaceMaker::Lambda
+                | InterfaceMaker::Service(_)
+                | InterfaceMaker::Unknown => Vec::new(),
+            },
+        };
+        self.no_veto_through_enis(self.inventory.candidates.interfaces_in.search(vpc, &OWNER, path_or_id)?.into_iter())
     }
 
     fn no_veto_through_enis<'i>(&self, interfaces: impl Iterator<Item = &'i Interface>) -> Judged {

@@ -47,16 +47,11 @@ impl<'a> Rules<'a> {
     }
 
     pub(super) fn is_idle(&self, balancer: &Balancer) -> Judged {
-        if let Some(known) = self.idleness.borrow().get(&balancer.id) {
-            return known.clone();
-        }
         let (vpc, owner) = (&balancer.vpc, OwningCluster::of(&balancer.tags));
-        let answer = match balancer.is_classic() {
+        self.remembering(&balancer.id, || match balancer.is_classic() {
             true => self.serves_nothing(&balancer.id, vpc, &owner),
             false => all(self.target_groups_of(balancer)?.iter().map(|it| self.serves_nothing(&it.arn, vpc, &owner))),
-        };
-        self.idleness.borrow_mut().insert(balancer.id.clone(), answer.clone());
-        answer
+        })
     }
 
     /// Passes if every target group belongs to the load balancer's own cluster. A load balancer that is not classic and
@@ -87,21 +82,30 @@ impl<'a> Rules<'a> {
     fn its_controller_is_dead(&self, balancer: &Balancer) -> Judged {
         let vpc = &balancer.vpc;
         let groups = all_known(balancer.groups.iter().map(|id| self.inventory.group(vpc, id)))?.into_iter().flatten();
-        let common: Vec<_> = groups.filter(|it| matches!(recognise::of_group(it), GroupMaker::Controller(_))).collect();
-        if common.is_empty() {
-            return Ok(());
-        }
-        let has_common = |ids: &[String]| common.iter().any(|group| ids.contains(&group.id));
-        let siblings = self.inventory.balancers_in(vpc)?.filter(|it| it.id != balancer.id && has_common(&it.groups));
-        let siblings =
-            siblings.map(|sibling| match self.is_idle_by_survey(sibling)?.unwrap_or_else(|| self.is_idle(sibling)) {
+        let of_controller = groups.filter(|it| matches!(recognise::of_group(it), GroupMaker::Controller(_)));
+        all(of_controller.map(|group| self.remembering(&group.id, || self.shows_no_live_controller(group))))
+    }
+
+    fn shows_no_live_controller(&self, group: &SecurityGroup) -> Judged {
+        let siblings = self.inventory.balancers_using(group)?.into_iter().map(|sibling| {
+            match self.is_idle_by_survey(sibling)?.unwrap_or_else(|| self.is_idle(sibling)) {
                 Err(Objection::Keep(KeepReason::HealthyTarget(_) | KeepReason::LiveTarget(_))) => {
                     Err(KeepReason::SiblingServes(sibling.path().into()).into())
                 }
                 answer => answer,
-            });
-        let admitting = self.inventory.candidates.groups_in.get(vpc)?.iter().filter(|it| has_common(&it.names_groups));
+            }
+        });
+        let admitting = self.inventory.groups_naming(group)?.into_iter();
         all(siblings.chain(admitting.map(|group| self.belongs_to_no_live_cluster(group))))
+    }
+
+    fn remembering(&self, id: &str, check: impl FnOnce() -> Judged) -> Judged {
+        if let Some(known) = self.idleness.borrow().get(id) {
+            return known.clone();
+        }
+        let answer = check();
+        self.idleness.borrow_mut().insert(id.into(), answer.clone());
+        answer
     }
 
     fn belongs_to_no_live_cluster(&self, group: &SecurityGroup) -> Judged {

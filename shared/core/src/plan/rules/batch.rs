@@ -10,9 +10,9 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::Rules;
-use crate::inventory::{Known, all_known};
+use crate::inventory::Known;
 use crate::memory::{BatchProgress, Round};
-use crate::model::{Balancer, Tags, VpcId, VpcIdBuf};
+use crate::model::{Balancer, ClusterName, Tags, VpcId, VpcIdBuf, is_cluster_name};
 use crate::plan::objection::{Judged, Objection, stop_if};
 use crate::plan::reasons::{KeepReason, WaitReason};
 use crate::recognise::{self, OwningCluster};
@@ -160,12 +160,15 @@ impl<'a> Rules<'a> {
             let reads = self.target_groups_of(balancer)?.len().max(1);
             found.push(Pending { id: &balancer.id, tags: &balancer.tags, balancer: Some(balancer), reads });
         }
-        let if_orphan = |pending: Pending<'a>| {
-            let (owner, tags) = (OwningCluster::of(pending.tags), pending.tags);
-            let Some(name) = owner.cluster().filter(|_| recognise::controller(tags).is_some()) else { return Ok(None) };
-            Ok(self.inventory.cluster_in(name, vpc)?.is_none().then_some(pending))
+        // A cluster that no rule has asked about has nothing in this job's way, so it is not read for this.
+        let has_gone = |name: &ClusterName| match self.inventory.owners.cluster.peek(name) {
+            Some(found) => found.as_ref().is_none_or(|cluster| !cluster.may_live_in(vpc)),
+            None => !is_cluster_name(name),
         };
-        let orphans = all_known(found.into_iter().map(if_orphan))?.into_iter().flatten();
+        let orphans = found.into_iter().filter(|pending| {
+            recognise::controller(pending.tags).is_some()
+                && OwningCluster::of(pending.tags).cluster().is_some_and(has_gone)
+        });
         Ok(orphans.sorted_by_key(|pending| order(pending.id)).collect())
     }
 }

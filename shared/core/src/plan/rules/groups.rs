@@ -48,9 +48,7 @@ impl<'a> Rules<'a> {
         // A load balancer that is still being created has its security groups before it has an ENI, so the ENIs alone
         // would not show it.
         let has_balancer = match recognise::of_group(group) {
-            GroupMaker::Controller(_) => {
-                self.inventory.balancers_in(&group.vpc).map(|mut all| all.any(|it| it.groups.contains(&group.id)))
-            }
+            GroupMaker::Controller(_) => self.inventory.balancers_using(group).map(|balancers| !balancers.is_empty()),
             _ => Ok(false),
         };
         let candidate =

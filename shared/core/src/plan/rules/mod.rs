@@ -39,8 +39,8 @@ pub(super) struct Rules<'a> {
     moment: Moment,
     /// What has been found out so far about each cluster's death, by VPC and name.
     pub deaths: RefCell<BTreeMap<(VpcIdBuf, ClusterNameBuf), Judged<Evidence>>>,
-    /// Whether each load balancer serves nothing, by id. It is remembered because all the load balancers that share a
-    /// group ask this about each other.
+    /// By id, whether a load balancer serves nothing, or a controller's group shows no live controller. Thousands of load
+    /// balancers can share one group, and each would otherwise ask about all the others.
     idleness: RefCell<BTreeMap<String, Judged>>,
     /// By VPC, the nodes that an ENI in use names. It is remembered because each of thousands of leaked ENIs may ask.
     nodes_in_use: RefCell<BTreeMap<VpcIdBuf, Rc<BTreeSet<&'a str>>>>,

@@ -128,7 +128,7 @@ impl<'a> Walk<'a> {
             None => Err(KeepReason::UsedBy(interface.id.clone()).into()),
         }))?;
         match recognise::of_group(group) {
-            GroupMaker::Controller(_) => self.balancers_go(&group.vpc, |it| it.groups.contains(&group.id)),
+            GroupMaker::Controller(_) => self.balancers_go(self.inventory.balancers_using(group)?),
             _ => Ok(()),
         }
     }
@@ -137,8 +137,7 @@ impl<'a> Walk<'a> {
     /// not hold it, and nor do rules in a peered VPC.
     pub(super) fn rules_naming(&self, group: &SecurityGroup) -> Known<Vec<(&'a SecurityGroupRule, &'a SecurityGroup)>> {
         let candidates = &self.inventory.candidates;
-        let others = candidates.groups_in.get(&group.vpc)?.iter();
-        let others = others.filter(|it| it.id != group.id && it.names_groups.contains(&group.id));
+        let others = self.inventory.groups_naming(group)?.into_iter().filter(|other| other.id != group.id);
         let mut found = Vec::new();
         for (rules, other) in others.map(|it| (candidates.rules_in.get(&it.id), it)).collect_vec() {
             found.extend(rules?.iter().filter(|rule| rule.peer.as_ref() == Some(&group.id)).map(|rule| (rule, other)));
