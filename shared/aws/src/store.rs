@@ -1,6 +1,7 @@
 //! Jobs, journal pages, answers and timestamps in one DynamoDB table. Each item holds one versioned JSON document.
 
 use std::collections::HashMap;
+use std::convert::identity;
 
 use async_trait::async_trait;
 use aws_sdk_dynamodb::Client;
@@ -8,11 +9,13 @@ use aws_sdk_dynamodb::operation::put_item::builders::PutItemFluentBuilder;
 use aws_sdk_dynamodb::operation::query::builders::QueryFluentBuilder;
 use aws_sdk_dynamodb::types::AttributeValue::{self, N, S};
 use chrono::Utc;
+use futures::future::try_join_all;
+use itertools::{Either, Itertools};
 use janitor_core::error::{CloudError, CloudResult, ErrorKind};
 use janitor_core::job::journal::Page;
 use janitor_core::job::record::{Job, RETENTION, SharedTimestamp};
 use janitor_core::job::stored::{self, Stored, to_json};
-use janitor_core::ports::{Archive, Damaged, Saved, Store, StoredJobs};
+use janitor_core::ports::{Archive, Damaged, JobWithJournal, Saved, Store, StoredJobs};
 use janitor_core::report::Report;
 use janitor_core::target::JobKey;
 
@@ -23,6 +26,8 @@ const JOB: &str = "job#";
 const JOURNAL: &str = "journal#";
 const ANSWER: &str = "answer#";
 const TIMESTAMP: &str = "mark#";
+/// A scan gives one megabyte a call, so it reads this many parts of the table at once.
+const SCAN_SEGMENTS: i32 = 8;
 
 pub struct DynamoStore {
     client: Client,
@@ -136,11 +141,32 @@ impl Store for DynamoStore {
 
 #[async_trait(?Send)]
 impl Archive for DynamoStore {
-    /// Scans the table, which the functions may not do.
-    async fn all_jobs(&self) -> CloudResult<StoredJobs> {
-        let scan = self.client.scan().table_name(&self.table).consistent_read(true);
-        let scan = scan.filter_expression("begins_with(pk, :job)").expression_attribute_values(":job", S(JOB.into()));
-        gather("dynamodb:Scan", scan.into_paginator().items().send(), |item| document(&item)).await
+    /// Scans the table, which the functions may not do. A scan is billed for every item whatever it returns, so the
+    /// journals come with it for nothing, where a query for each would take a call.
+    async fn all_jobs(&self) -> CloudResult<Vec<JobWithJournal>> {
+        let segments = (0..SCAN_SEGMENTS).map(|segment| {
+            let scan = self.client.scan().table_name(&self.table).consistent_read(true);
+            let scan = scan
+                .total_segments(SCAN_SEGMENTS)
+                .segment(segment)
+                .filter_expression("begins_with(pk, :job) OR (begins_with(pk, :journal) AND expires > :now)")
+                .expression_attribute_values(":job", S(JOB.into()))
+                .expression_attribute_values(":journal", S(JOURNAL.into()))
+                .expression_attribute_values(":now", N(Utc::now().timestamp().to_string()));
+            gather("dynamodb:Scan", scan.into_paginator().items().send(), |item| match text(&item, "pk") {
+                partition if partition.starts_with(JOB) => Either::Left(document::<Job>(&item)),
+                partition => Either::Right((partition.to_owned(), document::<Page>(&item))),
+            })
+        });
+        // DynamoDB gives the items of one partition in the order of their sort keys, which for pages is their number.
+        let (jobs, pages): (Vec<_>, Vec<_>) =
+            try_join_all(segments).await?.into_iter().flatten().partition_map(identity);
+        let mut journals = pages.into_iter().into_group_map();
+        let with_journal = |job: Job| {
+            let pages = journals.remove(&format!("{JOURNAL}{}", job.key)).unwrap_or_default();
+            (job, pages)
+        };
+        Ok(jobs.into_iter().map_ok(with_journal).collect())
     }
 }
 
@@ -149,8 +175,12 @@ fn page_key(number: u64) -> String {
     format!("{number:020}")
 }
 
+fn text<'a>(item: &'a HashMap<String, AttributeValue>, name: &str) -> &'a str {
+    item.get(name).and_then(|it| it.as_s().ok()).map_or("", String::as_str)
+}
+
 fn document<T: Stored>(item: &HashMap<String, AttributeValue>) -> Result<T, Damaged> {
-    let text = |name: &str| item.get(name).and_then(|it| it.as_s().ok()).map_or("", String::as_str);
+    let text = |name| text(item, name);
     stored::open(text("document")).map_err(|error| Damaged {
         member: text("sk").into(),
         description: format!("the item with pk {} and sk {} in the janitor's table: {error}", text("pk"), text("sk")),

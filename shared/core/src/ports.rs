@@ -53,6 +53,9 @@ pub struct Damaged {
 
 pub type StoredJobs = Vec<Result<Job, Damaged>>;
 
+/// A stored job, and the pages of its journal in order.
+pub type JobWithJournal = Result<(Job, Vec<Result<Page, Damaged>>), Damaged>;
+
 /// Jobs and their journals. Every read is strongly consistent.
 #[async_trait(?Send)]
 pub trait Store {
@@ -74,7 +77,7 @@ pub trait Store {
 /// A deployed janitor's store, as the command reads it.
 #[async_trait(?Send)]
 pub trait Archive: Store {
-    async fn all_jobs(&self) -> CloudResult<StoredJobs>;
+    async fn all_jobs(&self) -> CloudResult<Vec<JobWithJournal>>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

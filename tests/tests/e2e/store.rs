@@ -64,6 +64,14 @@ table.put_item(Item=max(table.scan()['Items'], key=lambda item: item['sk']) | {'
     let numbers: Vec<_> = store.pages(&key, 9_000).await.unwrap().iter().map(|page| page.number).collect();
     assert_eq!(numbers, [9_000, 10_000]);
 
+    for job in [Job { key: key.clone(), ..job("a", "1", 1) }, job("b", "1", 1)] {
+        assert_eq!(store.save(&job).await, Ok(Saved::Yes));
+    }
+    for (job, pages) in store.all_jobs().await.unwrap().into_iter().flatten() {
+        let numbers: Vec<_> = pages.iter().flatten().map(|page| page.number).collect();
+        assert_eq!(numbers, if job.key == key { vec![8_000, 9_000, 10_000] } else { vec![] });
+    }
+
     store.write_page(&key, &page(12_000, 3)).await.unwrap();
     assert!(store.pages(&key, 0).await.unwrap_err().message.contains("format version 3"));
 }

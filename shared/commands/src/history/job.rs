@@ -63,7 +63,7 @@ pub struct PastChange {
 }
 
 impl PastJob {
-    pub(super) fn time_of(job: &Job) -> Time {
+    fn time_of(job: &Job) -> Time {
         job.work.last_notice.as_ref().filter(|_| !job.open).map_or(job.updated_at, |notice| notice.at)
     }
 

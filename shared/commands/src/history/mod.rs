@@ -5,12 +5,11 @@ mod fate;
 mod job;
 mod summary;
 
-use futures::{StreamExt, stream};
 use itertools::Itertools;
 use janitor_core::error::CloudError;
 use janitor_core::job::record::{Job, RETENTION};
 use janitor_core::model::name_of;
-use janitor_core::ports::Session;
+use janitor_core::ports::{JobWithJournal, Session};
 use janitor_core::report::{Layout, Outcome, Report, RunFlags, paragraph};
 use janitor_core::text::count;
 use janitor_core::{JSON_VERSION, Time};
@@ -22,8 +21,6 @@ use crate::answer::{Answer, Exit};
 use crate::context::Context;
 use crate::failure::Failure;
 use crate::records::unread;
-
-const JOURNALS_AT_ONCE: usize = 6;
 
 #[derive(Clone, Debug)]
 pub struct Query {
@@ -55,17 +52,15 @@ pub struct History {
 
 pub async fn of_account(context: &Context<'_>, query: &Query) -> Result<History, Failure> {
     let (mut jobs, mut damaged, mut errors) = (Vec::new(), Vec::new(), Vec::new());
-    let (account, now) = (context.account(), context.now());
-    for run in context.records.own.all_runs()? {
-        let Ok((job, pages)) = run.map_err(|it| damaged.push(it.description)) else { continue };
-        let pages = pages.into_iter().filter_map(|page| page.map_err(|it| damaged.push(it.description)).ok()).collect();
-        jobs.extend(
-            is_of_interest(&job, query).then(|| PastJob::of_record(job, pages, account, Source::ThisMachine, now)),
-        );
-    }
-    match deployed_jobs(context, query, &mut damaged).await {
-        Ok(more) => jobs.extend(more),
-        Err(error) => errors.push(error),
+    let deployed = deployed_jobs(context).await.map_err(|error| errors.push(error)).unwrap_or_default();
+    for (source, stored) in [(Source::ThisMachine, context.records.own.all_runs()?), (Source::Deployed, deployed)] {
+        for record in stored {
+            let Ok((job, pages)) = record.map_err(|it| damaged.push(it.description)) else { continue };
+            let pages = pages.into_iter().filter_map(|page| page.map_err(|it| damaged.push(it.description)).ok());
+            if is_of_interest(&job, query) {
+                jobs.push(PastJob::of_record(job, pages.collect(), context.account(), source, context.now()));
+            }
+        }
     }
     let mut jobs = chosen(jobs, query);
     let checked = if query.summary || query.stuck { jobs.len() } else { query.limit.min(jobs.len()) };
@@ -74,31 +69,9 @@ pub async fn of_account(context: &Context<'_>, query: &Query) -> Result<History,
     Ok(History { errors, ..History::of(jobs, damaged, query, &context.flags) })
 }
 
-async fn deployed_jobs(
-    context: &Context<'_>,
-    query: &Query,
-    damaged: &mut Vec<String>,
-) -> Result<Vec<PastJob>, CloudError> {
+async fn deployed_jobs(context: &Context<'_>) -> Result<Vec<JobWithJournal>, CloudError> {
     let Some(deployed) = context.records.deployed()? else { return Ok(Vec::new()) };
-    let stored = deployed.store.all_jobs().await.map_err(unread)?.into_iter();
-    let jobs = stored
-        .filter_map(|job| job.map_err(|it| damaged.push(it.description)).ok())
-        .filter(|job| is_of_interest(job, query));
-    let mut jobs = jobs.sorted_by_key(|job| std::cmp::Reverse(PastJob::time_of(job))).collect_vec();
-    // Each journal takes a call, so none is read that would only be counted.
-    let needs_all = query.name.is_some() || query.summary || query.stuck || query.outcome.is_some();
-    let unread_jobs = jobs.split_off(if needs_all { jobs.len() } else { query.limit.min(jobs.len()) });
-    let journals = jobs.into_iter().map(async |job| match job.open || job.work.last_notice.is_some() {
-        true => (deployed.store.pages(&job.key, 0).await, job),
-        false => (Ok(Vec::new()), job),
-    });
-    let journals: Vec<_> = stream::iter(journals).buffered(JOURNALS_AT_ONCE).collect().await;
-    let past =
-        journals.into_iter().chain(unread_jobs.into_iter().map(|job| (Ok(Vec::new()), job))).map(|(pages, job)| {
-            let pages = pages.map_err(|error| damaged.push(format!("the journal of {}: {error}", job.target.title())));
-            PastJob::of_record(job, pages.unwrap_or_default(), context.account(), Source::Deployed, context.now())
-        });
-    Ok(past.collect())
+    deployed.store.all_jobs().await.map_err(unread)
 }
 
 /// Every deletion opens a job, and most find nothing and close in silence. A cluster's still counts as a teardown seen.

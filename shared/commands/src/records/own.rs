@@ -19,7 +19,7 @@ use janitor_core::job::journal::Page;
 use janitor_core::job::record::{Job, RETENTION, SharedTimestamp};
 use janitor_core::job::stored::{self, Stored, to_json};
 use janitor_core::model::ClusterName;
-use janitor_core::ports::{Damaged, Files, StoredJobs};
+use janitor_core::ports::{Damaged, Files, JobWithJournal, StoredJobs};
 use janitor_core::target::JobKey;
 use janitor_core::text::decode;
 use sha2::{Digest, Sha256};
@@ -37,9 +37,6 @@ pub(crate) struct OwnRecords<'a> {
     run: String,
 }
 
-/// A job of some run, with its journal.
-pub(crate) type PastRun = Result<(Job, Vec<Result<Page, Damaged>>), Damaged>;
-
 impl<'a> OwnRecords<'a> {
     pub fn new(files: &'a dyn Files, account: &str, region: &str, now: Time) -> Self {
         let run = format!("{}-{}", now.timestamp_millis(), &uuid::Uuid::new_v4().simple().to_string()[..12]);
@@ -54,15 +51,17 @@ impl<'a> OwnRecords<'a> {
             .and_then(|()| self.files.remove(&probe))
             .map_err(|it| self.failure("writing", &it))?;
         for kind in [JOBS, JOURNAL] {
-            for name in self.list(&self.directory.join(kind))? {
+            for name in self.names_in(&self.directory.join(kind))? {
                 let began = parts(&name)
                     .and_then(|[.., run]| run.split('-').next()?.parse().ok())
                     .and_then(Time::from_timestamp_millis);
+                if began.is_none_or(|time| time + RETENTION >= now) {
+                    continue;
+                }
                 let file = self.directory.join(kind).join(&name);
-                let may_hold_veto = || {
-                    kind == JOBS && self.read::<Job>(&file).is_some_and(|it| it.map_or(true, |job| job.never_expires()))
-                };
-                if began.is_some_and(|time| time + RETENTION < now) && !may_hold_veto() {
+                let may_hold_veto = kind == JOBS
+                    && self.read::<Job>(&file).is_some_and(|it| it.map_or(true, |job| job.never_expires()));
+                if !may_hold_veto {
                     // Another run may be doing the same.
                     let _ = self.files.remove(&file);
                 }
@@ -92,7 +91,7 @@ impl<'a> OwnRecords<'a> {
 
     /// The jobs of one family, in this run and in others, with their journals. What is damaged is left out.
     pub fn runs_of(&self, family: &str) -> CloudResult<Vec<(Job, Vec<Page>)>> {
-        let runs = self.runs_in(&self.directory, |name| name.starts_with(&hash(family)))?.into_iter().flatten();
+        let runs = self.runs_in(&self.directory, &hash(family))?.into_iter().flatten();
         Ok(runs.map(|(job, pages)| (job, pages.into_iter().flatten().collect())).collect())
     }
 
@@ -102,25 +101,21 @@ impl<'a> OwnRecords<'a> {
 
     pub fn family_in_other_runs(&self, family: &str) -> CloudResult<StoredJobs> {
         let (directory, family) = (self.directory.join(JOBS), hash(family));
-        let is_wanted = |name: &String| parts(name).is_some_and(|[its, _, run]| its == family && run != self.run);
-        Ok(self
-            .list(&directory)?
-            .into_iter()
-            .filter(is_wanted)
-            .filter_map(|name| self.read(&directory.join(name)))
-            .collect())
+        let is_other_run = |name: &&String| parts(name).is_some_and(|[.., run]| run != self.run);
+        let names = self.list(&directory, &family)?;
+        Ok(names.iter().filter(is_other_run).filter_map(|name| self.read(&directory.join(name))).collect())
     }
 
     /// Of every region of the account.
-    pub fn all_runs(&self) -> CloudResult<Vec<PastRun>> {
+    pub fn all_runs(&self) -> CloudResult<Vec<JobWithJournal>> {
         let account = self.directory.parent().expect("a region's folder is in its account's");
-        self.list(account)?.iter().map(|region| self.runs_in(&account.join(region), |_| true)).flatten_ok().collect()
+        self.list(account, "")?.iter().map(|region| self.runs_in(&account.join(region), "")).flatten_ok().collect()
     }
 
-    /// `is_wanted` picks jobs by the names of their files.
-    fn runs_in(&self, region: &Path, is_wanted: impl Fn(&str) -> bool) -> CloudResult<Vec<PastRun>> {
+    /// The jobs whose files' names start with `prefix`.
+    fn runs_in(&self, region: &Path, prefix: &str) -> CloudResult<Vec<JobWithJournal>> {
         let (jobs, journal) = (region.join(JOBS), region.join(JOURNAL));
-        let page_names = self.list(&journal)?;
+        let page_names = self.list(&journal, "")?;
         let pages = page_names.iter().filter_map(|name| parts(name).map(|[key, _, run]| ((key, run), name)));
         let pages = pages.into_group_map();
         let past_run = |name: &String| {
@@ -131,11 +126,16 @@ impl<'a> OwnRecords<'a> {
                 (job, its_pages.filter_map(|name| self.read(&journal.join(name))).collect())
             }))
         };
-        Ok(self.list(&jobs)?.iter().filter(|name| is_wanted(name)).filter_map(past_run).collect())
+        Ok(self.list(&jobs, prefix)?.iter().filter_map(past_run).collect())
     }
 
-    fn list(&self, directory: &Path) -> CloudResult<Vec<String>> {
-        Ok(self.files.list(directory).map_err(|it| self.failure("reading", &it))?.into_iter().sorted().collect())
+    /// The names in `directory` that start with `prefix`, in order.
+    fn list(&self, directory: &Path, prefix: &str) -> CloudResult<Vec<String>> {
+        Ok(self.names_in(directory)?.into_iter().filter(|name| name.starts_with(prefix)).sorted().collect())
+    }
+
+    fn names_in(&self, directory: &Path) -> CloudResult<Vec<String>> {
+        self.files.list(directory).map_err(|it| self.failure("reading", &it))
     }
 
     /// `None` if it has gone since it was listed.

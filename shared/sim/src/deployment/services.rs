@@ -13,7 +13,7 @@ use janitor_core::job::journal::Page;
 use janitor_core::job::record::{Job, JobMessage, SharedTimestamp};
 use janitor_core::job::stored::{self, Stored};
 use janitor_core::memory_store::MemoryStore;
-use janitor_core::ports::{Archive, Damaged, Notifier, Queue, Saved, Store, StoredJobs};
+use janitor_core::ports::{Archive, Damaged, JobWithJournal, Notifier, Queue, Saved, Store, StoredJobs};
 use janitor_core::report::Report;
 use janitor_core::target::JobKey;
 
@@ -146,10 +146,14 @@ impl Store for Services {
 
 #[async_trait(?Send)]
 impl Archive for Services {
-    async fn all_jobs(&self) -> CloudResult<StoredJobs> {
+    async fn all_jobs(&self) -> CloudResult<Vec<JobWithJournal>> {
         self.world.call("dynamodb:Scan", || Ok(())).await?;
         let damaged = self.damaged.borrow().iter().map(|(_, it)| Err(it.clone())).collect::<Vec<_>>();
-        Ok(self.table.jobs.borrow().values().cloned().map(Ok).chain(damaged).collect())
+        let with_journal = |job: &Job| {
+            let pages = at_once(self.table.pages(&job.key, 0)).expect("a store in memory never fails");
+            Ok((job.clone(), pages.into_iter().map(Ok).collect()))
+        };
+        Ok(self.table.jobs.borrow().values().map(with_journal).chain(damaged).collect())
     }
 }
 
