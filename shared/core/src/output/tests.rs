@@ -287,3 +287,11 @@ fn what_is_kept_does_not_grow_with_the_output() {
     let output = reader.finish();
     assert!(output.unfinished.len() == MAX_TARGETS && output.shows(Sign::TooManyTargets));
 }
+
+#[test]
+fn no_break_spaces_are_read_as_spaces() {
+    let in_other_words = (format!("Could not delete security groups {GROUP}"), GROUP);
+    for (error, target) in errors().into_iter().chain([in_other_words]) {
+        assert_eq!(names(&error.replace(' ', "\u{a0}")), [target], "{error}");
+    }
+}

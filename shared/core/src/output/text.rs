@@ -6,6 +6,8 @@ use super::patterns::{EXIT_LINE, PREFIX};
 pub(super) const ERROR_MARK: u8 = 1;
 
 const ESCAPE: u8 = 0x1b;
+/// Text that was copied from a web page or a chat has these in place of spaces.
+const NO_BREAK_SPACE: &str = "\u{a0}";
 /// How logs spell the escape character when they do not keep it.
 const SPELT_ESCAPES: [&[u8]; 5] = [b"\x1b", b"^[", br"\033", br"\u001b", br"\x1b"];
 /// No prefix, with any text after it, fits in a shorter line. A progress spinner prints millions of those.
@@ -33,6 +35,9 @@ pub(super) fn without_colours(raw: &[u8]) -> Vec<u8> {
         }
     }
     plain.extend_from_slice(rest);
+    for start in memchr::memmem::find_iter(&plain, NO_BREAK_SPACE).collect::<Vec<_>>() {
+        plain[start] = b' ';
+    }
     for byte in &mut plain {
         *byte = if *byte == b'\r' { b'\n' } else { *byte };
     }
