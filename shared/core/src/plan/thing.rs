@@ -1,7 +1,5 @@
 //! How a blocker is described to a person.
 
-use std::collections::BTreeMap;
-
 use super::candidate::Change;
 use super::kind::Kind;
 use super::objection::VetoSource;
@@ -20,8 +18,9 @@ pub struct Thing {
     pub what: String,
     pub cluster: Option<ClusterNameBuf>,
     pub vpc: Option<VpcIdBuf>,
-    /// The ENIs through which the thing holds something, each with its status.
-    pub interfaces: BTreeMap<String, String>,
+    /// The ENIs through which the thing holds something, each with its status, in the order of their ids. This is not a
+    /// map, because a look may have 20,000 things with one ENI each, and the smallest map takes ten times the room.
+    pub interfaces: Vec<(String, String)>,
     /// The id of the first of those ENIs, with its security groups.
     pub(crate) groups: Option<(String, Vec<String>)>,
     /// The key of the keep tag as it was typed, if the thing has that tag.
@@ -108,7 +107,7 @@ pub(crate) enum Detail {
 
 impl Thing {
     pub(crate) fn new(kind: Kind, id: &str, what: impl Into<String>, detail: Detail) -> Self {
-        let (id, what, interfaces) = (id.to_owned(), what.into(), BTreeMap::new());
+        let (id, what, interfaces) = (id.to_owned(), what.into(), Vec::new());
         Self {
             kind,
             id,
@@ -150,8 +149,19 @@ impl Thing {
         self.id.split_once(":loadbalancer/").map_or(&self.id, |(_, path)| path)
     }
 
+    /// `None` if the thing is not itself an ENI.
+    pub(crate) fn is_detached_interface(&self) -> Option<bool> {
+        self.interfaces.iter().find(|(id, _)| *id == self.id).map(|(_, status)| status == "available")
+    }
+
+    pub(crate) fn add_interface(&mut self, id: String, status: String) {
+        if let Err(position) = self.interfaces.binary_search_by(|(known, _)| known.cmp(&id)) {
+            self.interfaces.insert(position, (id, status));
+        }
+    }
+
     pub(crate) fn through(mut self, interface: &Interface) -> Self {
-        self.interfaces.insert(interface.id.clone(), interface.status.clone());
+        self.add_interface(interface.id.clone(), interface.status.clone());
         self.groups.get_or_insert_with(|| (interface.id.clone(), interface.groups.clone()));
         self.vpc = Some(interface.vpc.clone());
         self.is_from_kubernetes |= matches!(

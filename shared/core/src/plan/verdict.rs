@@ -56,7 +56,7 @@ impl Finding {
     /// afterwards.
     pub fn changes(&self) -> Vec<ChangeKind> {
         let removal = ChangeKind::Remove(self.thing.kind);
-        let is_attached = self.thing.interfaces.get(&self.thing.id).is_some_and(|status| status != "available");
+        let is_attached = self.thing.is_detached_interface() == Some(false);
         match &self.verdict {
             Verdict::Remove(it) if matches!(it.action(), Action::DetachInterface { .. }) => {
                 vec![ChangeKind::Detach, removal]

@@ -300,7 +300,7 @@ impl ByHand<'_> {
         let (id, vpc) = (self.thing.id.as_str(), self.thing.vpc.as_deref().filter(|it| is_id("vpc", it)));
         let see =
             |advice: &str, command| NextStep::new(format!("If it does not go by itself, {advice}"), Some(command));
-        let is_detached = self.thing.interfaces.get(id).is_some_and(|status| status == "available");
+        let is_detached = self.thing.is_detached_interface() == Some(true);
         match (&self.thing.detail, vpc) {
             (Detail::LambdaInterface, Some(vpc)) if !is_detached => {
                 let query = format!("Functions[?VpcConfig.VpcId=='{vpc}'].[FunctionName,VpcConfig]");

@@ -133,7 +133,7 @@ impl Item {
     fn of_thing(thing: &Thing, status: Status, wording: Wording) -> Self {
         Self {
             cluster: thing.cluster.clone(),
-            interfaces: thing.interfaces.keys().filter(|id| **id != thing.id).cloned().collect(),
+            interfaces: thing.interfaces.iter().map(|(id, _)| id).filter(|id| **id != thing.id).cloned().collect(),
             monthly_usd: price(thing),
             ..Self::new(thing.kind, &thing.id, &thing.what, status, wording.code, wording.text)
         }

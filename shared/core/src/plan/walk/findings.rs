@@ -92,7 +92,9 @@ impl<'a> Findings<'a> {
         let held = held.filter(|held| *held != thing.id).map(str::to_owned);
         if let Some(&position) = self.positions.get(&key) {
             let known = &mut self.list[position];
-            known.thing.interfaces.extend(thing.interfaces);
+            for (id, status) in thing.interfaces {
+                known.thing.add_interface(id, status);
+            }
             known.holds.extend(held.filter(|held| !known.holds.contains(held)));
             return false;
         }
@@ -148,14 +150,14 @@ impl<'a> Findings<'a> {
         // behind. So this job watches the ENIs, and wakes the cluster's job when there is a leak to remove.
         let is_released = matches!(objection, Some(Objection::Wait(WaitReason::BeingReleased(_))));
         if matches!(thing.kind, Kind::Interface | Kind::Instance) && !is_released {
-            self.watch.moving.add(Probe::Interfaces(thing.interfaces.clone()));
+            self.watch.moving.add(Probe::Interfaces(thing.interfaces.iter().cloned().collect()));
         }
         self.watch.moving.add(Probe::DeletionJob { key });
     }
 
     fn note(&mut self, thing: &Thing, verdict: &Verdict) {
         let inventory = self.walk.inventory;
-        let interfaces = Probe::Interfaces(thing.interfaces.clone());
+        let interfaces = Probe::Interfaces(thing.interfaces.iter().cloned().collect());
         if matches!(verdict, Verdict::Wait(WaitReason::BeingReleased(_)) | Verdict::Keep(KeepReason::Abandoned(_))) {
             self.note_if_detached(thing);
         }
@@ -210,7 +212,7 @@ impl<'a> Findings<'a> {
     }
 
     fn note_if_detached(&mut self, thing: &Thing) {
-        let is_detached = thing.interfaces.get(&thing.id).is_some_and(|status| status == "available");
+        let is_detached = thing.is_detached_interface() == Some(true);
         if is_detached && self.memory.detached_since.len() < MAX_REMEMBERED {
             let now = self.walk.inventory.read_at;
             let since = self.walk.input.memory.detached_since.get(&thing.id).copied().unwrap_or(now);
