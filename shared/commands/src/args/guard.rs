@@ -21,7 +21,7 @@ The guard reads what the command prints, to learn what it is deleting. The exit 
 For `eksctl delete cluster` it says whether the cluster's stacks have gone.";
 
 #[derive(Debug, Args)]
-#[command(mut_arg("being_deleted", |it| it.hide(true)), mut_arg("no_retry", |it| it.hide(true)))]
+#[command(mut_arg("being_deleted", |it| it.hide(true)))]
 pub struct Guard {
     /// The cluster that the command deletes, by name or ARN. May be repeated [default: learnt from the command and its output]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
