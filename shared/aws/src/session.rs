@@ -10,7 +10,11 @@ use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
-use aws_config::{Region, SdkConfig};
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_smithy_runtime::client::defaults::default_http_client_plugin_v2;
+use aws_smithy_runtime_api::client::http::SharedHttpClient;
+use aws_smithy_runtime_api::client::runtime_components::RuntimeComponentsBuilder;
+use aws_smithy_runtime_api::client::runtime_plugin::RuntimePlugin;
 use janitor_core::error::CloudResult;
 use janitor_core::ports::{Cloud, Regions, Stacks};
 
@@ -59,7 +63,8 @@ impl Aws {
         let timeouts = TimeoutConfig::builder()
             .operation_attempt_timeout(Duration::from_secs(10))
             .operation_timeout(Duration::from_secs(15));
-        let mut loader = aws_config::from_env().retry_config(retries).timeout_config(timeouts.build());
+        let mut loader =
+            aws_config::from_env().retry_config(retries).timeout_config(timeouts.build()).http_client(http_client());
         let mut region = options.region.map(Region::new);
         if let Some(profile) = options.profile {
             if region.is_none() {
@@ -113,6 +118,14 @@ impl Aws {
     pub(crate) fn config_in(&self, region: &str) -> SdkConfig {
         in_region(&self.config, region)
     }
+}
+
+/// The SDK's usual HTTP client. Unless it is given one to share, the SDK makes another for each client of a service, with
+/// connections and TLS handshakes of its own.
+fn http_client() -> SharedHttpClient {
+    let plugin = default_http_client_plugin_v2(BehaviorVersion::latest());
+    let client = plugin.and_then(|it| it.runtime_components(&RuntimeComponentsBuilder::new("janitor")).http_client());
+    client.expect("the feature default-https-client is on")
 }
 
 impl From<SdkConfig> for Aws {
