@@ -116,8 +116,13 @@ $(CONFIG):
 		'capabilities = "CAPABILITY_IAM"' 'confirm_changeset = true' \
 		'parameter_overrides = "Mode=$(MODE) Architecture=$(ARCH)"' > $@
 
-benchmark: package $(DEV)/.installed $(TOOLS)/.installed
+# Prints the figures of docs/performance.md, apart from those of the acceptance rig.
+benchmark: package tools
+	$(call compile_linux,$(LAMBDA_TARGET),--bin eks-janitor)
 	$(DEV)/python -m tests.benchmark target/lambda
+	$(DEV)/python -B tests/acceptance/timing.py $(COMPILED)/$(LAMBDA_TARGET)/release
+	cargo test --locked --profile simulation --target-dir $(COMPILED)/check -p janitor-sim --test scenarios -- \
+		--include-ignored --nocapture speed:: scale:: fifty_stacks
 	cargo test --workspace --locked --tests five_hundred_ingresses -- --ignored --nocapture
 
 $(DEV)/.installed: requirements-dev.txt

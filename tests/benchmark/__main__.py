@@ -1,20 +1,28 @@
 """Measures the packaged functions' cold start, memory and size beside a Python handler. Needs Linux, for /proc."""
 
 import argparse
+import contextlib
 import json
 import re
+import ssl
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+import certifi
+import trustme
 
 from .stand_in import Call, StandIn
 
 HERE = Path(__file__).parent
 MEGABYTE = 1_000_000
+# The Rust SDK reads the first, and boto3 the second.
+ROOTS_VARIABLES = ("SSL_CERT_FILE", "AWS_CA_BUNDLE")
 SETTINGS = {
     "AWS_REGION": "eu-west-1",
     "AWS_DEFAULT_REGION": "eu-west-1",
@@ -51,11 +59,25 @@ class Run:
     ticket: str
 
 
-def cold_start(command: list[str], event: object, items: dict[str, Any]) -> Run:
-    with StandIn() as aws:
+@dataclass
+class Certificates:
+    server: ssl.SSLContext
+    roots: Path
+
+    @classmethod
+    def issue(cls, folder: Path) -> Self:
+        """The roots are Mozilla's and the stand-in's own, so that a function loads as many as it would on Lambda."""
+        authority, server = trustme.CA(key_type=trustme.KeyType.RSA), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        authority.issue_cert("127.0.0.1", key_type=trustme.KeyType.RSA).configure_cert(server)
+        (folder / "roots.pem").write_bytes(Path(certifi.where()).read_bytes() + authority.cert_pem.bytes())
+        return cls(server, folder / "roots.pem")
+
+
+def cold_start(command: list[str], event: object, items: dict[str, Any], certificates: Certificates) -> Run:
+    with contextlib.closing(StandIn(certificates.server)) as aws:
         aws.items = dict(items)
         aws.events.put(event)
-        environment = SETTINGS | {"AWS_LAMBDA_RUNTIME_API": aws.address, "AWS_ENDPOINT_URL": f"http://{aws.address}"}
+        environment = SETTINGS | aws.variables() | dict.fromkeys(ROOTS_VARIABLES, str(certificates.roots))
         began = time.perf_counter()
         with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as process:
             try:
@@ -64,7 +86,6 @@ def cold_start(command: list[str], event: object, items: dict[str, Any]) -> Run:
                 (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
             finally:
                 process.kill()
-        aws.shutdown()
     if outcome != "response" or b"itemIdentifier" in reply:
         sys.exit(f"error: {command[0]} failed: {reply!r}")
     return Run(elapsed * 1000, int(kibibytes) * 1024 / MEGABYTE, aws.calls, aws.items, aws.ticket)
@@ -72,11 +93,13 @@ def cold_start(command: list[str], event: object, items: dict[str, Any]) -> Run:
 
 def compare(folder: Path, name: str, event: object, items: dict[str, Any], times: int) -> Run:
     ours, theirs = [], []
-    for _ in range(times):
-        ours.append(cold_start([str(folder / name / "bootstrap")], event, items))
-        theirs.append(cold_start([sys.executable, str(HERE / "handler.py")], ours[-1].calls, {}))
-        if ours[-1].calls != theirs[-1].calls:
-            sys.exit(f"error: the baseline made other calls than {name}")
+    with tempfile.TemporaryDirectory() as scratch:
+        certificates = Certificates.issue(Path(scratch))
+        for _ in range(times):
+            ours.append(cold_start([str(folder / name / "bootstrap")], event, items, certificates))
+            theirs.append(cold_start([sys.executable, str(HERE / "handler.py")], ours[-1].calls, {}, certificates))
+            if ours[-1].calls != theirs[-1].calls:
+                sys.exit(f"error: the baseline made other calls than {name}")
     rust, python = (statistics.median(run.milliseconds for run in runs) for runs in (ours, theirs))
     peaks = (max(run.megabytes for run in runs) for runs in (ours, theirs))
     zipped = (folder / f"{name}.zip").stat().st_size / MEGABYTE

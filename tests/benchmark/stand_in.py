@@ -1,7 +1,11 @@
-"""Lambda's Runtime API and just enough of AWS, answered at once, so that a run measures the function alone."""
+"""Lambda's Runtime API and just enough of AWS, answered at once, so that a run measures the function alone.
+
+As on Lambda, the Runtime API speaks plain HTTP, and AWS speaks TLS.
+"""
 
 import json
 import queue
+import ssl
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -22,19 +26,30 @@ LISTINGS = {
 }
 
 
-class StandIn(ThreadingHTTPServer):
-    def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.address = f"127.0.0.1:{self.server_port}"
+# At AWS each of these has a host of its own, so a function must make a connection to each. The two kinds of load
+# balancer share one, and here they share the default endpoint.
+SERVICES = ("AUTO_SCALING", "CLOUDFORMATION", "DYNAMODB", "EC2", "EKS", "SQS")
+
+
+class StandIn:
+    def __init__(self, tls: ssl.SSLContext) -> None:
         self.events: queue.Queue[Any] = queue.Queue()
         self.replies: queue.Queue[tuple[str, bytes]] = queue.Queue()
         self.calls: list[Call] = []
         self.items: dict[str, Any] = {}
         self.ticket = ""
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        self.runtime_api = Server(self, tls=None)
+        names = ["AWS_ENDPOINT_URL", *(f"AWS_ENDPOINT_URL_{service}" for service in SERVICES)]
+        self.endpoints = {name: Server(self, tls) for name in names}
 
-    def handle_error(self, *_: object) -> None:
-        """A function that is ended drops its connections."""
+    def variables(self) -> dict[str, str]:
+        endpoints = {name: f"https://{server.address}" for name, server in self.endpoints.items()}
+        return endpoints | {"AWS_LAMBDA_RUNTIME_API": self.runtime_api.address}
+
+    def close(self) -> None:
+        for server in [self.runtime_api, *self.endpoints.values()]:
+            server.shutdown()
+            server.server_close()
 
     def answer_json(self, operation: str, request: dict[str, Any]) -> dict[str, Any]:
         if operation == "PutItem":
@@ -46,8 +61,20 @@ class StandIn(ThreadingHTTPServer):
         return {}
 
 
+class Server(ThreadingHTTPServer):
+    def __init__(self, aws: StandIn, tls: ssl.SSLContext | None) -> None:
+        super().__init__(("127.0.0.1", 0), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        self.aws, self.address = aws, f"127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def handle_error(self, *_: object) -> None:
+        """A function that is ended drops its connections."""
+
+
 class Handler(BaseHTTPRequestHandler):
-    server: StandIn
+    server: Server
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -56,23 +83,23 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         if self.path.startswith("/clusters/"):
-            self.server.calls.append(("eks", "DescribeCluster"))
+            self.server.aws.calls.append(("eks", "DescribeCluster"))
             self.reply(404, "{}", {"x-amzn-ErrorType": "ResourceNotFoundException"})
             return
         deadline = str(int((time.time() + 90) * 1000))
         headers = {"Lambda-Runtime-Aws-Request-Id": "1", "Lambda-Runtime-Deadline-Ms": deadline}
-        self.reply(200, json.dumps(self.server.events.get()), headers)
+        self.reply(200, json.dumps(self.server.aws.events.get()), headers)
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"]))
         if "/runtime/" in self.path:
-            self.server.replies.put((self.path.rsplit("/", 1)[1], body))
+            self.server.aws.replies.put((self.path.rsplit("/", 1)[1], body))
             self.reply(202, "", {})
             return
         service = self.headers["Authorization"].split("/")[3]
         if target := self.headers["X-Amz-Target"]:
             operation = target.split(".")[1]
-            reply = json.dumps(self.server.answer_json(operation, json.loads(body)))
+            reply = json.dumps(self.server.aws.answer_json(operation, json.loads(body)))
         else:
             form = parse_qs(body.decode())
             operation = form["Action"][0]
@@ -80,7 +107,7 @@ class Handler(BaseHTTPRequestHandler):
                 service = "elb" if form["Version"] == ["2012-06-01"] else "elbv2"
             content = LISTINGS.get(operation, f"<{operation}Result/>")
             reply = f"<{operation}Response>{content}</{operation}Response>"
-        self.server.calls.append((service, operation))
+        self.server.aws.calls.append((service, operation))
         self.reply(200, reply, {})
 
     def reply(self, status: int, body: str, headers: dict[str, str]) -> None:
