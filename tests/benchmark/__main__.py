@@ -69,6 +69,8 @@ class Certificates:
         """The roots are Mozilla's and the stand-in's own, so that a function loads as many as it would on Lambda."""
         authority, server = trustme.CA(key_type=trustme.KeyType.RSA), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         authority.issue_cert("127.0.0.1", key_type=trustme.KeyType.RSA).configure_cert(server)
+        # Left to choose, OpenSSL agrees on P-384 with rustls and on the much cheaper X25519 with boto3.
+        server.set_ecdh_curve("X25519")
         (folder / "roots.pem").write_bytes(Path(certifi.where()).read_bytes() + authority.cert_pem.bytes())
         return cls(server, folder / "roots.pem")
 

@@ -12,7 +12,7 @@ use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_smithy_runtime::client::defaults::default_http_client_plugin_v2;
-use aws_smithy_runtime_api::client::http::SharedHttpClient;
+use aws_smithy_runtime_api::client::http::{HttpClient, SharedHttpClient, http_client_fn};
 use aws_smithy_runtime_api::client::runtime_components::RuntimeComponentsBuilder;
 use aws_smithy_runtime_api::client::runtime_plugin::RuntimePlugin;
 use janitor_core::error::CloudResult;
@@ -125,7 +125,9 @@ impl Aws {
 fn http_client() -> SharedHttpClient {
     let plugin = default_http_client_plugin_v2(BehaviorVersion::latest());
     let client = plugin.and_then(|it| it.runtime_components(&RuntimeComponentsBuilder::new("janitor")).http_client());
-    client.expect("the feature default-https-client is on")
+    let client = client.expect("the feature default-https-client is on");
+    // Unwrapped, the client parses every root certificate again whenever the SDK validates a new service's settings.
+    http_client_fn(move |settings, components| client.http_connector(settings, components))
 }
 
 impl From<SdkConfig> for Aws {
