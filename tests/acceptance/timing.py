@@ -121,7 +121,8 @@ def explain_saved(bench: Bench, size: int) -> Timing:
 def read_log(line: str) -> Callable[[Bench, int], Timing]:
     def run(bench: Bench, size: int) -> Timing:
         bench.leak(1)
-        file = bench.write(line, size * 1024, "\n" + terraform.refusal(bench.net.subnets[0]))
+        subnet = bench.net.subnets[0]
+        file = bench.write(line.replace("SUBNET", subnet.id), size * 1024, "\n" + terraform.refusal(subnet))
         return bench.janitor("explain", "--from-error", file, status=1, times=3)
 
     return run
@@ -182,6 +183,7 @@ LOGS = {
     "JSON lines": JSON_LINE,
     "a progress spinner": "\x1b[2K\r\x1b[32m|\x1b[0m",
     "one line": "x",
+    "nothing but errors": "Error: deleting EC2 Subnet (SUBNET): api error DependencyViolation: it has dependencies\n",
 }
 ROWS: list[tuple[str, str, tuple[int, ...], Callable[[Bench, int], Timing]]] = [
     ("explain", "leaked ENIs", (50, 5000), explain_leaks),
