@@ -225,8 +225,7 @@ def nodegroup_was_missing_from_aws_auth(c: Case) -> None:
 
 def cilium_has_its_own_name_for_the_cluster(c: Case) -> None:
     """Cilium tags interfaces with its mesh name, which need not be the EKS name. A terminated node's leak in the
-    deleted
-    cluster's own group still goes, and the group with it."""
+    deleted cluster's own group still goes, and the group with it."""
     net = c.network()
     cluster = c.cluster("shop", net)
     nodegroup, node = c.managed_nodegroup(cluster, "workers", [cluster.group])

@@ -12,6 +12,7 @@ const INSTALL: &str = r#"cat > "$0" <<'END' && chmod +x "$0"
 #!/bin/sh
 echo "$@" >> "$0.calls"
 for word; do test -e "$0.refuses-$word" && exit 1; done
+for word; do test "$word" = plan && exit 0; done
 exec cat "$0.json"
 END"#;
 
@@ -21,7 +22,7 @@ pub struct Program {
 }
 
 impl Program {
-    /// The program prints `shown`, whatever it is asked.
+    /// The program prints `shown` for any subcommand but `plan`, whose output `guard` may pass on to the person.
     pub fn showing(name: &str, shown: &Value) -> Self {
         let folder = TempDir::new().expect("a folder can be made");
         let path = folder.path().join(name);
