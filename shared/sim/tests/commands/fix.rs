@@ -4,7 +4,7 @@ use janitor_core::model::resource_type::ROLE;
 use janitor_core::ports::Clock;
 use janitor_core::report::Outcome;
 use janitor_sim::build::EksctlCluster;
-use janitor_sim::{Account, Fault, World, minutes};
+use janitor_sim::{Account, Fault, Laptop, World, minutes};
 
 use crate::operator::Scripted;
 use crate::{account, changed, named, stuck_shop, words};
@@ -192,4 +192,22 @@ async fn a_role_is_freed_beside_a_forbidden_region_only_once_the_regions_are_nam
         assert_eq!(fixed.exit(), Ok(exit), "{}", words(&fixed));
     }
     assert!(!world.account().exists(&stack));
+}
+
+#[test]
+fn no_eni_is_detached_for_the_sake_of_a_vpc_that_its_node_holds_anyway() {
+    for (command, detaches) in [
+        ("fix --vpc VPC --being-deleted --yes", false),
+        ("fix --cluster shop --with-vpc --yes", false),
+        ("fix --security-group GROUP --being-deleted --yes", true),
+    ] {
+        let mut aws = Account::new();
+        let network = aws.network();
+        aws.eks_group(&network, "shop");
+        let (group, node) = (aws.group(&network, "pods").id(), aws.node(&network, "shop", &[]).id());
+        let secondary = aws.pod_interface(&network, &node).in_group(&group).id();
+        let world = World::new(aws);
+        Laptop::new(&world).run(&command.replace("VPC", &network.vpc).replace("GROUP", &group));
+        assert_eq!(changed(&world).contains(&secondary), detaches, "{command}");
+    }
 }

@@ -165,6 +165,8 @@ impl<'a> Rules<'a> {
         self.made_in_its_lifetime(&interface.vpc, &owner, recognise::created_at(interface))?;
 
         let mut frees = self.doomed_held_by(interface)?;
+        // Some resources are doomed only because their VPC is. The node stays, so it is a bystander of that deletion.
+        frees.retain(|(_, doom)| !matches!(doom.affects, Resource::Vpc(_)));
         let siblings = self.inventory.interfaces_on(&interface.vpc, &instance.id)?.into_iter();
         for staying in siblings.filter(|it| it.id != interface.id && (!is_detachable(it) || it.tags.say_keep())) {
             let held_anyway = self.doomed_held_by(staying)?;
