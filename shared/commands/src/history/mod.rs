@@ -52,13 +52,20 @@ pub struct History {
 
 pub async fn of_account(context: &Context<'_>, query: &Query) -> Result<History, Failure> {
     let (mut jobs, mut damaged, mut errors) = (Vec::new(), Vec::new(), Vec::new());
-    let deployed = deployed_jobs(context).await.map_err(|error| errors.push(error)).unwrap_or_default();
+    let deployed = match deployed_jobs(context).await {
+        Ok(stored) => stored,
+        Err(error) => {
+            errors.push(error);
+            Vec::new()
+        }
+    };
     for (source, stored) in [(Source::ThisMachine, context.records.own.all_runs()?), (Source::Deployed, deployed)] {
         for record in stored {
             let Ok((job, pages)) = record.map_err(|it| damaged.push(it.description)) else { continue };
-            let pages = pages.into_iter().filter_map(|page| page.map_err(|it| damaged.push(it.description)).ok());
+            let (pages, damaged_pages): (Vec<_>, Vec<_>) = pages.into_iter().partition_result();
+            damaged.extend(damaged_pages.into_iter().map(|page| page.description));
             if is_of_interest(&job, query) {
-                jobs.push(PastJob::of_record(job, pages.collect(), context.account(), source, context.now()));
+                jobs.push(PastJob::of_record(job, pages, context.account(), source, context.now()));
             }
         }
     }
