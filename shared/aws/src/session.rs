@@ -126,7 +126,8 @@ fn http_client() -> SharedHttpClient {
     let plugin = default_http_client_plugin_v2(BehaviorVersion::latest());
     let client = plugin.and_then(|it| it.runtime_components(&RuntimeComponentsBuilder::new("janitor")).http_client());
     let client = client.expect("the feature default-https-client is on");
-    // Unwrapped, the client parses every root certificate again whenever the SDK validates a new service's settings.
+    // The SDK validates an HTTP client for each service, and the usual one then parses every root certificate again.
+    // This wrapper passes on the calls, and has nothing to validate.
     http_client_fn(move |settings, components| client.http_connector(settings, components))
 }
 

@@ -26,7 +26,7 @@ const JOB: &str = "job#";
 const JOURNAL: &str = "journal#";
 const ANSWER: &str = "answer#";
 const TIMESTAMP: &str = "mark#";
-/// A scan gives one megabyte a call, so it reads this many parts of the table at once.
+/// DynamoDB scans one megabyte a call, so this many parts of the table are scanned at once.
 const SCAN_SEGMENTS: i32 = 8;
 
 pub struct DynamoStore {
