@@ -4,13 +4,14 @@ mod spec;
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 pub use self::spec::{SpecKind, TargetSpec};
 use crate::Time;
 use crate::model::{ClusterName, ClusterNameBuf, ClusterRecord, StackIdBuf, VpcId, VpcIdBuf};
 use crate::model::{NodegroupId, is_one_name, name_of};
-use crate::text::{Command, count};
+use crate::text::Command;
 
 /// The one thing that a job helps to delete, or cleans up after.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -178,7 +179,10 @@ impl Target {
             Self::Subnet { id } => format!("subnet {id}"),
             Self::Vpc { id } => format!("VPC {id}"),
             Self::Gateway { id } => format!("internet gateway {id}"),
-            Self::Resources { vpc, ids } => format!("{} in {vpc}", count(ids.len(), "resource", "resources")),
+            Self::Resources { vpc, ids } => match ids.iter().exactly_one() {
+                Ok(id) => format!("{id} in {vpc}"),
+                Err(_) => format!("{} resources in {vpc}", ids.len()),
+            },
             Self::BadRequest { .. } => "request".into(),
         }
     }
