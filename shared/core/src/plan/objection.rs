@@ -1,6 +1,9 @@
 //! Why a thing is not removed now. The rules and the gate return an objection as their error, so `check()?` reads "go
 //! on unless this check objects".
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use super::reasons::{KeepReason, Veto, WaitReason};
 use crate::inventory::Unknown;
 use crate::model::{ClusterNameBuf, NodegroupId, StackIdBuf};
@@ -84,4 +87,21 @@ pub(super) fn all(checks: impl IntoIterator<Item = Judged>) -> Judged {
 /// Objects with `reason` if `condition` is true.
 pub(super) fn stop_if(condition: bool, reason: impl Into<Objection>) -> Judged {
     if condition { Err(reason.into()) } else { Ok(()) }
+}
+
+/// Remembers the answers of checks within one plan. Thousands of ENIs or load balancers can share one group and one
+/// cluster, and each would otherwise ask the same questions.
+#[derive(Default)]
+pub(super) struct Answers(RefCell<HashMap<(&'static str, String), Judged>>);
+
+impl Answers {
+    pub fn once(&self, question: &'static str, subject: &str, answer: impl FnOnce() -> Judged) -> Judged {
+        let key = (question, subject.to_owned());
+        let known = self.0.borrow().get(&key).cloned();
+        known.unwrap_or_else(|| {
+            let answer = answer();
+            self.0.borrow_mut().insert(key, answer.clone());
+            answer
+        })
+    }
 }

@@ -127,7 +127,7 @@ impl KeepReason {
             ),
             Self::TooSlow => say!("too-slow", "AWS answered too slowly to check it within 30 seconds of deleting it"),
             Self::TooManyBalancers => {
-                say!("too-many-balancers", "there are too many load balancers for the function to explain each")
+                say!("too-many-balancers", "there are too many load balancers for the function to check together")
             }
             Self::Abandoned(service) => say!("abandoned", "{service} detached it 30 minutes ago or more, and left it"),
             Self::MadeLater(cluster) => {

@@ -4,17 +4,22 @@ use janitor_core::model::resource_type::GROUP;
 use janitor_core::ports::Clock;
 use janitor_core::report::Outcome;
 use janitor_core::settings::{Mode, Settings};
+use janitor_sim::build::Network;
 use janitor_sim::{Account, Caller, Deployment, Fault, Laptop, World, hours, minutes, seconds};
 
 use crate::support::*;
 
 fn deleted_with_ingresses(count: usize) -> Account {
+    deleted_in_network(count).0
+}
+
+fn deleted_in_network(ingresses: usize) -> (Account, Network) {
     let mut aws = Account::new();
     let net = aws.network();
     aws.cluster(&net, "shop");
-    (0..count).for_each(|n| drop(aws.ingress(&net, "shop", &format!("web-{n}"))));
+    (0..ingresses).for_each(|n| drop(aws.ingress(&net, "shop", &format!("web-{n}"))));
     aws.delete_cluster("shop", Caller::User).unwrap();
-    aws
+    (aws, net)
 }
 
 #[test]
@@ -74,6 +79,42 @@ fn one_that_serves_keeps_all_that_share_its_group_whichever_batch_it_is_in() {
         assert_eq!(janitor.account().has.balancers.len(), 200);
         assert_eq!(janitor.reports()[0].outcome, Outcome::Blocked);
     }
+}
+
+#[test]
+fn one_that_begins_to_serve_after_the_first_batch_keeps_the_rest() {
+    for (count, is_node_there_before) in [(300, false), (150, true)] {
+        let (mut aws, net) = deleted_in_network(count);
+        share_a_group(&mut aws);
+        let early_node = is_node_there_before.then(|| aws.instance(&net, &[]).id());
+        let mut janitor = Deployment::new(aws);
+        while janitor.account().has.balancers.len() == count {
+            assert!(janitor.reports().is_empty(), "{}", janitor.notices());
+            janitor.run_for(seconds(5));
+        }
+        let node = early_node.unwrap_or_else(|| janitor.account().instance(&net, &[]).id());
+        let last_to_go = janitor.account().has.target_groups.keys().next_back().unwrap().clone();
+        janitor.account().register(&last_to_go, &node, true);
+
+        janitor.run_for(seconds(30));
+        let left = janitor.account().has.balancers.len();
+        janitor.settle();
+        assert_eq!(janitor.account().has.balancers.len(), left);
+        assert!(left > count / 2 && janitor.reports()[0].outcome == Outcome::Blocked);
+    }
+}
+
+#[test]
+fn beside_a_live_node_the_command_clears_those_that_are_too_many_for_the_function_to_read_together() {
+    let (mut aws, net) = deleted_in_network(300);
+    share_a_group(&mut aws);
+    aws.instance(&net, &[]);
+    let janitor = run(aws);
+    assert_eq!(janitor.account().has.balancers.len(), 300);
+    let notice = janitor.reports()[0].to_string();
+    let step = notice.lines().last().unwrap().trim().strip_prefix("eks-janitor ").unwrap();
+    janitor.laptop().run(&format!("{step} --yes"));
+    assert!(janitor.account().has.balancers.is_empty(), "{notice}");
 }
 
 #[test]

@@ -26,13 +26,13 @@ mod vetoes;
 
 pub(super) use retry::Obstacle;
 pub use retry::{MAX_RETRIES, Retry, RetrySubject};
-use vetoes::{Answers, no_keep_tag};
+use vetoes::no_keep_tag;
 
 use super::candidate::{Action, Candidate, Change, Deleter, Doom, Purpose, is_aws_managed};
 use super::deletion::{Deletion, NetworkPart, PartKind};
 use super::input::PlanInput;
 use super::intent::ChangeKind;
-use super::objection::{Judged, Objection, all, stop_if};
+use super::objection::{Answers, Judged, Objection, all, stop_if};
 use super::ownership::Ownership;
 use super::reasons::{KeepReason, Proof, Veto, WaitReason};
 use super::rules::{Moment, Rules, Teardown};

@@ -1,8 +1,5 @@
 //! The checks for vetoes. Each returns the veto that covers a thing, or `Ok` if there is none.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-
 use super::Gate;
 use super::authorisation::{denial, nodegroup_was_denied};
 use crate::Time;
@@ -14,23 +11,6 @@ use crate::plan::reasons::{KeepReason, Veto, WaitReason};
 use crate::recognise::{self, OwningCluster};
 use crate::settings::matches;
 use crate::tree::{Tree, resources_of_any};
-
-/// Remembers the gate's answers within one plan. Thousands of leaked ENIs can share one group and one cluster, and each
-/// would otherwise ask the same questions.
-#[derive(Default)]
-pub(super) struct Answers(RefCell<HashMap<(&'static str, String), Judged>>);
-
-impl Answers {
-    pub fn once(&self, question: &'static str, subject: &str, answer: impl FnOnce() -> Judged) -> Judged {
-        let key = (question, subject.to_owned());
-        let known = self.0.borrow().get(&key).cloned();
-        known.unwrap_or_else(|| {
-            let answer = answer();
-            self.0.borrow_mut().insert(key, answer.clone());
-            answer
-        })
-    }
-}
 
 pub(super) fn no_keep_tag(tags: &Tags) -> Judged {
     stop_if(tags.say_keep(), Veto::KeepTag)

@@ -48,7 +48,7 @@ impl<'a> Rules<'a> {
 
     pub(super) fn is_idle(&self, balancer: &Balancer) -> Judged {
         let (vpc, owner) = (&balancer.vpc, OwningCluster::of(&balancer.tags));
-        self.remembering(&balancer.id, || match balancer.is_classic() {
+        self.answers.once("idle", &balancer.id, || match balancer.is_classic() {
             true => self.serves_nothing(&balancer.id, vpc, &owner),
             false => all(self.target_groups_of(balancer)?.iter().map(|it| self.serves_nothing(&it.arn, vpc, &owner))),
         })
@@ -83,7 +83,8 @@ impl<'a> Rules<'a> {
         let vpc = &balancer.vpc;
         let groups = all_known(balancer.groups.iter().map(|id| self.inventory.group(vpc, id)))?.into_iter().flatten();
         let of_controller = groups.filter(|it| matches!(recognise::of_group(it), GroupMaker::Controller(_)));
-        all(of_controller.map(|group| self.remembering(&group.id, || self.shows_no_live_controller(group))))
+        all(of_controller
+            .map(|group| self.answers.once("controller", &group.id, || self.shows_no_live_controller(group))))
     }
 
     fn shows_no_live_controller(&self, group: &SecurityGroup) -> Judged {
@@ -97,15 +98,6 @@ impl<'a> Rules<'a> {
         });
         let admitting = self.inventory.groups_naming(group)?.into_iter();
         all(siblings.chain(admitting.map(|group| self.belongs_to_no_live_cluster(group))))
-    }
-
-    fn remembering(&self, id: &str, check: impl FnOnce() -> Judged) -> Judged {
-        if let Some(known) = self.idleness.borrow().get(id) {
-            return known.clone();
-        }
-        let answer = check();
-        self.idleness.borrow_mut().insert(id.into(), answer.clone());
-        answer
     }
 
     fn belongs_to_no_live_cluster(&self, group: &SecurityGroup) -> Judged {

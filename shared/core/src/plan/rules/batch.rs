@@ -51,13 +51,23 @@ impl<'a> Rules<'a> {
     }
 
     /// For a load balancer that shares a controller's group with one that is being judged. Returns `None` if its targets
-    /// must be read now. Otherwise it is outside the batch, and the answer is whether a survey has found it idle.
+    /// must be read now. Otherwise it is outside the batch, and the answer is whether a survey shows it to be idle.
     pub(super) fn is_idle_by_survey(&self, sibling: &Balancer) -> Known<Option<Judged>> {
         let Some(batch) = self.batch(&sibling.vpc)? else { return Ok(None) };
-        let BatchProgress { not_idle, is_surveyed, began_at, .. } = &batch.progress;
+        let BatchProgress { not_idle, began_at, .. } = &batch.progress;
         let was_there = sibling.created_at.is_some_and(|time| time < *began_at);
         let is_answered = batch.deferred.contains(&*sibling.id) && was_there && !not_idle.contains(&sibling.id);
-        Ok(is_answered.then(|| stop_if(!is_surveyed, batch.objection())))
+        Ok(is_answered.then(|| self.survey_holds(&batch, &sibling.vpc)))
+    }
+
+    /// A survey may be many minutes old, and a controller can take over a load balancer at any time. So a survey counts
+    /// only while this look shows nothing in the VPC that could be running a controller.
+    fn survey_holds(&self, batch: &Batch<'a>, vpc: &VpcId) -> Judged {
+        stop_if(!batch.progress.is_surveyed, batch.objection())?;
+        match self.answers.once("no compute", vpc, || self.no_compute_in(vpc)) {
+            Err(Objection::Keep(KeepReason::VpcInUse(_))) => Err(batch.objection()),
+            answer => answer,
+        }
     }
 
     /// How far the job has come in each VPC that needs batches. `stays` says whether a member is not being removed.

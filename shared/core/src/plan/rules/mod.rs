@@ -22,7 +22,7 @@ pub(super) use interfaces::ABANDONED_AFTER;
 
 use super::deletion::Deletion;
 use super::input::PlanInput;
-use super::objection::{Judged, Objection};
+use super::objection::{Answers, Judged, Objection};
 use super::ownership::Ownership;
 use super::reasons::{KeepReason, WaitReason};
 use crate::cluster::Evidence;
@@ -39,9 +39,7 @@ pub(super) struct Rules<'a> {
     moment: Moment,
     /// What has been found out so far about each cluster's death, by VPC and name.
     pub deaths: RefCell<BTreeMap<(VpcIdBuf, ClusterNameBuf), Judged<Evidence>>>,
-    /// By id, whether a load balancer serves nothing, or a controller's group shows no live controller. Thousands of load
-    /// balancers can share one group, and each would otherwise ask about all the others.
-    idleness: RefCell<BTreeMap<String, Judged>>,
+    answers: Answers,
     /// By VPC, the nodes that an ENI in use names. It is remembered because each of thousands of leaked ENIs may ask.
     nodes_in_use: RefCell<BTreeMap<VpcIdBuf, Rc<BTreeSet<&'a str>>>>,
     /// By VPC, the load balancers and target groups that this look judges. `None` if it judges all.
@@ -66,7 +64,7 @@ impl<'a> Rules<'a> {
             ownership: Ownership::new(inventory, input, deletion.tree()),
             moment,
             deaths: RefCell::default(),
-            idleness: RefCell::default(),
+            answers: Answers::default(),
             nodes_in_use: RefCell::default(),
             batches: RefCell::default(),
         }
