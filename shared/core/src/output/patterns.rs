@@ -11,7 +11,7 @@ use crate::target::SpecKind::{self, Cluster, Nodegroup, Stack, Vpc};
 use Meaning::*;
 
 /// What a statement says of its subject, which may be a list.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Meaning {
     /// The deletion of this EC2 resource went wrong. The cause comes after the match.
     WentWrong,
@@ -181,7 +181,7 @@ pub(super) static DENIED: LazyLock<Regex> =
     LazyLock::new(|| regex("UnauthorizedOperation|AccessDenied|not ?authorized|AuthFailure|explicit ?deny"));
 /// Where an error's cause ends, if a wrapped line hides the start of the next error.
 pub(super) static NEXT_ERROR: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"\x01|Error:(?:deleting|detaching|waiting|reading|creating|updating|uninstall|context)"));
+    LazyLock::new(|| regex("Error:(?:deleting|detaching|waiting|reading|creating|updating|uninstall|context)"));
 pub(super) static EXIT_LINE: LazyLock<Regex> = LazyLock::new(|| {
     regex(r"^error:? .*exit(?:ed with)? (?:code|status):? \d+\.?\s*$|^error: (?:update|destroy) failed\s*$")
 });

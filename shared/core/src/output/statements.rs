@@ -1,21 +1,26 @@
 //! Gathers what the statements in an output say, and makes an [`Output`] of that.
 
-use std::collections::BTreeSet;
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, HashSet};
+use std::hash::BuildHasher;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use itertools::Itertools;
-use regex::bytes::Captures;
+use regex::bytes::{Match, Regex};
 
 use super::patterns::{DENIED, HELD, Meaning, NEXT_ERROR, OF_LINES, OF_SQUEEZED_TEXT};
 use super::progress::Progress;
 use super::targets::{add, spec};
 use super::text::ERROR_MARK;
-use super::{LOOK_AHEAD, Output, Sign};
+use super::{LOOK_AHEAD, MAX_TARGETS, Output, Sign};
 use crate::model::is_region;
 use crate::target::{SpecKind, TargetSpec};
 
 /// The cause of an error is looked for this far after the words that name its resource.
 const CAUSE_WITHIN: usize = 700;
+/// A tool makes a few different statements about each target.
+const MAX_REMEMBERED: usize = 4 * MAX_TARGETS;
 /// Words that follow "cluster" or "stack" in a sentence, and are not its name.
 const NO_NAMES: [&str; 9] =
     ["and", "resources", "resource", "stack", "stacks", "role", "nodegroup", "nodegroups", "error"];
@@ -34,19 +39,23 @@ pub(super) struct Statements {
     /// The regions that a tool or an endpoint names, and those in ARNs. Two of either are as good as none.
     stated_regions: BTreeSet<String>,
     arn_regions: BTreeSet<String>,
+    /// The hashes of recent statements.
+    already_noted: HashSet<u64>,
 }
 
 impl Statements {
     pub fn read_lines(&mut self, lines: &[u8]) {
+        let denials = Places::of(&DENIED, lines);
         for (pattern, meaning) in OF_LINES.found_in(lines) {
             if let Meaning::Shows(sign) = meaning {
                 self.output.signs.insert(sign);
                 continue;
             }
-            for statement in pattern.captures_iter(lines) {
-                let rest = &lines[statement.get_match().end()..];
-                let rest_of_line = &rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len()).min(CAUSE_WITHIN)];
-                self.note(meaning, subject(&statement), !DENIED.is_match(rest_of_line));
+            for statement in pattern.find_iter(lines) {
+                let is_allowed = !denials.any_in(&within(lines, statement.end(), CAUSE_WITHIN, b'\n'));
+                if self.is_news(meaning, statement, is_allowed) {
+                    self.note(meaning, subject(pattern, lines, statement), is_allowed);
+                }
             }
         }
     }
@@ -54,20 +63,36 @@ impl Statements {
     /// Reads the statements that start in `starts`.
     pub fn read_squeezed(&mut self, squeezed: &[u8], starts: Range<usize>) {
         let text = &squeezed[starts.start..];
+        let [denials, blockages, next_errors] = [&DENIED, &HELD, &NEXT_ERROR].map(|it| Places::of(it, text));
+        // These are the places of the statements about a deletion that the janitor could help.
+        let mut helpable = Vec::new();
         for (pattern, meaning) in OF_SQUEEZED_TEXT.found_in(text) {
             if let Meaning::Shows(sign) = meaning {
                 self.output.signs.insert(sign);
                 continue;
             }
-            for statement in pattern.captures_iter(text).take_while(|it| it.get_match().start() < starts.len()) {
-                let cause = cause_after(&text[statement.get_match().end()..], meaning);
-                if meaning != Meaning::WentWrong || DENIED.is_match(cause) || HELD.is_match(cause) {
-                    self.note(meaning, subject(&statement), !DENIED.is_match(cause));
+            for statement in pattern.find_iter(text) {
+                let mut is_allowed = true;
+                if meaning == Meaning::WentWrong {
+                    let mut cause = within(text, statement.end(), CAUSE_WITHIN, ERROR_MARK);
+                    cause.end = next_errors.first_in(&cause).unwrap_or(cause.end);
+                    is_allowed = !denials.any_in(&cause);
+                    if is_allowed && !blockages.any_in(&cause) {
+                        continue;
+                    }
+                }
+                if matches!(meaning, Meaning::WentWrong | Meaning::Refused | Meaning::Failed(_)) {
+                    helpable.push(statement.start());
+                }
+                if statement.start() < starts.len() && self.is_news(meaning, statement, is_allowed) {
+                    self.note(meaning, subject(pattern, text, statement), is_allowed);
                 }
             }
         }
-        let mut errors = memchr::memchr_iter(ERROR_MARK, &text[..starts.len()]);
-        if !self.output.shows(Sign::OtherError) && errors.any(|mark| !names_target(&text[mark + 1..])) {
+        helpable.sort_unstable();
+        let marks = memchr::memchr_iter(ERROR_MARK, &text[..starts.len()]);
+        let mut errors = marks.map(|mark| within(text, mark + 1, LOOK_AHEAD, ERROR_MARK));
+        if errors.any(|error| first_in(&helpable, &error).is_none() || denials.any_in(&error)) {
             self.output.signs.insert(Sign::OtherError);
         }
         for arn in memchr::memmem::find_iter(text, "arn:aws").take_while(|start| *start < starts.len()) {
@@ -76,6 +101,16 @@ impl Statements {
                 add(&mut self.arn_regions, [region.to_owned()]);
             }
         }
+    }
+
+    /// Whether a statement could add anything. A tool that waits repeats itself for hours, and finding the subject of a
+    /// statement costs more than all the rest of reading it. What a listing's statement means depends on the one before.
+    fn is_news(&mut self, meaning: Meaning, statement: Match<'_>, is_allowed: bool) -> bool {
+        if self.already_noted.len() >= MAX_REMEMBERED {
+            self.already_noted.clear();
+        }
+        let hash = self.already_noted.hasher().hash_one((meaning, statement.as_bytes(), is_allowed));
+        meaning == Meaning::Listed || self.already_noted.insert(hash)
     }
 
     /// `is_allowed` is false if the statement goes on to say that the caller was denied.
@@ -133,24 +168,40 @@ impl Statements {
     }
 }
 
-/// What the match has captured, in whichever of its alternatives.
-fn subject<'t>(statement: &Captures<'t>) -> &'t str {
-    let captured = statement.iter().skip(1).flatten().next();
+/// What the pattern captures in a statement that it has found, in whichever of its alternatives.
+fn subject<'t>(pattern: &Regex, text: &'t [u8], statement: Match<'t>) -> &'t str {
+    let captured = pattern.captures_at(text, statement.start()).and_then(|it| it.iter().skip(1).flatten().next());
     captured.and_then(|it| str::from_utf8(it.as_bytes()).ok()).unwrap_or_default()
 }
 
-/// The part of `rest` that gives the cause of a statement. Only [`Meaning::WentWrong`] depends on one.
-fn cause_after(rest: &[u8], meaning: Meaning) -> &[u8] {
-    let cause = &rest[..if meaning == Meaning::WentWrong { rest.len().min(CAUSE_WITHIN) } else { 0 }];
-    NEXT_ERROR.find(cause).map_or(cause, |next| &cause[..next.start()])
+/// The part of `text` from `start` up to the next `end_mark`, or `limit` bytes if that is less.
+fn within(text: &[u8], start: usize, limit: usize, end_mark: u8) -> Range<usize> {
+    let rest = &text[start..text.len().min(start + limit)];
+    start..start + memchr::memchr(end_mark, rest).unwrap_or(rest.len())
 }
 
-/// Whether the error with which `text` begins is about a deletion that the janitor could help.
-fn names_target(text: &[u8]) -> bool {
-    let error = &text[..memchr::memchr(ERROR_MARK, text).unwrap_or(text.len()).min(LOOK_AHEAD)];
-    let is_about_target = |(_, meaning)| match meaning {
-        Meaning::WentWrong => HELD.is_match(error),
-        meaning => matches!(meaning, Meaning::Refused | Meaning::Failed(_)),
-    };
-    !DENIED.is_match(error) && OF_SQUEEZED_TEXT.found_in(error).any(is_about_target)
+/// The places where a pattern's matches start in a block of text. One search of the block, made when first needed, is
+/// much faster than a search after each of its statements.
+struct Places<'t> {
+    pattern: &'static LazyLock<Regex>,
+    text: &'t [u8],
+    starts: OnceCell<Vec<usize>>,
+}
+
+impl<'t> Places<'t> {
+    fn of(pattern: &'static LazyLock<Regex>, text: &'t [u8]) -> Self {
+        Self { pattern, text, starts: OnceCell::new() }
+    }
+
+    fn first_in(&self, part: &Range<usize>) -> Option<usize> {
+        first_in(self.starts.get_or_init(|| self.pattern.find_iter(self.text).map(|it| it.start()).collect()), part)
+    }
+
+    fn any_in(&self, part: &Range<usize>) -> bool {
+        self.first_in(part).is_some()
+    }
+}
+
+fn first_in(sorted: &[usize], part: &Range<usize>) -> Option<usize> {
+    sorted.get(sorted.partition_point(|place| *place < part.start)).copied().filter(|place| *place < part.end)
 }

@@ -93,6 +93,14 @@ fn a_deletion_that_was_forbidden_is_no_target_even_if_it_was_waited_for() {
 }
 
 #[test]
+fn a_statement_that_is_repeated_with_a_denial_is_read_again() {
+    let error = |cause: &str| format!("Error: deleting EC2 Subnet ({SUBNET}): {cause}\n");
+    let held = error("DependencyViolation").repeat(3);
+    assert_eq!(names(&held), [SUBNET]);
+    assert_eq!(names(&(held + &error("UnauthorizedOperation"))), [""; 0]);
+}
+
+#[test]
 fn what_is_no_target_still_tells_where_to_look() {
     let eksctl = read("using region eu-west-1\ndeleting EKS cluster \"shop\"\nError: 3 pods are unevictable");
     assert_eq!(
