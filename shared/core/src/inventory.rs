@@ -13,6 +13,9 @@ use crate::table::Field;
 pub use crate::table::{Known, Table, Unknown, all_known};
 use crate::target::{JobKey, Target};
 
+/// A group with more members than this in its own VPC is not searched for members in other VPCs.
+const MAX_LISTED_TWICE: usize = 1000;
+
 const GROUP_ID: Field<SecurityGroup> = Field { name: "id", values: |group| vec![&group.id] };
 const NAMED_GROUPS: Field<SecurityGroup> = Field { name: "named groups", values: |group| as_strs(&group.names_groups) };
 const ENI_GROUPS: Field<Interface> = Field { name: "groups", values: |interface| as_strs(&interface.groups) };
@@ -133,13 +136,24 @@ impl Inventory {
         }
     }
 
-    /// The ENIs that are in a group. They come from the VPC's listing if that is read anyway, which saves a call.
+    /// The ENIs that are in a group, in any VPC: a group can be associated with VPCs other than its own.
     pub(crate) fn interfaces_using(&self, group: &SecurityGroup) -> Known<Vec<&Interface>> {
         let candidates = &self.candidates;
-        match candidates.interfaces_in.is_asked_for(&group.vpc) {
-            true => candidates.interfaces_in.search(&group.vpc, &ENI_GROUPS, &group.id),
-            false => candidates.interfaces_using.search(&group.id, &ENI_GROUPS, &group.id),
+        let in_any_vpc = || candidates.interfaces_using.search(&group.id, &ENI_GROUPS, &group.id);
+        if !candidates.interfaces_in.is_asked_for(&group.vpc) {
+            return in_any_vpc();
         }
+        let mut members = candidates.interfaces_in.search(&group.vpc, &ENI_GROUPS, &group.id)?;
+        // Thousands of ENIs would not fit in a function's memory twice, and so many keep the group in use anyway.
+        if members.len() > MAX_LISTED_TWICE || members.iter().any(|member| member.is_crowd()) {
+            return Ok(members);
+        }
+        match in_any_vpc() {
+            // The question is now on the wish list, so only a saved inventory can leave it without an answer.
+            Err(Unknown::NotRead) => {}
+            answer => members.extend(answer?.into_iter().filter(|member| member.vpc != group.vpc)),
+        }
+        Ok(members)
     }
 
     /// The groups of the same VPC that have a rule which names this group. It may be among them itself.

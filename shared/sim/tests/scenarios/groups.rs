@@ -57,6 +57,19 @@ fn a_dead_clusters_group_with_a_member_is_kept_with_the_rules_that_name_it() {
 }
 
 #[test]
+fn a_member_in_an_associated_vpc_keeps_a_group_and_the_rules_that_name_it() {
+    let (mut aws, net, stack) = vpc_stack();
+    let (group, other) = (aws.eks_group(&net, "shop").id(), aws.group(&net, "cache").id());
+    let associated = aws.network();
+    let member = aws.database(&associated).in_group(&group).id();
+    let rule = aws.rule(&other, &group).id();
+    let janitor = fix(aws, &stack);
+    janitor.assert_changed([]);
+    janitor.assert_kept(&rule, "held");
+    assert!(janitor.notices().contains(&member));
+}
+
+#[test]
 fn a_controllers_group_is_kept_for_a_balancer_that_has_no_interface_yet() {
     let (mut aws, net, stack) = vpc_stack();
     aws.eks_group(&net, "shop");
