@@ -72,6 +72,15 @@ fn a_stacks_rule_stays_while_both_its_groups_have_members() {
 }
 
 #[test]
+fn a_stacks_rule_that_cannot_be_found_by_its_id_stays_for_anything_in_the_vpc() {
+    assert_spares(|aws, net, stack, has_user| {
+        aws.extend_stack(stack).with("Access", INGRESS, "Access").deleted_late();
+        let elsewhere = aws.network();
+        aws.database(if has_user { net } else { &elsewhere }).id()
+    });
+}
+
+#[test]
 fn a_role_stays_for_a_nodegroup_with_no_node() {
     assert_spares(|aws, _, stack, has_user| {
         let (role, elsewhere) = (aws.role("nodes").id(), aws.network());

@@ -150,7 +150,9 @@ impl<'a> Gate<'a> {
         Ok(match lookup {
             Lookup::Group => Vec::from_iter(subjects.groups.find(id)?.map(Resource::Group)),
             Lookup::Subnet => Vec::from_iter(subjects.subnets.find(id)?.map(Resource::Subnet)),
-            Lookup::Rule => self.affected_by_revoking(id)?,
+            Lookup::Rule if is_id("sgr", id) => self.affected_by_revoking(id)?,
+            // An old rule's physical id does not identify the rule, so it may carry any of the VPC's traffic.
+            Lookup::Rule => vpcs(self.vpcs_shown_by(tree)?),
             Lookup::Vpc => vec![Resource::Vpc(VpcId::new(id))],
             Lookup::Gateway => {
                 vpcs(Vec::from_iter(subjects.gateways.find(id)?.and_then(|it| it.attached_to.as_deref())))
@@ -180,13 +182,10 @@ impl<'a> Gate<'a> {
     }
 
     /// A security group rule carries traffic between the members of two groups, or between one group's members and an
-    /// address range. Nobody loses traffic if all the members on one side are going. An old rule has a physical id that
-    /// does not identify the rule, so nothing can be checked for it.
+    /// address range. Nobody loses traffic if all the members on one side are going.
     fn affected_by_revoking(&self, id: &str) -> Judged<Vec<Resource<'a>>> {
         let subjects = &self.inventory.subjects;
-        let Some(rule) = is_id("sgr", id).then(|| subjects.rules.find(id)).transpose()?.flatten() else {
-            return Ok(Vec::new());
-        };
+        let Some(rule) = subjects.rules.find(id)? else { return Ok(Vec::new()) };
         let sides = all_known([&rule.group].into_iter().chain(&rule.peer).map(|it| subjects.groups.find(it)))?;
         let sides = sides.into_iter().flatten().map(Resource::Group).collect_vec();
         let is_empty = sides.iter().map(|side| self.has_no_bystander(&self.rules_after_retry, *side)).collect_vec();
