@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 use janitor_core::Time;
-use janitor_core::model::resource_type::{GROUP, INGRESS};
+use janitor_core::model::resource_type::{GROUP, INGRESS, PROFILE};
 use janitor_sim::build::Network;
 use janitor_sim::{ACCOUNT_ID, Account, Change, minutes, seconds};
 
@@ -126,11 +126,12 @@ struct Surroundings<'a> {
 }
 
 impl Surroundings<'_> {
-    const KINDS: [fn(&mut Self) -> Option<Arrival>; 7] = [
+    const KINDS: [fn(&mut Self) -> Option<Arrival>; 8] = [
         Self::user_of_routes,
         Self::users_of_stacks_rule,
         Self::users_of_rule_naming_cluster_group,
         Self::user_of_role,
+        Self::user_of_profile,
         Self::node_of_cluster,
         Self::target_of_balancer,
         Self::pod_that_serves,
@@ -228,6 +229,21 @@ impl Surroundings<'_> {
                 }
             }
             Some(Tenant::new(Vec::new(), uses))
+        }))
+    }
+
+    /// An instance in another VPC, which has a profile that the stack made for a role that is not the stack's.
+    fn user_of_profile(&mut self) -> Option<Arrival> {
+        let (stack, name) = (self.site.cluster_stack()?.clone(), format!("borrowed-{}", self.rng.u32(..)));
+        let role = self.aws.role(&format!("{name}-role")).id();
+        let arn = self.aws.profile(&role, &name);
+        self.aws.extend_stack(&stack).with("BorrowedProfile", PROFILE, &name).deleted_late();
+        Some(Box::new(move |aws, _| {
+            aws.exists(&name).then_some(())?;
+            let elsewhere = aws.network();
+            let instance = aws.instance(&elsewhere, &[]).id();
+            aws.has.instance_profiles.insert(instance.clone(), arn);
+            Some(Tenant::new(vec![instance], vec![used(&name, Some(&stack))]))
         }))
     }
 
