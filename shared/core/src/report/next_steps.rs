@@ -205,7 +205,7 @@ impl Closing<'_> {
             Outcome::Resolved if plan.phase != Phase::Stopped => None,
             Outcome::Resolved if self.target.is_network() && (self.was_refused || plan.is_from_operator) => {
                 match self.target {
-                    Target::Resources { .. } => say("Their way is clear: run the destroy again", None),
+                    Target::Resources { .. } => say("The way is clear: run the destroy again", None),
                     _ => say(
                         &format!("The {} is free and still exists: run the destroy again", self.target.title()),
                         None,

@@ -180,7 +180,7 @@ impl Target {
             Self::Vpc { id } => format!("VPC {id}"),
             Self::Gateway { id } => format!("internet gateway {id}"),
             Self::Resources { vpc, ids } => match ids.iter().exactly_one() {
-                Ok(id) => format!("{id} in {vpc}"),
+                Ok(id) => id.clone(),
                 Err(_) => format!("{} resources in {vpc}", ids.len()),
             },
             Self::BadRequest { .. } => "request".into(),
