@@ -1,6 +1,7 @@
 """`drain` and `guard --drain` on clusters and destroys as people really have them. Run with `run --suite
 ordinary.py`."""
 
+import fcntl
 import json
 import re
 import select
@@ -67,6 +68,24 @@ def tofu_plan_is_stale(t: Trial) -> None:
     status, output = t.run("guard", "--drain", "--", "tofu", "apply", "-no-color", "saved", limit_s=240)
     demand(status == 1 and "Saved plan is stale" in output, "the apply is refused before it begins")
     demand(t.stand(*FRONTS, w.POOL), "the cluster is still in service")
+
+
+@trial
+def tofu_state_is_locked(t: Trial) -> None:
+    """A colleague's run holds the state's lock, so neither a destroy nor a saved plan can start. The cluster stays in
+    service."""
+    use_tofu(t)
+    planned = ("tofu", "plan", "-destroy", "-out=saved", "-input=false", "-no-color")
+    demand(t.run("guard", "--", *planned, limit_s=240)[0] == 0, "a plan is saved")
+    with (t.plane.folder / "terraform.tfstate").open("r+") as state:
+        fcntl.lockf(state, fcntl.LOCK_EX)
+        for command in (TOFU_DESTROY, ("tofu", "apply", "-no-color", "saved")):
+            status, output = t.run("guard", "--drain", "--", *command, limit_s=240)
+            demand(status == 1 and "acquiring the state lock" in output, "the command is refused before it begins")
+            demand(t.stand(*FRONTS, w.POOL), "the cluster is still in service")
+    status, _ = t.run("guard", "--drain", "--", "tofu", "apply", "-no-color", "saved", limit_s=240)
+    t.account.calls[:] = [it for it in t.account.calls if it.client == "janitor"]
+    demand(status == 0 and t.are_gone(*FRONTS), "once the lock has gone, the same plan permits the drain")
 
 
 @trial
