@@ -13,7 +13,8 @@ use crate::table::Field;
 pub use crate::table::{Known, Table, Unknown, all_known};
 use crate::target::{JobKey, Target};
 
-/// A group with more members than this in its own VPC is not searched for members in other VPCs.
+/// A group with more members than this in its own VPC is not searched for members in other VPCs. That search lists
+/// the members in the group's own VPC a second time, and thousands of ENIs do not fit in a function's memory twice.
 const MAX_LISTED_TWICE: usize = 1000;
 
 const GROUP_ID: Field<SecurityGroup> = Field { name: "id", values: |group| vec![&group.id] };
@@ -136,7 +137,8 @@ impl Inventory {
         }
     }
 
-    /// The ENIs that are in a group, in any VPC: a group can be associated with VPCs other than its own.
+    /// The ENIs that are in a group, in any VPC: a group can be associated with VPCs other than its own. For a very large
+    /// group, only the members in its own VPC are returned.
     pub(crate) fn interfaces_using(&self, group: &SecurityGroup) -> Known<Vec<&Interface>> {
         let candidates = &self.candidates;
         let in_any_vpc = || candidates.interfaces_using.search(&group.id, &ENI_GROUPS, &group.id);
@@ -144,12 +146,13 @@ impl Inventory {
             return in_any_vpc();
         }
         let mut members = candidates.interfaces_in.search(&group.vpc, &ENI_GROUPS, &group.id)?;
-        // Thousands of ENIs would not fit in a function's memory twice, and so many keep the group in use anyway.
+        // Neither a group nor a rule that names it is removed while it has members, so these are enough to keep both.
         if members.len() > MAX_LISTED_TWICE || members.iter().any(|member| member.is_crowd()) {
             return Ok(members);
         }
         match in_any_vpc() {
-            // The question is now on the wish list, so only a saved inventory can leave it without an answer.
+            // A look reads the missing listing and plans again before it acts. So the listing stays unread only in a
+            // saved inventory, on which nothing acts.
             Err(Unknown::NotRead) => {}
             answer => members.extend(answer?.into_iter().filter(|member| member.vpc != group.vpc)),
         }

@@ -151,7 +151,8 @@ impl<'a> Gate<'a> {
             Lookup::Group => Vec::from_iter(subjects.groups.find(id)?.map(Resource::Group)),
             Lookup::Subnet => Vec::from_iter(subjects.subnets.find(id)?.map(Resource::Subnet)),
             Lookup::Rule if is_id("sgr", id) => self.affected_by_revoking(id)?,
-            // An old rule's physical id does not identify the rule, so it may carry any of the VPC's traffic.
+            // Older stacks give a rule a physical id by which EC2 cannot find it. The rule's groups are then unknown, so
+            // everything in the VPC counts as its user.
             Lookup::Rule => vpcs(self.vpcs_shown_by(tree)?),
             Lookup::Vpc => vec![Resource::Vpc(VpcId::new(id))],
             Lookup::Gateway => {
